@@ -1,0 +1,54 @@
+package pipeline
+
+import (
+	"errors"
+	"time"
+)
+
+// ErrInvalidData is wrapped by errors for data that arrived but cannot be used.
+// After two such failures in a row the loop stops sending its selector, so
+// that the next attempt asks for everything.
+var ErrInvalidData = errors.New("invalid flag data")
+
+// Terminal marks err as one that retrying will not cure. A source that returns
+// it is retired. Terminal(nil) is nil.
+func Terminal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &terminalError{err}
+}
+
+// IsTerminal reports whether err, or an error that it wraps, came from [Terminal].
+func IsTerminal(err error) bool {
+	_, ok := errors.AsType[*terminalError](err)
+	return ok
+}
+
+// RetryAfter marks err so that the source that returns it is not restarted
+// sooner than d. RetryAfter(nil, d) is nil.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &delayedError{error: err, delay: max(d, RetryDelay(err))}
+}
+
+// RetryDelay returns the longest delay that [RetryAfter] gave err, or zero.
+func RetryDelay(err error) time.Duration {
+	if delayed, ok := errors.AsType[*delayedError](err); ok {
+		return delayed.delay
+	}
+	return 0
+}
+
+type terminalError struct{ error }
+
+func (e *terminalError) Unwrap() error { return e.error }
+
+type delayedError struct {
+	error
+	delay time.Duration
+}
+
+func (e *delayedError) Unwrap() error { return e.error }

@@ -1,0 +1,89 @@
+// Package pipeline holds the contracts between flagpipe's loop and the code
+// that plugs into it: a [Source] delivers flag data, and a [Stage] inspects or
+// rewrites it on its way to the store.
+//
+// It imports only the standard library, so a transport that depends on it
+// takes on nothing else.
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Source delivers flag data. One call of Run is an attempt. Reconnecting,
+// backoff and the channel belong to the loop, which never runs two attempts at
+// once.
+type Source interface {
+	// Name identifies the source in logs, status and metrics.
+	Name() string
+
+	// Run sends results to out, and blocks for as long as it is healthy. It
+	// returns soon after ctx ends, with its connections closed. It never closes
+	// out, and sends nothing once it has returned.
+	//
+	// Returning nil after delivering is an orderly end. After that, or an
+	// error, Run is called again; see [Terminal] and [RetryAfter].
+	Run(ctx context.Context, req Request, out chan<- Result) error
+}
+
+// A Request is what the loop tells a source at the start of an attempt.
+type Request struct {
+	// Selector names the data that the store holds. A source that cannot resume
+	// from it starts with a [Full].
+	Selector Selector
+	// Logger is tagged with the source's name. The loop never leaves it nil.
+	Logger *slog.Logger
+}
+
+// A Result is one message from a source. Its fields may be combined: the data
+// is applied first, then the error and the directive take effect.
+type Result struct {
+	// Data is handed over: the source does not touch it, or its bytes, again.
+	Data *ChangeSet
+	// Err is an interruption that the source is riding out, or the cause beside
+	// a directive.
+	Err error
+	// Fallback is the server's order to use FDv1.
+	Fallback *Directive
+	// EnvironmentID names the environment that the data is from, if known.
+	EnvironmentID string
+}
+
+// A Directive is the server's order to fall back to FDv1.
+type Directive struct {
+	// TTL is as the server sent it, and zero if absent or unreadable. The loop
+	// replaces one that is out of range.
+	TTL time.Duration
+}
+
+// NewSource makes a [Source] of a function.
+func NewSource(name string, run func(context.Context, Request, chan<- Result) error) Source {
+	return &funcSource{name: name, run: run}
+}
+
+type funcSource struct {
+	name string
+	run  func(context.Context, Request, chan<- Result) error
+}
+
+func (s *funcSource) Name() string { return s.name }
+
+func (s *funcSource) Run(ctx context.Context, req Request, out chan<- Result) error {
+	return s.run(ctx, req, out)
+}
+
+// Send sends r to out, or returns ctx's error once ctx has ended. A bare
+// channel send would block for good when the loop detaches the source.
+func Send(ctx context.Context, out chan<- Result, r Result) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case out <- r:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

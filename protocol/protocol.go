@@ -1,0 +1,73 @@
+// Package protocol turns the bytes of LaunchDarkly's Flag Delivery protocols,
+// FDv2 and FDv1, into change sets and directives. It opens no connection, so a
+// transport of any kind can reuse it.
+//
+// A whole poll's body goes to [DecodePoll] or [DecodeFDv1Poll]; a stream's
+// events go one by one to a [Decoder] or an [FDv1Decoder]. Each makes one
+// validating pass over the JSON and copies the objects out, so the caller may
+// reuse its buffers. Limiting the size of the input is the caller's job.
+//
+// Errors for data that cannot be used wrap [pipeline.ErrInvalidData].
+package protocol
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// An Outcome is what an event, or a whole poll, amounts to. Most events of a
+// stream have the zero Outcome.
+type Outcome struct {
+	// Data is a completed change set.
+	Data *pipeline.ChangeSet
+	// Fallback is the directive that a goodbye carried.
+	Fallback *pipeline.Directive
+	// Goodbye means that the server has ended the attempt, in an orderly way.
+	Goodbye bool
+	// Aborted means that the server reported an error, and the changes not yet
+	// completed were dropped. The stream goes on.
+	Aborted bool
+	// Reason is the server's own text for a goodbye or an error, if it gave any.
+	Reason string
+}
+
+func invalid(problem string) error {
+	return fmt.Errorf("%w: %s", pipeline.ErrInvalidData, problem)
+}
+
+type itemID struct {
+	kind pipeline.Kind
+	key  string
+}
+
+// withoutDeletions carries out the deletions inside a Full, in place, so that
+// stages see a plain list of items.
+func withoutDeletions(changes []pipeline.Change) []pipeline.Change {
+	lastDeleted := map[itemID]int{}
+	for i := range changes {
+		if c := &changes[i]; c.Deleted {
+			lastDeleted[itemID{c.Kind, c.Key}] = i
+		}
+	}
+	if len(lastDeleted) == 0 {
+		return changes
+	}
+	kept := changes[:0]
+	for i, c := range changes {
+		if at, deleted := lastDeleted[itemID{c.Kind, c.Key}]; !deleted || at < i {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+// appendChange doubles where append would grow by a quarter, and so leave four
+// times a large transfer's list behind as garbage.
+func appendChange(changes []pipeline.Change, c pipeline.Change) []pipeline.Change {
+	if len(changes) == cap(changes) {
+		changes = slices.Grow(changes, len(changes))
+	}
+	return append(changes, c)
+}

@@ -1,0 +1,112 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// Apply returns the snapshot that set leads to, and leaves s as it was. If set
+// changes nothing, as with a None, an invalid intent or a Full of the same
+// data, the result is s itself.
+func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot {
+	if set.Intent != pipeline.Full && set.Intent != pipeline.Partial {
+		return s
+	}
+	next := *s
+	next.selector = set.Selector
+	if set.Selector.State == "" {
+		next.selector = pipeline.Selector{}
+	}
+
+	// Room on the stack for the usual small change, and for a usual leaf.
+	edits := sortedEdits(make([]edit, 0, 8), set.Changes)
+	scratch := make(leaf, 0, 48)
+
+	for cell := 0; cell < fanout*fanout; cell++ {
+		if set.Intent == pipeline.Partial {
+			if len(edits) == 0 {
+				break
+			}
+			cell = edits[0].cell() // a Partial skips the leaves that it does not touch
+		}
+		held := s.branches[cell/fanout].leaf(cell % fanout)
+		scratch = scratch[:0]
+		if set.Intent == pipeline.Partial {
+			scratch = append(scratch, held...)
+		}
+		for ; len(edits) > 0 && edits[0].cell() == cell; edits = edits[1:] {
+			scratch = scratch.with(edits[0].hash(), &set.Changes[edits[0].index()])
+		}
+		if !scratch.adopt(held) {
+			next.setLeaf(s, cell, scratch)
+		}
+	}
+	if next == *s {
+		return s
+	}
+	return &next
+}
+
+// setLeaf puts a copy of l in a snapshot that is being built from origin.
+func (s *Snapshot) setLeaf(origin *Snapshot, cell int, l leaf) {
+	at := cell / fanout
+	if shared := origin.branches[at]; s.branches[at] == shared {
+		s.branches[at] = new(branch)
+		if shared != nil {
+			*s.branches[at] = *shared
+		}
+	}
+	place := &s.branches[at][cell%fanout]
+	s.size += len(l) - len(*place)
+	*place = append(leaf(nil), l...)
+}
+
+// with applies one change, in place.
+func (l leaf) with(h hash, c *pipeline.Change) leaf {
+	i, found := l.find(h, c.Kind, c.Key)
+	switch {
+	case c.Deleted && found:
+		return slices.Delete(l, i, i+1)
+	case c.Deleted:
+		return l
+	case !found:
+		l = append(l, entry{})
+		copy(l[i+1:], l[i:])
+	}
+	l[i] = entry{hash: h, Item: c.Item}
+	return l
+}
+
+// adopt makes l share held's bytes wherever they are equal, so that a repeated
+// Full leaves one copy in memory. It reports whether the leaves are equal.
+func (l leaf) adopt(held leaf) bool {
+	equal := len(l) == len(held)
+	for i := range l {
+		e := &l[i]
+		if old := held.lookup(e); e.sameBytes(old) {
+			e.Object = old.Object
+			equal = equal && e.Version == old.Version
+		} else {
+			equal = false
+		}
+	}
+	return equal
+}
+
+// An edit is a change's hash above its index. Sorted, edits are grouped by leaf
+// and changes to one key keep their order.
+type edit uint64
+
+func (e edit) hash() hash { return hash(e >> 32) }
+func (e edit) index() int { return int(uint32(e)) }
+func (e edit) cell() int  { return e.hash().branch()*fanout + e.hash().leaf() }
+
+func sortedEdits(edits []edit, changes []pipeline.Change) []edit {
+	edits = slices.Grow(edits, len(changes))
+	for i := range changes {
+		edits = append(edits, edit(hashOf(changes[i].Key))<<32|edit(i))
+	}
+	slices.Sort(edits)
+	return edits
+}

@@ -1,0 +1,55 @@
+// Package store holds flag data as immutable snapshots.
+//
+// Applying a change set makes a new [Snapshot] that shares all that did not
+// change with the old one. Readers therefore need no lock, a one-key change
+// copies a few kilobytes however large the store is, and [Snapshot.Diff] skips
+// whatever two snapshots share.
+package store
+
+import (
+	"iter"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// A Snapshot is a set of items and the selector that names it. It never
+// changes, and is safe for concurrent use. The zero value is empty.
+type Snapshot struct {
+	branches [fanout]*branch
+	size     int
+	selector pipeline.Selector
+}
+
+var _ pipeline.View = (*Snapshot)(nil)
+
+// Get returns an item, and whether it is there. The item's bytes are shared
+// and must not be changed.
+func (s *Snapshot) Get(kind pipeline.Kind, key string) (pipeline.Item, bool) {
+	h := hashOf(key)
+	l := s.branches[h.branch()].leaf(h.leaf())
+	if i, found := l.find(h, kind, key); found {
+		return l[i].Item, true
+	}
+	return pipeline.Item{}, false
+}
+
+// All yields every item, in no particular order.
+func (s *Snapshot) All() iter.Seq[pipeline.Item] {
+	return func(yield func(pipeline.Item) bool) {
+		for _, b := range &s.branches {
+			for i := range fanout {
+				for _, e := range b.leaf(i) {
+					if !yield(e.Item) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Len counts the items of all kinds.
+func (s *Snapshot) Len() int { return s.size }
+
+// Selector returns the selector of the last Full or Partial applied.
+func (s *Snapshot) Selector() pipeline.Selector { return s.selector }

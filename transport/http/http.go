@@ -1,0 +1,152 @@
+// Package http gets flag data by polling, over FDv2 or FDv1.
+//
+// A source polls at once and then at an interval, and sends one result for each
+// poll. It retries a network error or a 502, 503 or 504 once, quickly; after
+// that, retrying is the loop's job.
+package http
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/protocol"
+	"github.com/flagpipe/flagpipe/transport"
+	"github.com/flagpipe/flagpipe/transport/internal/wire"
+)
+
+// Config configures a polling source. Only Endpoint is required.
+type Config struct {
+	// Name defaults to "poll", or "fdv1-poll".
+	Name     string
+	Endpoint transport.Endpoint
+	// Interval is the wait between polls. Default 30s.
+	Interval time.Duration
+	// Timeout limits one poll in all, its retry and its body included. Default 60s.
+	Timeout time.Duration
+}
+
+// New returns a source that polls /sdk/poll, over FDv2.
+func New(cfg Config) (pipeline.Source, error) {
+	return newSource(cfg, dialect{name: "poll", path: "sdk/poll", decode: protocol.DecodePoll, fdv2: true})
+}
+
+// NewFDv1 returns a source that polls /sdk/latest-all, over FDv1.
+func NewFDv1(cfg Config) (pipeline.Source, error) {
+	return newSource(cfg, dialect{name: "fdv1-poll", path: "sdk/latest-all", decode: protocol.DecodeFDv1Poll})
+}
+
+type dialect struct {
+	name, path string
+	decode     func(io.Reader) (protocol.Outcome, error)
+	fdv2       bool
+}
+
+type poller struct {
+	dialect
+	target            *wire.Target
+	interval, timeout time.Duration
+}
+
+func newSource(cfg Config, d dialect) (pipeline.Source, error) {
+	if cfg.Interval < 0 || cfg.Timeout < 0 {
+		return nil, fmt.Errorf("the poll interval (%v) or timeout (%v) is negative", cfg.Interval, cfg.Timeout)
+	}
+	target, err := wire.NewTarget(cfg.Endpoint, d.path)
+	if err != nil {
+		return nil, err
+	}
+	p := &poller{
+		dialect:  d,
+		target:   target,
+		interval: cmp.Or(cfg.Interval, 30*time.Second),
+		timeout:  cmp.Or(cfg.Timeout, time.Minute),
+	}
+	return pipeline.NewSource(cmp.Or(cfg.Name, d.name), p.run), nil
+}
+
+func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
+	session := p.target.Open()
+	defer session.Close()
+	log := cmp.Or(req.Logger, slog.Default())
+
+	// The ETag lives here, and so ends with the attempt: by the next one another
+	// source may have written, and a 304 would vouch for the wrong data.
+	next := wire.Request{Accept: "application/json", Retry: true}
+	if p.fdv2 {
+		next.Basis = req.Selector.State
+	}
+	for delivered := false; ; {
+		result, err := p.poll(ctx, session, &next, log)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		// Failing must not make it poll more often. But beside an FDv2 directive,
+		// the interval would hold up a recovery that the TTL alone should time.
+		if delivered && (result.Fallback == nil || !p.fdv2) {
+			err = pipeline.RetryAfter(err, p.interval)
+		}
+		if err = p.target.Explain(err); err != nil && result.Fallback == nil {
+			return err
+		}
+		result.Err, delivered = err, delivered || result.Data != nil
+		if err := cmp.Or(pipeline.Send(ctx, out, result), err); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(p.interval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// poll makes the request, and updates it for the next poll. Beside an error the
+// result may have a directive.
+func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Request, log *slog.Logger) (pipeline.Result, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, wire.Timeout("the poll did not finish", p.timeout))
+	defer cancel()
+
+	resp, err := session.Get(ctx, *req)
+	result := pipeline.Result{Fallback: resp.Directive, EnvironmentID: resp.EnvironmentID}
+	if err != nil {
+		return result, cmp.Or(context.Cause(ctx), err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+
+	if resp.NotModified {
+		if req.ETag == "" && req.Basis == "" {
+			return result, fmt.Errorf("%w: a 304 answered a request for everything", pipeline.ErrInvalidData)
+		}
+		result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
+		return result, nil
+	}
+
+	outcome, err := p.read(resp)
+	result.Data, result.Fallback = outcome.Data, cmp.Or(outcome.Fallback, result.Fallback)
+	if err != nil {
+		return result, cmp.Or(context.Cause(ctx), resp.NameContent(err))
+	}
+	if outcome.Aborted {
+		log.Warn("server reported an error", "reason", p.target.Quote(outcome.Reason))
+	}
+	if outcome.Data != nil {
+		req.ETag = resp.Header.Get("ETag")
+		if outcome.Data.Intent != pipeline.None {
+			req.Basis = outcome.Data.Selector.State
+		}
+	}
+	return result, nil
+}
+
+func (p *poller) read(resp wire.Response) (protocol.Outcome, error) {
+	body, err := resp.Decoded(resp.Body)
+	if err != nil {
+		return protocol.Outcome{}, fmt.Errorf("reading gzip: %w", err)
+	}
+	return p.decode(p.target.Limit(body))
+}

@@ -1,0 +1,144 @@
+package wire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/protocol"
+)
+
+const (
+	headerTimeout = 10 * time.Second // to connect and get the response's headers
+	pingAfter     = 30 * time.Second
+	pingTimeout   = 15 * time.Second
+	maxRedirects  = 10
+)
+
+// A Session is the connections of one attempt. It makes one request at a time.
+type Session struct {
+	target *Target
+	client *http.Client
+	base   http.RoundTripper
+	own    *http.Transport          // base, if its connections are the session's alone
+	conn   atomic.Pointer[net.Conn] // the latest of own's connections
+
+	directive *pipeline.Directive // from any hop or try of the current request
+}
+
+// Open starts a session, which must be closed.
+func (t *Target) Open() *Session {
+	s := &Session{target: t, base: t.client.Transport}
+	if s.base == nil {
+		s.base = http.DefaultTransport
+	}
+	if s.own = ownCopy(s.base); s.own != nil {
+		s.base = s.own
+	}
+	// With the session as its transport, the client has no idle connections for
+	// retryablehttp to close after a failure.
+	s.client = &http.Client{Transport: s, Jar: t.client.Jar, CheckRedirect: s.checkRedirect}
+	return s
+}
+
+// ownCopy returns a transport with the settings of base and a pool of its own,
+// or nil if that cannot be had.
+func ownCopy(base http.RoundTripper) *http.Transport {
+	shared, ok := base.(*http.Transport)
+	if !ok {
+		return nil
+	}
+	own := shared.Clone()
+	if len(own.TLSNextProto) > 0 {
+		return nil // HTTP/2 was added from outside, and a clone would share its pool
+	}
+	// A clone inherits the offer of HTTP/2, but not always the will to speak it.
+	if own.TLSClientConfig != nil && slices.Contains(own.TLSClientConfig.NextProtos, "h2") {
+		own.ForceAttemptHTTP2 = true
+	}
+	own.HTTP2 = cmp.Or(own.HTTP2, &http.HTTP2Config{})
+	own.HTTP2.SendPingTimeout = cmp.Or(own.HTTP2.SendPingTimeout, pingAfter)
+	own.HTTP2.PingTimeout = cmp.Or(own.HTTP2.PingTimeout, pingTimeout)
+	return own
+}
+
+// Close closes the session's connections.
+func (s *Session) Close() {
+	if s.own == nil {
+		return
+	}
+	s.own.CloseIdleConnections()
+	// An HTTP/2 connection is not idle until its cancelled stream has wound down.
+	if conn := s.conn.Load(); conn != nil {
+		_ = (*conn).Close()
+	}
+}
+
+// RoundTrip sends one hop of one try. It bounds the wait for the headers, and
+// notes a directive before a redirect or a retry can discard the response.
+func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(req.Context())
+	if s.own != nil {
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+			GotConn: func(info httptrace.GotConnInfo) { s.conn.Store(&info.Conn) },
+		})
+	}
+	req = req.WithContext(ctx)
+	req.Close = s.own == nil // the only way to leave nothing open in a pool that is not ours
+
+	timer := time.AfterFunc(headerTimeout, func() { cancel(Timeout("no response", headerTimeout)) })
+	resp, err := s.base.RoundTrip(req)
+	timer.Stop()
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+		cancel(nil)
+		return nil, err
+	}
+	s.directive = cmp.Or(protocol.HeaderDirective(resp.Header), s.directive)
+	resp.Body = &cancelOnClose{ReadCloser: resp.Body, cancel: cancel}
+	if resp.StatusCode != http.StatusOK {
+		// No other body is of use, and net/http and retryablehttp would each drain
+		// it with no deadline.
+		_ = resp.Body.Close()
+		resp.Body = http.NoBody
+	}
+	return resp, nil
+}
+
+// checkRedirect is stricter than net/http, which sends the key on to any port or
+// subdomain, other headers anywhere, and the query in a Referer.
+func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
+	req.Header.Del("Referer")
+	if origin(req.URL) != origin(s.target.url) {
+		for name := range s.target.header {
+			req.Header.Del(name)
+		}
+		req.Header.Set("User-Agent", userAgent)
+	} else {
+		req.Header.Set("Authorization", s.target.header.Get("Authorization"))
+	}
+	if theirs := s.target.client.CheckRedirect; theirs != nil {
+		return theirs(req, via)
+	}
+	if len(via) >= maxRedirects {
+		return errors.New("stopped after 10 redirects")
+	}
+	return nil
+}
+
+func origin(u *url.URL) string {
+	port := "443"
+	if u.Scheme == "http" {
+		port = "80"
+	}
+	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
+}

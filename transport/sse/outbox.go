@@ -1,0 +1,61 @@
+package sse
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport/internal/wire"
+)
+
+const directiveWait = 5 * time.Second
+
+// An outbox sends a stream's results. It holds a header's directive back to
+// travel with the first change set, since obeying at once would drop that data,
+// but not for long: the data may never come.
+type outbox struct {
+	ctx           context.Context // the attempt's
+	out           chan<- pipeline.Result
+	environmentID string
+	directed      bool // a directive has come, sent or not
+	timer         *time.Timer
+
+	mu   sync.Mutex // held through a send, so none is under way after close
+	held *pipeline.Directive
+}
+
+func newOutbox(ctx context.Context, out chan<- pipeline.Result, resp wire.Response) *outbox {
+	o := &outbox{ctx: ctx, out: out, environmentID: resp.EnvironmentID, held: resp.Directive, directed: resp.Directive != nil}
+	if o.directed {
+		o.timer = time.AfterFunc(directiveWait, func() { _ = o.flush(nil, nil) })
+	}
+	return o
+}
+
+func (o *outbox) send(data *pipeline.ChangeSet) error { return o.flush(data, nil) }
+
+func (o *outbox) replaceDirective(d *pipeline.Directive) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.held, o.directed = d, true
+}
+
+// close sends a directive that is still held, with the error that ended the stream.
+func (o *outbox) close(cause error) {
+	if o.timer != nil {
+		o.timer.Stop()
+	}
+	_ = o.flush(nil, cause) // it fails only if the attempt was cancelled
+}
+
+func (o *outbox) flush(data *pipeline.ChangeSet, cause error) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if data == nil && o.held == nil {
+		return nil
+	}
+	result := pipeline.Result{Data: data, Err: cause, Fallback: o.held, EnvironmentID: o.environmentID}
+	o.held = nil
+	return pipeline.Send(o.ctx, o.out, result)
+}

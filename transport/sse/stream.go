@@ -1,0 +1,123 @@
+package sse
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/protocol"
+	"github.com/flagpipe/flagpipe/transport/internal/wire"
+)
+
+const confirmEvery = time.Minute
+
+// A stream is one connection's events on their way to the loop.
+type stream struct {
+	target  *wire.Target
+	decoder decoder
+	outbox  *outbox
+	log     *slog.Logger
+
+	delivered   bool
+	pending     int64     // the bytes of the transfer under way
+	confirmedAt time.Time // by a heartbeat
+	lastReason  *string   // of the server's errors, to fold repeats
+}
+
+// read returns nil for an orderly end.
+func (s *stream) read(resp wire.Response, raw io.Reader) error {
+	body, err := resp.Decoded(raw)
+	if err != nil {
+		return fmt.Errorf("reading gzip: %w", err)
+	}
+	events := newEventReader(body, s.target.MaxBytes)
+	for {
+		e, err := events.next()
+		if err != nil {
+			return s.endedBy(err, events, resp)
+		}
+		if e.comment || e.name == "heart-beat" {
+			if err := s.heartbeat(); err != nil {
+				return err
+			}
+			continue
+		}
+		outcome, err := s.decode(e)
+		switch {
+		case err != nil:
+			return err
+		case outcome.Goodbye:
+			return s.goodbye(outcome)
+		case outcome.Aborted:
+			s.aborted(outcome.Reason)
+		case outcome.Data != nil:
+			s.delivered = true
+			if err := s.outbox.send(outcome.Data); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *stream) decode(e event) (protocol.Outcome, error) {
+	if s.pending += int64(len(e.data)); s.pending > s.target.MaxBytes {
+		return protocol.Outcome{}, s.target.TooLarge()
+	}
+	outcome, err := s.decoder.Decode(e.name, e.data)
+	if outcome.Aborted || !s.decoder.Pending() {
+		s.pending = 0
+	}
+	return outcome, err
+}
+
+// heartbeat lets the data's age tell a quiet stream from a dead one.
+func (s *stream) heartbeat() error {
+	if !s.delivered || s.decoder.Pending() || time.Since(s.confirmedAt) < confirmEvery {
+		return nil
+	}
+	s.confirmedAt = time.Now()
+	return s.outbox.send(&pipeline.ChangeSet{Intent: pipeline.None})
+}
+
+func (s *stream) aborted(reason string) {
+	if s.lastReason == nil || *s.lastReason != reason {
+		s.lastReason = &reason
+		s.log.Warn("server reported an error", "reason", s.target.Quote(reason))
+	}
+}
+
+func (s *stream) goodbye(outcome protocol.Outcome) error {
+	reason := s.target.Quote(outcome.Reason)
+	s.log.Debug("server said goodbye", "reason", reason)
+	if outcome.Fallback != nil {
+		s.outbox.replaceDirective(outcome.Fallback)
+	}
+	if !s.delivered && !s.outbox.directed {
+		return fmt.Errorf("the server said goodbye before any data, giving the reason %q", reason)
+	}
+	return nil
+}
+
+// endedBy tells an orderly end from a cut, and both from a page that never was a stream.
+func (s *stream) endedBy(err error, events *eventReader, resp wire.Response) error {
+	switch {
+	case errors.Is(err, errEventTooLarge):
+		return s.target.TooLarge()
+	case !errors.Is(err, io.EOF):
+		return fmt.Errorf("the stream broke: %w", err)
+	case s.decoder.Pending() || events.midEvent():
+		return fmt.Errorf("the stream was cut in the middle of a transfer: %w", io.ErrUnexpectedEOF)
+	case s.delivered:
+		return nil
+	case !events.sawField && (events.sawOther() || !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")):
+		return fmt.Errorf("%w: the response is not an event stream", pipeline.ErrInvalidData)
+	case s.outbox.directed:
+		return nil
+	default:
+		return fmt.Errorf("the stream ended before any data: %w", io.ErrUnexpectedEOF)
+	}
+}

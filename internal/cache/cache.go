@@ -1,0 +1,121 @@
+// Package cache keeps one snapshot in a file, so that a process can start
+// during an outage. Whenever a writer dies, the file is a whole one.
+package cache
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+const (
+	// A temporary file this old belongs to a writer that was killed.
+	orphanAge = 10 * time.Minute
+	// A file confirmed further ahead than this came from a wrong clock. Left
+	// alone, it would keep every other process from writing until that date.
+	maxClockSkew = 24 * time.Hour
+)
+
+// ErrMissing means that there is no file yet.
+var ErrMissing = errors.New("no cache file")
+
+var errNotRegular = errors.New("the path is not a regular file")
+
+// A File is a cache at a path, for the data of one scope.
+type File struct{ Path, Scope string }
+
+// Read returns the data as a Full, and when it was confirmed. A maxAge of zero
+// means no limit. The error says why the file cannot be used.
+func (f File) Read(maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) {
+	// The header is judged last, so that damage to it is reported as damage.
+	h, changes, err := f.decode(func(header) error { return nil })
+	switch age := time.Since(h.confirmedAt); {
+	case err != nil:
+	case h.scope != f.scope():
+		err = errors.New("of another scope: it was written for another key, filter or Cache.Scope")
+	case maxAge > 0 && age > maxAge:
+		err = fmt.Errorf("too old: confirmed %v ago, and MaxAge is %v", age.Round(time.Second), maxAge)
+	default:
+		return pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Selector: h.selector}, h.confirmedAt, nil
+	}
+	return pipeline.ChangeSet{}, time.Time{}, err
+}
+
+// Write replaces the file, unless another process has put there a whole one of
+// the same scope that was confirmed later.
+func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {
+	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
+		return errNotRegular // a rename would replace even /dev/null
+	}
+	dir, prefix := filepath.Dir(f.Path), "."+filepath.Base(f.Path)+".tmp-"
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	removeOrphans(dir, prefix)
+	temp, err := os.CreateTemp(dir, prefix) // mode 0600
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(temp.Name()) }() // already gone after a rename
+
+	if err = encode(temp, header{f.scope(), confirmedAt, selector}, items); err == nil {
+		err = temp.Sync()
+	}
+	if err = errors.Join(err, temp.Close()); err != nil || f.confirmedAfter(confirmedAt) {
+		return err
+	}
+	return os.Rename(temp.Name(), f.Path)
+}
+
+func (f File) scope() [sha256.Size]byte { return sha256.Sum256([]byte(f.Scope)) }
+
+func (f File) confirmedAfter(t time.Time) bool {
+	_, _, err := f.decode(func(h header) error {
+		if h.scope != f.scope() || !h.confirmedAt.After(t) || time.Until(h.confirmedAt) > maxClockSkew {
+			return errors.New("not later")
+		}
+		return nil
+	})
+	return err == nil
+}
+
+func (f File) decode(wanted func(header) error) (header, []pipeline.Change, error) {
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	file, err := os.OpenFile(f.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		err = ErrMissing
+	}
+	if err != nil {
+		return header{}, nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() {
+		err = errNotRegular
+	}
+	if err != nil {
+		return header{}, nil, err
+	}
+	return decode(file, info.Size(), wanted)
+}
+
+// removeOrphans is housekeeping: if it fails, the write is still worth trying.
+func removeOrphans(dir, prefix string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > orphanAge {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}

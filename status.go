@@ -1,0 +1,124 @@
+package flagpipe
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// ErrExhausted means that no source is left to run. The error that wraps it
+// also wraps each source's last error.
+var ErrExhausted = errors.New("no source is left")
+
+// State is the health of the data's delivery.
+type State string
+
+// The states. Data that is held stays readable in all of them.
+const (
+	// Initializing means that no source has yet confirmed data or failed.
+	Initializing State = "initializing"
+	// Valid means that a source vouches for the data.
+	Valid State = "valid"
+	// Interrupted means that delivery has a fault, and flagpipe is still trying.
+	Interrupted State = "interrupted"
+	// Off means that Run has stopped, or that no source is left.
+	Off State = "off"
+)
+
+// Role is the list in [Config] that a source is in.
+type Role string
+
+// The roles.
+const (
+	RoleInitializer  Role = "initializer"
+	RoleSynchronizer Role = "synchronizer"
+	RoleFDv1         Role = "fdv1"
+)
+
+// Standing says whether a source may be chosen.
+type Standing string
+
+// The standings.
+const (
+	// Available sources may be chosen.
+	Available Standing = "available"
+	// Suspended synchronizers wait for a fallback to end.
+	Suspended Standing = "suspended"
+	// Retired sources gave a terminal error, or did not stop when told to.
+	Retired Standing = "retired"
+)
+
+// Status describes a [Composite] at one moment.
+type Status struct {
+	State State
+	// Since is when State last changed.
+	Since time.Time
+	// Ready means that there is data to serve: confirmed, or the best to be had.
+	// It is never withdrawn.
+	Ready bool
+	// Source names the active source, whether it is running or waiting out a
+	// backoff. It is empty when none is.
+	Source string
+	// Fallback means that the server has ordered FDv1, until RecoversAt.
+	Fallback bool
+	// RecoversAt is zero unless a fallback's timer runs.
+	RecoversAt time.Time
+	// ConfirmedAt is when a source last vouched for the data; for cached data,
+	// in the process that wrote it. It is zero if none has.
+	ConfirmedAt time.Time
+	// LastError is the latest error since the state was last Valid.
+	LastError error
+	// EnvironmentID is the latest that a source reported.
+	EnvironmentID string
+	// Sources lists the initializers, the synchronizers and the FDv1 sources.
+	Sources []SourceStatus
+	Counts  Counts
+}
+
+// SourceStatus describes one configured source.
+type SourceStatus struct {
+	Name     string
+	Role     Role
+	Standing Standing
+	// LastError is the source's latest error since it last delivered.
+	LastError error
+}
+
+// Counts are totals since Run began.
+type Counts struct {
+	// ChangeSets counts those accepted from sources, a None included.
+	ChangeSets int64
+	// Errors counts the sources' errors, time-outs and rejected change sets.
+	Errors int64
+	// Failovers counts moves to the next synchronizer.
+	Failovers int64
+	// Fallbacks counts the fallbacks begun, and Recoveries those ended.
+	Fallbacks, Recoveries int64
+}
+
+// clone gives a caller a Status that it may change.
+func (s *Status) clone() Status {
+	c := *s
+	c.Sources = slices.Clone(s.Sources)
+	return c
+}
+
+// newsSince reports whether watchers should hear of s. ConfirmedAt and the
+// counts move with every heartbeat, and are not news by themselves.
+func (s *Status) newsSince(old *Status) bool {
+	return s.State != old.State || !s.Since.Equal(old.Since) || s.Ready != old.Ready || s.Source != old.Source ||
+		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
+		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, SourceStatus.same)
+}
+
+func (s SourceStatus) same(other SourceStatus) bool {
+	return s.Standing == other.Standing && sameError(s.LastError, other.LastError)
+}
+
+// sameError goes by text, since each attempt makes a new error for the same fault.
+func sameError(a, b error) bool {
+	if a == nil || b == nil {
+		return a == nil && b == nil
+	}
+	return a.Error() == b.Error()
+}

@@ -65,8 +65,8 @@ func check(set pipeline.ChangeSet, hasBasis bool) error {
 		return fmt.Errorf("%w: a change set has no valid intent", pipeline.ErrInvalidData)
 	}
 	for i := range set.Changes {
-		if c := &set.Changes[i]; c.Kind == "" || c.Key == "" || !c.Deleted && len(c.Object) == 0 {
-			return fmt.Errorf("%w: change %d lacks a kind, a key or an object", pipeline.ErrInvalidData, i+1)
+		if c := &set.Changes[i]; c.Kind == "" || !c.Deleted && len(c.Object) == 0 {
+			return fmt.Errorf("%w: change %d lacks a kind or an object", pipeline.ErrInvalidData, i+1)
 		}
 	}
 	return nil

@@ -42,8 +42,8 @@ func readBody(s *scanner) (entries []pipeline.Change, malformed error) {
 			key := string(name)
 			null := s.at('n')
 			entry, _ := readObject(s)
-			if key == "" || entry.Object == nil && !entry.Deleted && !null {
-				malformed = invalid(fmt.Sprintf("the %s %.80q has no key or is not an object", kind, key))
+			if entry.Object == nil && !entry.Deleted && !null {
+				malformed = invalid(fmt.Sprintf("the %s %.80q is not an object", kind, key))
 			}
 			entry.Kind, entry.Key, entry.Deleted = kind, key, entry.Deleted || null
 			entries = appendChange(entries, entry)
@@ -186,7 +186,7 @@ func (d *FDv1Decoder) change(s *scanner, deletion bool) (Outcome, error) {
 
 func parsePath(path string) (id itemID, known bool) {
 	path, rooted := strings.CutPrefix(path, "/")
-	section, key, _ := strings.Cut(path, "/")
+	section, key, hasKey := strings.Cut(path, "/")
 	id = itemID{kindOfSection(section), key}
-	return id, rooted && id.kind != "" && key != ""
+	return id, rooted && id.kind != "" && hasKey
 }

@@ -71,11 +71,11 @@ func (d *Decoder) Pending() bool { return d.transfer.announced || len(d.transfer
 // fields holds what any event's data may have. In a poll the data may come
 // before the event's name, so it is read without knowing the name.
 type fields struct {
-	item                 pipeline.Item
-	hasVersion, hasState bool
-	state, reason        string
-	intentCode           string
-	fallback             *pipeline.Directive
+	item                         pipeline.Item
+	hasKey, hasVersion, hasState bool
+	state, reason                string
+	intentCode                   string
+	fallback                     *pipeline.Directive
 }
 
 func readFields(s *scanner) (f fields) {
@@ -84,7 +84,7 @@ func readFields(s *scanner) (f fields) {
 		case "kind":
 			f.item.Kind = readKind(s)
 		case "key":
-			f.item.Key, _ = readString(s)
+			f.item.Key, f.hasKey = readString(s)
 		case "version":
 			f.item.Version, f.hasVersion = s.int()
 		case "object":
@@ -188,7 +188,7 @@ func (t *transfer) add(f *fields, deleted bool) error {
 	switch {
 	case t.intent == 0:
 		return invalid("a change came before any server-intent")
-	case f.item.Kind == "" || f.item.Key == "" || !f.hasVersion:
+	case f.item.Kind == "" || !f.hasKey || !f.hasVersion:
 		return invalid("a change lacks a kind, a key or a whole-number version")
 	case deleted:
 		f.item.Object = nil

@@ -1,0 +1,100 @@
+// Package file gets flag data from files in LaunchDarkly's flag file format, in
+// JSON or YAML.
+//
+// As an initializer the source reads the files once. As a synchronizer it also
+// notices a change within two seconds, however it was saved: in place, by
+// rename, or by a swapped symbolic link as in a Kubernetes ConfigMap. While a
+// file is missing or invalid it reports the error, and the last good data stays.
+package file
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport/internal/wire"
+)
+
+const (
+	// Content is compared, since a save can keep a file's size and time, and
+	// change notifications miss swapped links and network file systems.
+	lookEvery = 250 * time.Millisecond
+	// Half a YAML file is often valid YAML, so a save must look finished.
+	settleTime   = time.Second
+	confirmEvery = time.Minute
+)
+
+// Config configures a file source.
+type Config struct {
+	// Name defaults to "file".
+	Name string
+	// Paths are the files, which together make one Full with no selector. A key
+	// may be in only one of them.
+	Paths []string
+	// MaxBytes limits the files together, and also what their YAML aliases expand
+	// to. Default 256 MiB.
+	MaxBytes int64
+}
+
+// New returns a source that reads the files. They need not exist yet.
+func New(cfg Config) (pipeline.Source, error) {
+	switch {
+	case len(cfg.Paths) == 0 || slices.Contains(cfg.Paths, ""):
+		return nil, errors.New("the file source needs at least one path, and no empty one")
+	case cfg.MaxBytes < 0:
+		return nil, fmt.Errorf("MaxBytes is negative (%d)", cfg.MaxBytes)
+	}
+	f := files{paths: slices.Clone(cfg.Paths), maxBytes: cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes)}
+	return pipeline.NewSource(cmp.Or(cfg.Name, "file"), f.run), nil
+}
+
+type files struct {
+	paths    []string
+	maxBytes int64
+}
+
+func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+
+	seen := f.look()
+	// At the start, the files' own times say how long they have been still.
+	stillSince := time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
+	var (
+		reported   *fingerprint
+		valid      bool
+		reportedAt time.Time
+	)
+	for {
+		var result pipeline.Result
+		switch {
+		case time.Since(stillSince) < settleTime:
+		case reported == nil || *reported != seen.fingerprint:
+			if read, contents := f.read(); read.fingerprint == seen.fingerprint {
+				result.Data, result.Err = f.parse(contents, read.err)
+				reported, valid = &read.fingerprint, result.Err == nil
+			}
+		case valid && time.Since(reportedAt) >= confirmEvery:
+			result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
+		}
+		if result.Data != nil || result.Err != nil {
+			reportedAt = time.Now()
+			if err := pipeline.Send(ctx, out, result); err != nil {
+				return err
+			}
+		}
+
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if now := f.look(); now.fingerprint != seen.fingerprint {
+			seen, stillSince = now, time.Now()
+		}
+	}
+}

@@ -175,8 +175,8 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		if rejected = l.accept(ctx, *r.Data); ctx.Err() != nil {
 			return
 		}
-		if r.Err != nil || r.Fallback != nil {
-			l.publish() // watchers see the data before the transition beside it
+		if r.Err != nil || r.Fallback != nil || l.plan.turn.slot.Role == RoleInitializer {
+			l.publish() // watchers see the data, and its source, before the transition that follows
 		}
 	}
 	l.plan.received(arrived, r, rejected)

@@ -1,0 +1,214 @@
+package pipelinetest
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// A trial is one fixture, and what has been published to it.
+type trial struct {
+	Fixture
+	published map[string]json.RawMessage
+	version   int
+	attempts  []*attempt
+}
+
+// publish gives each key a new version.
+func (t *trial) publish(keys ...string) error {
+	if t.published == nil {
+		t.published = map[string]json.RawMessage{}
+	}
+	for _, key := range keys {
+		t.version++
+		t.published[key] = fmt.Appendf(nil, `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`, key, t.version)
+		item := pipeline.Item{Kind: pipeline.KindFlag, Key: key, Version: t.version, Object: bytes.Clone(t.published[key])}
+		if err := t.Publish(item); err != nil {
+			return fmt.Errorf("the fixture's Publish failed: %w", err)
+		}
+	}
+	return nil
+}
+
+// runThroughChanges follows one attempt through its start, a change and an addition.
+func (t *trial) runThroughChanges() (*attempt, error) {
+	a := t.start(pipeline.Selector{})
+	err := a.catchUp()
+	for _, key := range []string{"a", "c"} {
+		if err == nil {
+			err = t.publish(key)
+		}
+		if err == nil {
+			err = a.catchUp()
+		}
+	}
+	return a, err
+}
+
+// cleanUp receives, to free a source that is stuck in a bare send.
+func (t *trial) cleanUp() {
+	for _, a := range t.attempts {
+		a.cancel()
+		for out, timeout := a.out, time.After(stopWithin); timeout != nil; {
+			select {
+			case _, open := <-out:
+				if !open {
+					out = nil
+				}
+			case <-a.returned:
+				timeout = nil
+			case <-timeout:
+				timeout = nil
+			}
+		}
+	}
+}
+
+// An attempt is one call of Run, and the store that its results add up to.
+type attempt struct {
+	trial    *trial
+	label    string // marks its goroutines
+	cancel   context.CancelFunc
+	out      chan pipeline.Result
+	returned chan struct{}
+	err      error // Run's, once returned is closed
+
+	flags      map[string]json.RawMessage
+	selector   pipeline.Selector
+	handedOver []handover
+}
+
+func (t *trial) start(selector pipeline.Selector) *attempt {
+	ctx, cancel := context.WithCancel(context.Background())
+	a := &attempt{
+		trial: t, label: rand.Text(), cancel: cancel, selector: selector,
+		out: make(chan pipeline.Result), returned: make(chan struct{}), flags: map[string]json.RawMessage{},
+	}
+	t.attempts = append(t.attempts, a)
+	go pprof.Do(ctx, pprof.Labels("pipelinetest", a.label), func(ctx context.Context) {
+		defer close(a.returned)
+		defer func() {
+			if value := recover(); value != nil {
+				a.err = fmt.Errorf("panic: %v", value)
+			}
+		}()
+		a.err = t.Source.Run(ctx, pipeline.Request{Selector: selector, Logger: slog.New(slog.DiscardHandler)}, a.out)
+	})
+	return a
+}
+
+// stop cancels the attempt, and reports whether it returned in time.
+func (a *attempt) stop() bool {
+	a.cancel()
+	select {
+	case <-a.returned:
+		return true
+	case <-time.After(stopWithin):
+		return false
+	}
+}
+
+func (a *attempt) nextData() (*pipeline.ChangeSet, error) {
+	return a.nextDataBefore(time.After(a.trial.Timeout))
+}
+
+func (a *attempt) nextDataBefore(timeout <-chan time.Time) (*pipeline.ChangeSet, error) {
+	late := fmt.Errorf("the published flags had not arrived after %v", a.trial.Timeout)
+	for err := late; ; {
+		select {
+		case r, open := <-a.out:
+			switch {
+			case !open:
+				return nil, errors.New("the channel was closed")
+			case r.Data != nil:
+				return r.Data, nil
+			case r.Err != nil:
+				err = fmt.Errorf("%w; the last error was: %w", late, r.Err)
+			}
+		case <-a.returned:
+			return nil, fmt.Errorf("Run returned (%v) before the published flags arrived", a.err) //nolint:errorlint // it may be nil
+		case <-timeout:
+			return nil, err
+		}
+	}
+}
+
+// catchUp receives until the store equals what has been published.
+func (a *attempt) catchUp() error {
+	timeout := time.After(a.trial.Timeout)
+	for !maps.EqualFunc(a.flags, a.trial.published, sameJSON) {
+		set, err := a.nextDataBefore(timeout)
+		if err == nil {
+			err = a.apply(set)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *attempt) apply(set *pipeline.ChangeSet) error {
+	h := handover{sent: set, asSent: *set}
+	h.asSent.Changes = slices.Clone(set.Changes)
+	for i := range h.asSent.Changes {
+		h.asSent.Changes[i].Object = bytes.Clone(set.Changes[i].Object)
+	}
+	a.handedOver = append(a.handedOver, h)
+
+	switch set.Intent {
+	case pipeline.None:
+		return nil
+	case pipeline.Full:
+		clear(a.flags)
+	case pipeline.Partial:
+	default:
+		return errors.New("a change set has no valid intent")
+	}
+	a.selector = set.Selector
+	for _, c := range h.asSent.Changes {
+		switch {
+		case c.Kind == "" || !c.Deleted && !json.Valid(c.Object):
+			return fmt.Errorf("the change to %q lacks a kind, or its object is not JSON", c.Key)
+		case c.Kind != pipeline.KindFlag:
+		case c.Deleted:
+			delete(a.flags, c.Key)
+		default:
+			a.flags[c.Key] = c.Object
+		}
+	}
+	return nil
+}
+
+// goroutines returns the stacks of those that carry the attempt's profiler
+// label, which every goroutine inherits from the one that started it.
+func (a *attempt) goroutines() string {
+	var profile strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder does not fail
+	stacks := strings.Split(profile.String(), "\n\n")
+	return strings.Join(slices.DeleteFunc(stacks, func(s string) bool { return !strings.Contains(s, a.label) }), "\n\n")
+}
+
+type handover struct {
+	sent   *pipeline.ChangeSet
+	asSent pipeline.ChangeSet // a deep copy
+}
+
+func (h handover) intact() bool { return reflect.DeepEqual(*h.sent, h.asSent) }
+
+func sameJSON(a, b json.RawMessage) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}

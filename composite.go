@@ -48,7 +48,7 @@ func (c *Composite) Run(ctx context.Context) error {
 	err := l.group.Wait()
 
 	l.plan.stop(time.Now())
-	l.publish()
+	c.board.publish(l.plan.report(), l.data)
 	c.board.close()
 	return err
 }
@@ -100,6 +100,7 @@ func (l *loop) run(ctx context.Context) error {
 		recovery.set(time.Time{})
 		deadline.set(time.Time{})
 		l.attempt.detach()
+		l.publish() // data that came just before the stop goes to the cache too
 		l.cache.close()
 	}()
 
@@ -182,4 +183,10 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	l.plan.received(arrived, r, rejected)
 }
 
-func (l *loop) publish() { l.board.publish(l.plan.report(), l.data) }
+func (l *loop) publish() {
+	status := l.plan.report()
+	l.board.publish(status, l.data)
+	if status.State == Valid {
+		l.cache.offer(l.data, status.ConfirmedAt)
+	}
+}

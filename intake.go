@@ -28,9 +28,6 @@ func (l *loop) accept(ctx context.Context, set pipeline.ChangeSet) error {
 	l.data = l.data.Apply(set)
 	l.attempt.hasBasis = true
 	l.plan.applied(time.Now(), set.Intent, live)
-	if l.plan.status.State == Valid {
-		l.cache.offer(l.data, l.plan.status.ConfirmedAt)
-	}
 	return nil
 }
 

@@ -36,7 +36,8 @@ type Attempt struct {
 // A Script is a source that does as it is told, for tests of stages and of code
 // that reads a pipeline. It takes its steps in order, carrying on from one
 // attempt to the next, and blocks like a healthy source when it has none. A step
-// that a cancellation cuts short is left for the next attempt.
+// that a cancellation cuts short is left for the next attempt. A Return is
+// never cut short, so after a Send that ends the attempt put a Sleep before it.
 //
 // It works under [testing/synctest]. Its methods are safe for concurrent use.
 type Script struct {

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/examples/fleet/natsfeed"
+	"github.com/flagpipe/flagpipe/flagtest"
+)
+
+const (
+	sceneTimeout = time.Minute
+	lookEvery    = 20 * time.Millisecond
+)
+
+// A fleet stands in for many processes, with a goroutine for each.
+type fleet struct {
+	ctx      context.Context
+	cancel   context.CancelCauseFunc // a member's failure ends the demo
+	members  sync.WaitGroup
+	upstream *flagtest.Server
+	feed     natsfeed.Config
+
+	killPublisher context.CancelFunc
+	followers     []*flagpipe.Composite
+}
+
+func newFleet(ctx context.Context, upstream *flagtest.Server, feed natsfeed.Config) *fleet {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return &fleet{ctx: ctx, cancel: cancel, upstream: upstream, feed: feed}
+}
+
+func (f *fleet) options() flagpipe.Options {
+	return flagpipe.Options{
+		SDKKey: demoKey, StreamURL: f.upstream.URL(), PollURL: f.upstream.URL(),
+		PollInterval: time.Second, Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+func (f *fleet) start(run func() error) {
+	f.members.Go(func() {
+		if err := run(); err != nil {
+			f.cancel(err)
+		}
+	})
+}
+
+func (f *fleet) startPublisher() {
+	ctx, cancel := context.WithCancel(f.ctx)
+	f.killPublisher = cancel
+	f.start(func() error { return runPublisher(ctx, f.options(), f.feed) })
+}
+
+// stopPublisher is as good as a crash: a publisher sends nothing when its context ends.
+func (f *fleet) stopPublisher() error {
+	f.killPublisher()
+	return nil
+}
+
+func (f *fleet) addFollowers(n int) error {
+	for range n {
+		follower, err := newFollower(f.options(), f.feed)
+		if err != nil {
+			return err
+		}
+		f.followers = append(f.followers, follower)
+		f.start(func() error { return follower.Run(f.ctx) })
+	}
+	return nil
+}
+
+func (f *fleet) stop() {
+	f.cancel(nil)
+	f.members.Wait()
+}
+
+// lastStream returns the route of the latest stream that the upstream was asked for.
+func (f *fleet) lastStream() (route flagtest.Route) {
+	for _, r := range f.upstream.Requests() {
+		if r.Route == flagtest.Stream || r.Route == flagtest.FDv1Stream {
+			route = r.Route
+		}
+	}
+	return route
+}
+
+func (f *fleet) awaitStream(route flagtest.Route) error {
+	return f.await(func() bool { return f.lastStream() == route })
+}
+
+// await polls, because the upstream, one of the things looked at, has no way to be watched.
+func (f *fleet) await(done func() bool) error {
+	ctx, cancel := context.WithTimeoutCause(f.ctx, sceneTimeout, fmt.Errorf("it had not settled after %v", sceneTimeout))
+	defer cancel()
+	for !done() {
+		select {
+		case <-time.After(lookEvery):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}

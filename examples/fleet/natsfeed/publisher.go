@@ -1,0 +1,164 @@
+package natsfeed
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// ErrReplaced means that a publisher that started later has taken the stream.
+var ErrReplaced = errors.New("natsfeed: another publisher has taken over the stream")
+
+// maxRetryBeats caps the wait between connections, in heartbeats.
+const maxRetryBeats = 8
+
+// Publish passes what upstream holds on to the followers, until ctx ends or
+// upstream stops, and then returns nil. The caller runs upstream. Publish
+// creates the stream if need be, and logs and retries the broker's faults.
+//
+// A stream has one publisher. A new one takes over once its upstream is Valid,
+// and the old one returns [ErrReplaced], so a rolling restart leaves no gap.
+func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) error {
+	cfg, err := cfg.resolve()
+	if err != nil {
+		return err
+	}
+	p := &publisher{cfg: cfg, upstream: upstream, id: rand.Text()}
+	for delay := cfg.Heartbeat; ; delay = min(2*delay, maxRetryBeats*cfg.Heartbeat) {
+		err := withConnection(ctx, cfg, p.run)
+		if ctx.Err() != nil {
+			break
+		}
+		if err == nil || errors.Is(err, ErrReplaced) {
+			return err
+		}
+		if p.fault == "" {
+			delay = cfg.Heartbeat
+		}
+		if p.fault != err.Error() {
+			p.fault = err.Error()
+			cfg.Logger.Warn("publishing failed; retrying", "stream", cfg.Stream, "error", err)
+		}
+		if sleep(ctx, delay) != nil {
+			break
+		}
+	}
+	return nil
+}
+
+// A publisher is what lasts from one connection to the next.
+type publisher struct {
+	cfg      Config
+	upstream *flagpipe.Composite
+	id       string // starts the name of each of its epochs
+
+	epochs    int
+	claimed   bool            // it has had the stream, so another's write is a takeover
+	published *store.Snapshot // the data of the latest revision
+	fault     string          // the error last logged, until it has cleared
+}
+
+// run is one epoch. A new connection always starts one, with a snapshot, since
+// the broker may have come back without its last writes or without any.
+func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
+	updates := p.upstream.Watch(ctx)
+	// Until it has something to vouch for, a publisher must not unseat one that has.
+	var u flagpipe.Update
+	for open := true; u.Status.State != flagpipe.Valid; {
+		if u, open = <-updates; !open {
+			return ctx.Err()
+		}
+	}
+	if p.published == nil {
+		p.published = u.Snapshot
+	}
+	// Starting from the data last published, followers that have it get a delta.
+	w, err := p.begin(ctx, js, p.published)
+	if err != nil {
+		return err
+	}
+
+	heartbeat := time.NewTicker(p.cfg.Heartbeat)
+	defer heartbeat.Stop()
+	for open := true; open; {
+		if err := p.publish(ctx, w, u); err != nil {
+			return err
+		}
+		select {
+		case u, open = <-updates:
+		case <-heartbeat.C:
+			if err := w.verify(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// begin takes the stream for a new epoch, unless another publisher has taken it from this one.
+func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *store.Snapshot) (*writer, error) {
+	p.epochs++
+	w, lastEpoch, err := openWriter(ctx, js, p.cfg, fmt.Sprintf("%s-%d", p.id, p.epochs))
+	if err != nil {
+		return nil, err
+	}
+	if p.claimed && lastEpoch != "" && !strings.HasPrefix(lastEpoch, p.id) {
+		return nil, ErrReplaced
+	}
+	if err := w.claim(ctx); err != nil {
+		return nil, err
+	}
+	p.claimed = true
+	return w, w.writeSnapshot(ctx, data)
+}
+
+// publish stores u's data if it is new and confirmed, and then beats.
+func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) error {
+	// The state must be u's, which goes with its data. Only ConfirmedAt moves without an update.
+	fault := faultOf(u.Status)
+	if fault == "" && u.Snapshot != p.published {
+		if err := w.writeDelta(ctx, p.published, u.Snapshot); err != nil {
+			return err
+		}
+		p.published = u.Snapshot
+	}
+	data, err := json.Marshal(beat{
+		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark, Oldest: w.oldest,
+		Fault: fault, ConfirmedAt: p.upstream.Status().ConfirmedAt, EnvironmentID: u.Status.EnvironmentID,
+	})
+	if err == nil {
+		err = w.js.Conn().Publish(beatSubject(p.cfg.Stream), data)
+	}
+	if err != nil {
+		return fmt.Errorf("sending a beat: %w", err)
+	}
+	if p.fault != "" {
+		p.fault = ""
+		p.cfg.Logger.Info("publishing again", "stream", p.cfg.Stream)
+	}
+	if w.snapshotDue() { // after the beat, so that it does not hold the change up
+		return w.writeSnapshot(ctx, p.published)
+	}
+	return nil
+}
+
+// faultOf returns why the upstream does not vouch for its data, or "" if it does.
+func faultOf(s flagpipe.Status) string {
+	switch {
+	case s.State == flagpipe.Valid:
+		return ""
+	case s.LastError == nil:
+		return string(s.State)
+	default:
+		return fmt.Sprintf("%s: %.300s", s.State, s.LastError)
+	}
+}

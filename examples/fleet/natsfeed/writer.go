@@ -1,0 +1,166 @@
+package natsfeed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/protocol"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+const (
+	maxPartBytes = 256 << 10
+	// A new snapshot is due after maxDeltas, each a round trip for a late joiner,
+	// or once the deltas outweigh both the last snapshot and minDeltaBytes.
+	maxDeltas     = 256
+	minDeltaBytes = 1 << 20
+)
+
+// A writer stores one epoch's records, and removes those that nobody needs.
+// After an error it is not used again.
+type writer struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	name   string // the stream's
+	epoch  string
+
+	lastSeq    uint64 // the stream's; each write is conditional on it, which fences off a rival
+	head       mark
+	snapshot   storedSnapshot
+	oldest     int // the revision of the earliest snapshot kept
+	deltaBytes int // since the snapshot
+}
+
+type storedSnapshot struct {
+	mark
+	firstSeq uint64
+	bytes    int
+}
+
+// openWriter also returns the epoch that wrote last, or "" if the stream is empty.
+func openWriter(ctx context.Context, js jetstream.JetStream, cfg Config, epoch string) (w *writer, lastEpoch string, err error) {
+	subjects := []string{logPrefix(cfg.Stream) + ">"}
+	stream, err := js.Stream(ctx, cfg.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: cfg.Stream, Subjects: subjects, Replicas: cfg.Replicas,
+			AllowDirect: true,                 // any replica answers followers
+			Discard:     jetstream.DiscardNew, // should a limit be set: fail a write, keep the snapshot
+		})
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("opening the stream %q: %w", cfg.Stream, err)
+	}
+	info := stream.CachedInfo()
+	if !slices.Equal(info.Config.Subjects, subjects) { // someone else's, which must not be purged
+		return nil, "", fmt.Errorf("the stream %q exists, with subjects other than %s", cfg.Stream, subjects[0])
+	}
+
+	w = &writer{js: js, stream: stream, name: cfg.Stream, epoch: epoch, lastSeq: info.State.LastSeq}
+	if info.State.Msgs == 0 {
+		return w, "", nil
+	}
+	last, err := stream.GetLastMsgForSubject(ctx, subjects[0])
+	if err != nil {
+		return nil, "", fmt.Errorf("reading the stream's last message: %w", err)
+	}
+	lastEpoch, _, _ = strings.Cut(strings.TrimPrefix(last.Subject, logPrefix(cfg.Stream)), ".")
+	return w, lastEpoch, nil
+}
+
+// claim stops any other writer, and removes earlier epochs. It does so before
+// the first snapshot, so that a publisher that keeps crashing leaves no pile.
+func (w *writer) claim(ctx context.Context) error {
+	if err := w.store(ctx, nats.NewMsg(logPrefix(w.name)+w.epoch+".claim")); err != nil {
+		return fmt.Errorf("claiming the stream: %w", err)
+	}
+	return w.purgeBefore(ctx, w.lastSeq)
+}
+
+func (w *writer) writeDelta(ctx context.Context, from, to *store.Snapshot) error {
+	next := mark{w.head.Revision + 1, to.Selector()}
+	delta := pipeline.ChangeSet{Intent: pipeline.Partial, Changes: to.Diff(from), Selector: next.Selector}
+	size, err := w.writeRecord(ctx, recordID{w.epoch, deltaRecord, next.Revision}, delta)
+	if err != nil {
+		return err
+	}
+	w.head, w.deltaBytes = next, w.deltaBytes+size
+	return nil
+}
+
+func (w *writer) snapshotDue() bool {
+	return w.head.Revision-w.snapshot.Revision >= maxDeltas || w.deltaBytes >= max(w.snapshot.bytes, minDeltaBytes)
+}
+
+// writeSnapshot stores the head's data. It keeps the snapshot before, and the
+// deltas since, for followers that are part-way through them.
+func (w *writer) writeSnapshot(ctx context.Context, data *store.Snapshot) (err error) {
+	previous := w.snapshot
+	if previous.firstSeq != 0 {
+		if err := w.purgeBefore(ctx, previous.firstSeq); err != nil {
+			return err
+		}
+	}
+	w.head.Selector = data.Selector()
+	w.snapshot, w.oldest, w.deltaBytes = storedSnapshot{mark: w.head, firstSeq: w.lastSeq + 1}, previous.Revision, 0
+	w.snapshot.bytes, err = w.writeRecord(ctx, recordID{w.epoch, snapshotRecord, w.head.Revision}, fullSet(data))
+	return err
+}
+
+// verify checks that a beat would still be true, which no write shows while the data is quiet.
+func (w *writer) verify(ctx context.Context) error {
+	info, err := w.stream.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("checking the stream: %w", err)
+	}
+	if info.State.LastSeq != w.lastSeq || info.State.FirstSeq > w.snapshot.firstSeq {
+		return errors.New("something else has written to the stream, or removed messages from it")
+	}
+	return nil
+}
+
+func (w *writer) writeRecord(ctx context.Context, id recordID, set pipeline.ChangeSet) (size int, err error) {
+	body, err := protocol.EncodePoll(set)
+	if err != nil {
+		return 0, fmt.Errorf("encoding a %s: %w", id.kind, err)
+	}
+	if len(body) > maxRecordBytes {
+		return 0, fmt.Errorf("a %s is over the limit of %d MiB", id.kind, maxRecordBytes>>20)
+	}
+	// Half the broker's limit leaves room for the headers, which count towards it.
+	partBytes := max(1, min(maxPartBytes, int(w.js.Conn().MaxPayload()/2)))
+	parts := slices.Collect(slices.Chunk(body, partBytes))
+	for i, part := range parts {
+		msg := &nats.Msg{Subject: id.subject(w.name, i), Header: nats.Header{partsHeader: {strconv.Itoa(len(parts))}}, Data: part}
+		if err := w.store(ctx, msg); err != nil {
+			return 0, fmt.Errorf("storing a %s: %w", id.kind, err)
+		}
+	}
+	return len(body), nil
+}
+
+func (w *writer) store(ctx context.Context, msg *nats.Msg) error {
+	ack, err := w.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequence(w.lastSeq))
+	if err == nil {
+		w.lastSeq = ack.Sequence
+	}
+	return err
+}
+
+func (w *writer) purgeBefore(ctx context.Context, seq uint64) error {
+	if seq <= 1 { // nothing is before it, and the broker must not take it for "everything"
+		return nil
+	}
+	if err := w.stream.Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {
+		return fmt.Errorf("removing old records: %w", err)
+	}
+	return nil
+}

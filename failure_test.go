@@ -81,6 +81,12 @@ func TestBackoff(t *testing.T) {
 		})
 	}
 
+	story(t, "time with no source running is not health", func(t *testing.T) {
+		v2 := script("v2", append(failures(6), full("s1"), directive(minute), sleep(tick), end(errDown))...)
+		play(t, config{Synchronizers: sources(v2)}).at(time.Hour)
+		requireWithin(t, 15*second, 30*second, waits(v2)[7])
+	})
+
 	story(t, "either bound may be set alone", func(t *testing.T) {
 		fast, slow := script("fast", failures(3)...), script("slow", failures(3)...)
 		play(t, config{Synchronizers: sources(fast), MaxBackoff: time.Millisecond})

@@ -101,6 +101,7 @@ func (p *plan) choose(now time.Time, s *slot) {
 	if s != nil {
 		return
 	}
+	p.delays.broken(now)
 	switch {
 	case p.fallback.open():
 		if p.status.LastError == nil {

@@ -9,7 +9,8 @@ import (
 
 // Diff returns the changes that lead from earlier to s, sorted by kind and key:
 // the items that are new or whose bytes differ, and a deletion, with the last
-// version held, for each that is gone. A nil earlier counts as empty.
+// version held, for each that is gone. A nil earlier counts as empty. An item
+// whose Version alone differs is not listed.
 func (s *Snapshot) Diff(earlier *Snapshot) []pipeline.Change {
 	if earlier == nil {
 		earlier = &Snapshot{}

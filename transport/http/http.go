@@ -30,6 +30,9 @@ type Config struct {
 	Timeout time.Duration
 }
 
+// LogValue implements [slog.LogValuer], leaving out the secrets.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v", c)) }
+
 // New returns a source that polls /sdk/poll, over FDv2.
 func New(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{name: "poll", path: "sdk/poll", decode: protocol.DecodePoll, fdv2: true})

@@ -28,6 +28,9 @@ type Config struct {
 	IdleTimeout time.Duration
 }
 
+// LogValue implements [slog.LogValuer], leaving out the secrets.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v", c)) }
+
 // New returns a source that streams /sdk/stream, over FDv2.
 func New(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{

@@ -10,7 +10,8 @@ import (
 
 // This file is how a follower gets from what it holds to a beat's head.
 
-// advance delivers the deltas one by one, as the publisher saw them.
+// advance delivers the deltas one by one, as the publisher saw them. It gives
+// way to a newer beat: after a slow send, what b names may have been removed.
 func (f *follower) advance(ctx context.Context, b beat) error {
 	for f.held.Revision < b.Head.Revision {
 		next := f.held.Revision + 1
@@ -18,7 +19,7 @@ func (f *follower) advance(ctx context.Context, b beat) error {
 		if err != nil {
 			return err
 		}
-		if err := f.deliver(ctx, b, mark{next, delta.Selector}, delta); err != nil {
+		if err := f.deliver(ctx, b, mark{next, delta.Selector}, delta); err != nil || len(f.latest) > 0 {
 			return err
 		}
 	}

@@ -106,7 +106,7 @@ func TestFallbackAndRecoveryCostTheFleetNoUpdate(t *testing.T) {
 		made = append(made, version)
 	}
 
-	// Each switch races with a change. The TTL is long, and the FDv1 stream's
+	// A change follows hard on each order. The TTL is long, and the FDv1 stream's
 	// own directive cuts it short, so that the test decides when recovery comes.
 	change()
 	r.upstream.FallBack(time.Hour)

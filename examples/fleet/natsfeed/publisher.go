@@ -21,12 +21,13 @@ var ErrReplaced = errors.New("natsfeed: another publisher has taken over the str
 // maxRetryBeats caps the wait between connections, in heartbeats.
 const maxRetryBeats = 8
 
-// Publish passes what upstream holds on to the followers, until ctx ends or
-// upstream stops, and then returns nil. The caller runs upstream. Publish
-// creates the stream if need be, and logs and retries the broker's faults.
+// Publish passes what upstream holds on to the followers. The caller runs
+// upstream. Publish creates the stream if need be, and logs and retries the
+// broker's faults. It returns nil when ctx ends, or when it is connected and
+// finds that upstream has stopped.
 //
 // A stream has one publisher. A new one takes over once its upstream is Valid,
-// and the old one returns [ErrReplaced], so a rolling restart leaves no gap.
+// and the old one returns [ErrReplaced], so a rolling restart needs no lock.
 func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) error {
 	cfg, err := cfg.resolve()
 	if err != nil {
@@ -35,11 +36,11 @@ func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) erro
 	p := &publisher{cfg: cfg, upstream: upstream, id: rand.Text()}
 	for delay := cfg.Heartbeat; ; delay = min(2*delay, maxRetryBeats*cfg.Heartbeat) {
 		err := withConnection(ctx, cfg, p.run)
-		if ctx.Err() != nil {
-			break
-		}
-		if err == nil || errors.Is(err, ErrReplaced) {
+		switch {
+		case errors.Is(err, ErrReplaced):
 			return err
+		case err == nil || ctx.Err() != nil:
+			return nil //nolint:nilerr // stopping breaks the connection, and that is no fault
 		}
 		if p.fault == "" {
 			delay = cfg.Heartbeat
@@ -48,11 +49,12 @@ func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) erro
 			p.fault = err.Error()
 			cfg.Logger.Warn("publishing failed; retrying", "stream", cfg.Stream, "error", err)
 		}
-		if sleep(ctx, delay) != nil {
-			break
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return nil
 		}
 	}
-	return nil
 }
 
 // A publisher is what lasts from one connection to the next.
@@ -72,11 +74,12 @@ type publisher struct {
 func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
 	updates := p.upstream.Watch(ctx)
 	// Until it has something to vouch for, a publisher must not unseat one that has.
-	var u flagpipe.Update
-	for open := true; u.Status.State != flagpipe.Valid; {
-		if u, open = <-updates; !open {
-			return ctx.Err()
-		}
+	u, open := <-updates
+	for open && u.Status.State != flagpipe.Valid {
+		u, open = <-updates
+	}
+	if !open {
+		return ctx.Err()
 	}
 	if p.published == nil {
 		p.published = u.Snapshot
@@ -89,7 +92,7 @@ func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
 
 	heartbeat := time.NewTicker(p.cfg.Heartbeat)
 	defer heartbeat.Stop()
-	for open := true; open; {
+	for open {
 		if err := p.publish(ctx, w, u); err != nil {
 			return err
 		}

@@ -81,17 +81,10 @@ func (r *partReader) fetch(subject string) (*jetstream.RawStreamMsg, error) {
 		if !errors.Is(err, jetstream.ErrMsgNotFound) || 2*wait > replicaLag {
 			return msg, err
 		}
-		if err := sleep(r.ctx, wait); err != nil {
-			return nil, err
+		select {
+		case <-time.After(wait):
+		case <-r.ctx.Done():
+			return nil, r.ctx.Err()
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

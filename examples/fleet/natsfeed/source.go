@@ -26,7 +26,7 @@ func NewSource(cfg Config) (pipeline.Source, error) {
 	}
 	return pipeline.NewSource("nats", func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
 		return withConnection(ctx, cfg, func(ctx context.Context, js jetstream.JetStream) error {
-			f := &follower{cfg: cfg, js: js, out: out, held: mark{Selector: req.Selector}}
+			f := &follower{cfg: cfg, js: js, out: out, latest: make(chan []byte, 1), held: mark{Selector: req.Selector}}
 			return f.run(ctx)
 		})
 	}), nil
@@ -38,6 +38,7 @@ type follower struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream // nil until a beat shows that it exists
 	out    chan<- pipeline.Result
+	latest chan []byte // the newest beat not yet handled
 
 	epoch       string    // empty until the first delivery
 	held        mark      // what the store holds; the revision counts within epoch
@@ -46,18 +47,17 @@ type follower struct {
 }
 
 func (f *follower) run(ctx context.Context) error {
-	latest := make(chan []byte, 1)
 	// The client calls this from one goroutine, so the send cannot block.
 	_, err := f.js.Conn().Subscribe(beatSubject(f.cfg.Stream), func(msg *nats.Msg) {
 		select {
-		case <-latest:
+		case <-f.latest:
 		default:
 		}
-		latest <- msg.Data
+		f.latest <- msg.Data
 	})
 	for err == nil {
 		select {
-		case data := <-latest:
+		case data := <-f.latest:
 			err = f.heard(ctx, data)
 		case <-time.After(f.cfg.DeadAfter):
 			err = f.silence(ctx)

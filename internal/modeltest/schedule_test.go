@@ -83,7 +83,8 @@ const (
 	terminal    faultKind = "terminal"
 )
 
-// A watcherPlan subscribes at Join, and takes Pause over each update.
+// A watcherPlan subscribes at Join, and takes Pause over each update. With a
+// Pause of never, it reads no more until Run has returned.
 type watcherPlan struct {
 	Join, Pause time.Duration
 	Leave       time.Duration // after Join; zero is never
@@ -121,7 +122,7 @@ func schedulesIn(unit time.Duration) *rapid.Generator[schedule] {
 		waits    = waitsIn(unit)
 		stops    = pick(stopAtEnd, stopAtEnd, stopAtEnd, stopAtEnd, stopAtEnd, stopAfterAttempt, stopOnSend, stopInStage, stopAfterRun)
 		spans    = pick(0, 0, 0, 0, 5*unit, time.Minute, time.Hour)
-		pauses   = pick(0, unit, time.Minute, time.Hour, time.Hour)
+		pauses   = pick(0, unit, time.Minute, time.Hour, never, never)
 		watchers = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) watcherPlan {
 			return watcherPlan{Join: spans.Draw(t, "join"), Pause: pauses.Draw(t, "pause"), Leave: spans.Draw(t, "leave")}
 		}), 0, 2)

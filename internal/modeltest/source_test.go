@@ -187,8 +187,12 @@ func (p *player) obey(_ context.Context, in pipeline.StageInput) (pipeline.Chang
 
 // sleep reports whether ctx outlasted d.
 func sleep(ctx context.Context, d time.Duration) bool {
+	var elapsed <-chan time.Time
+	if d != never {
+		elapsed = time.After(d)
+	}
 	select {
-	case <-time.After(d):
+	case <-elapsed:
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

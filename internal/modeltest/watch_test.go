@@ -16,10 +16,11 @@ type watched struct {
 	left    bool // its context ended before its channel closed
 }
 
-// startWatchers returns a function that lets the watchers finish, and then ends
-// the context of any whose channel is still open.
+// startWatchers returns a function that lets the watchers read on with no pause,
+// and then ends the context of any whose channel is still open.
 func (p *player) startWatchers() (dismiss func()) {
 	ctx, cancel := context.WithCancel(context.Background())
+	playing, finish := context.WithCancel(ctx)
 	var group sync.WaitGroup
 	prompt := p.composite.Watch(ctx)
 	group.Go(func() {
@@ -31,16 +32,17 @@ func (p *player) startWatchers() (dismiss func()) {
 	})
 	p.trace.watchers = make([]watched, len(p.Watchers))
 	for i, plan := range p.Watchers {
-		group.Go(func() { p.trace.watchers[i] = p.watch(ctx, plan) })
+		group.Go(func() { p.trace.watchers[i] = p.watch(ctx, playing, plan) })
 	}
 	return func() {
-		time.Sleep(4 * maxLag * longestWait)
+		finish()
+		time.Sleep(longestWait) // for the last to join
 		cancel()
 		group.Wait()
 	}
 }
 
-func (p *player) watch(ctx context.Context, plan watcherPlan) (w watched) {
+func (p *player) watch(ctx, playing context.Context, plan watcherPlan) (w watched) {
 	time.Sleep(plan.Join)
 	if plan.Leave > 0 {
 		var cancel context.CancelFunc
@@ -49,7 +51,7 @@ func (p *player) watch(ctx context.Context, plan watcherPlan) (w watched) {
 	}
 	for u := range p.composite.Watch(ctx) {
 		w.updates = append(w.updates, u)
-		sleep(ctx, plan.Pause)
+		sleep(playing, plan.Pause)
 	}
 	w.left = ctx.Err() != nil
 	return w

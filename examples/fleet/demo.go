@@ -23,7 +23,7 @@ import (
 const (
 	demoKey     = "demo-sdk-key"
 	demoFlags   = 2000 // of over 1 KB each: twice NATS's default limit on a message
-	fallbackTTL = 2 * time.Second
+	fallbackTTL = 3 * time.Second
 )
 
 // A scene is something done to the fleet, and what its followers must then report.
@@ -50,11 +50,11 @@ func script(f *fleet, followers int) []scene {
 		{"A follower joins late", func() error { return f.addFollowers(1) }, view{flagpipe.Valid, "nats", "Sale"}},
 		{
 			fmt.Sprintf("The upstream orders a fallback to FDv1 for %v", fallbackTTL),
-			func() error { f.upstream.FallBack(fallbackTTL); return f.awaitStream(flagtest.FDv1Stream) },
+			f.fallBack,
 			view{flagpipe.Valid, "nats", "Sale"},
 		},
 		{"A flag changes during the fallback", setBanner("Sold out"), view{flagpipe.Valid, "nats", "Sold out"}},
-		{"The publisher recovers to FDv2", func() error { return f.awaitStream(flagtest.Stream) }, view{flagpipe.Valid, "nats", "Sold out"}},
+		{"The publisher recovers to FDv2", f.awaitRecovery, view{flagpipe.Valid, "nats", "Sold out"}},
 		{"The publisher dies", f.stopPublisher, view{flagpipe.Valid, "poll", "Sold out"}},
 		{"A flag changes with no publisher", setBanner("Restocked"), view{flagpipe.Valid, "poll", "Restocked"}},
 		{"A new publisher starts", func() error { f.startPublisher(); return nil }, view{flagpipe.Valid, "nats", "Restocked"}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -88,11 +89,24 @@ func (f *fleet) lastStream() (route flagtest.Route) {
 	return route
 }
 
-func (f *fleet) awaitStream(route flagtest.Route) error {
-	return f.await(func() bool { return f.lastStream() == route })
+// hasSelector is all that a follower sees of a fallback: FDv1 data has none.
+func hasSelector(follower *flagpipe.Composite) bool {
+	return follower.Snapshot().Selector().State != ""
 }
 
-// await polls, because the upstream, one of the things looked at, has no way to be watched.
+// fallBack waits for FDv1 data to reach every follower or, on a machine too slow for that, for the TTL.
+func (f *fleet) fallBack() error {
+	f.upstream.FallBack(fallbackTTL)
+	ends := time.Now().Add(fallbackTTL)
+	return f.await(func() bool { return !slices.ContainsFunc(f.followers, hasSelector) || time.Now().After(ends) })
+}
+
+func (f *fleet) awaitRecovery() error {
+	onFDv1 := func(follower *flagpipe.Composite) bool { return !hasSelector(follower) }
+	return f.await(func() bool { return f.lastStream() == flagtest.Stream && !slices.ContainsFunc(f.followers, onFDv1) })
+}
+
+// await polls, which is simpler than merging the watchers of a fleet that grows.
 func (f *fleet) await(done func() bool) error {
 	ctx, cancel := context.WithTimeoutCause(f.ctx, sceneTimeout, fmt.Errorf("it had not settled after %v", sceneTimeout))
 	defer cancel()

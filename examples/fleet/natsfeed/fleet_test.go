@@ -125,7 +125,7 @@ func TestFallbackAndRecoveryCostTheFleetNoUpdate(t *testing.T) {
 	r.converge(p, "a", 7, followers...)
 	require.Equal(t, "stream", p.Status().Source)
 
-	assert.Empty(t, r.requests(flagtest.Poll))
+	assert.Empty(t, r.polls())
 	for _, f := range followers {
 		var seen []int
 		for _, set := range f.received(pipeline.Partial) {

@@ -46,17 +46,17 @@ func TestFollowersLeaveAPublisherThatCannotVouch(t *testing.T) {
 			r.set("a", 1)
 			p, patient, early := r.startPublisher(), r.startFollower(), r.startFollower(impatient)
 			r.converge(p, "a", 1, patient, early)
-			selector, polls := p.Snapshot().Selector(), len(r.requests(flagtest.Poll))
+			selector, polls := p.Snapshot().Selector(), len(r.polls())
 
 			c.fault(r, p)
 			eventually(t, func(collect *assert.CollectT) {
 				status := patient.Status()
 				assert.Equal(collect, flagpipe.Interrupted, status.State)
-				assert.ErrorContains(collect, status.LastError, c.says)
-				assert.Greater(collect, len(r.requests(flagtest.Poll)), polls)
+				require.ErrorContains(collect, status.LastError, c.says)
+				assert.Greater(collect, len(r.polls()), polls)
 			})
 			r.awaitStatus(early, flagpipe.Valid, "poll")
-			assert.Equal(t, selector.State, r.requests(flagtest.Poll)[polls].Query.Get("basis"), "the upstream can resume from the feed's selector")
+			assert.Equal(t, selector.State, r.polls()[polls].Query.Get("basis"), "the upstream can resume from the feed's selector")
 
 			// The stream still holds version 1, whole and well formed.
 			r.set("a", 2)

@@ -231,8 +231,8 @@ func (r *rig) awaitStatus(f *testFollower, state flagpipe.State, source string) 
 	})
 }
 
-func (r *rig) requests(route flagtest.Route) []flagtest.Request {
-	return slices.DeleteFunc(r.upstream.Requests(), func(req flagtest.Request) bool { return req.Route != route })
+func (r *rig) polls() []flagtest.Request {
+	return slices.DeleteFunc(r.upstream.Requests(), func(req flagtest.Request) bool { return req.Route != flagtest.Poll })
 }
 
 func (r *rig) jetStream() jetstream.JetStream {

@@ -1,6 +1,8 @@
 package transport_test
 
 import (
+	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +10,7 @@ import (
 	"os"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -96,6 +99,22 @@ func TestPingsFindADeadHTTP2Connection(t *testing.T) {
 		took, err := endsAfter(k.start(t, transport.Endpoint{URL: testkit.PipeURL, Client: client}))
 		require.ErrorContains(t, err, "connection lost")
 		assert.Equal(t, 45*time.Second, took)
+	})
+}
+
+func TestAHungHandshakeIsClosedWhileTheAttemptGoesOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		peers := make(chan net.Conn, 2)
+		client := &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			peers <- far
+			return near, nil
+		}}}
+		began := time.Now()
+		kinds[1].start(t, transport.Endpoint{URL: "https://127.0.0.1:1", Client: client})
+		_, err := io.Copy(io.Discard, <-peers)
+		require.NoError(t, err)
+		assert.Equal(t, 10*time.Second, time.Since(began))
 	})
 }
 

@@ -65,6 +65,8 @@ func ownCopy(base http.RoundTripper) *http.Transport {
 	if own.TLSClientConfig != nil && slices.Contains(own.TLSClientConfig.NextProtos, "h2") {
 		own.ForceAttemptHTTP2 = true
 	}
+	// net/http lets a handshake go on after the request that began it has given up.
+	own.TLSHandshakeTimeout = cmp.Or(own.TLSHandshakeTimeout, headerTimeout)
 	own.HTTP2 = cmp.Or(own.HTTP2, &http.HTTP2Config{})
 	own.HTTP2.SendPingTimeout = cmp.Or(own.HTTP2.SendPingTimeout, pingAfter)
 	own.HTTP2.PingTimeout = cmp.Or(own.HTTP2.PingTimeout, pingTimeout)

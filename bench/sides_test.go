@@ -148,11 +148,7 @@ func (o official) next(b *testing.B) *subsystems.ChangeSet {
 	return nil
 }
 
-func (o official) stop() {
-	_ = o.Close()
-	for range o.results { //nolint:revive // its goroutine ends only once drained
-	}
-}
+func (o official) stop() { _ = o.Close() }
 
 // measure times each call of run, but not the function that it returns. Each
 // starts after a collection, so that none pays for the garbage of the last.

@@ -1,0 +1,46 @@
+package file
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// A file gives flags or an error that names it. Its flags are JSON, do not
+// depend on a BOM or on line endings, and read back the same when written out.
+func FuzzFlagFile(f *testing.F) {
+	f.Add([]byte(`{"flags":{"a":{"on":true,"version":3}},"flagValues":{"b":[1.10,"\u00e9"]},"segments":{"s":{}}}`))
+	f.Add([]byte("x: &x {on: true, n: [0x1F, +.5, 1_000, 2024-01-02]}\nflags:\n  on:\n    <<: *x\nflagValues:\n  2024: |\n    text\n  b: !!str 5\n"))
+	parse := func(content []byte) (*pipeline.ChangeSet, error) {
+		return files{paths: []string{"the-file"}, maxBytes: 1 << 20}.parse([]bytes.Buffer{*bytes.NewBuffer(content)}, nil)
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		set, err := parse(content)
+		if err != nil {
+			require.ErrorIs(t, err, pipeline.ErrInvalidData)
+			require.ErrorContains(t, err, "the-file")
+			return
+		}
+		members := map[pipeline.Kind][][]byte{}
+		for _, c := range set.Changes {
+			require.True(t, json.Valid(c.Object), "%s", c.Object)
+			members[c.Kind] = append(members[c.Kind], fmt.Appendf(nil, "%s:%s", quote(nil, c.Key), c.Object))
+		}
+		comma := []byte(",")
+		again, err := parse(fmt.Appendf(nil, `{"flags":{%s},"segments":{%s}}`,
+			bytes.Join(members[pipeline.KindFlag], comma), bytes.Join(members[pipeline.KindSegment], comma)))
+		require.NoError(t, err)
+		require.Equal(t, set, again)
+
+		if !bytes.ContainsAny(content, "\r\uFEFF\uFFFD") { // the last matches any invalid byte, as in UTF-16's BOM
+			again, err = parse(append([]byte("\uFEFF"), bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))...))
+			require.NoError(t, err)
+			require.Equal(t, set, again)
+		}
+	})
+}

@@ -17,8 +17,11 @@ type Fixture struct {
 	Source pipeline.Source
 	// Publish adds a flag to what the source reads from, or replaces the one of
 	// that key. It is called before an attempt, and during one. The source must
-	// deliver the same key and the same JSON.
+	// deliver the same key, version and JSON.
 	Publish func(flag pipeline.Item) error
+	// Delete removes a flag, at a version above its last. If it is nil,
+	// deletions are not checked.
+	Delete func(key string, version int) error
 	// Timeout is how long a published flag may take to arrive. Default 10s.
 	Timeout time.Duration
 }
@@ -37,8 +40,9 @@ type Fixture struct {
 //   - does not touch bytes that it has handed over
 //   - leaks no goroutine
 //
-// Goroutines count as the source's if they were started during its Run, so tests
-// may run in parallel. Run it with the race detector too.
+// Goroutines count as the source's if they were started by its Run, so tests may
+// run in parallel. Those of its first attempt do not count: a shared client may
+// start some on first use. Run it with the race detector too.
 func TestSource(newFixture func() Fixture) error {
 	var broken []error
 	for _, r := range rules {

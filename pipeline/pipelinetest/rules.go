@@ -142,6 +142,9 @@ func leavesBytesAlone(t *trial) error {
 }
 
 func leaksNothing(t *trial) error {
+	if first := t.start(pipeline.Selector{}); first.catchUp() != nil || !first.stop() {
+		return errOtherRule
+	}
 	a, err := t.runThroughChanges()
 	if err != nil || !a.stop() {
 		return errOtherRule

@@ -21,7 +21,7 @@ import (
 // A trial is one fixture, and what has been published to it.
 type trial struct {
 	Fixture
-	published map[string]json.RawMessage
+	published map[string]pipeline.Item
 	version   int
 	attempts  []*attempt
 }
@@ -29,12 +29,14 @@ type trial struct {
 // publish gives each key a new version.
 func (t *trial) publish(keys ...string) error {
 	if t.published == nil {
-		t.published = map[string]json.RawMessage{}
+		t.published = map[string]pipeline.Item{}
 	}
 	for _, key := range keys {
 		t.version++
-		t.published[key] = fmt.Appendf(nil, `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`, key, t.version)
-		item := pipeline.Item{Kind: pipeline.KindFlag, Key: key, Version: t.version, Object: bytes.Clone(t.published[key])}
+		item := pipeline.Item{Kind: pipeline.KindFlag, Key: key, Version: t.version}
+		item.Object = fmt.Appendf(nil, `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`, key, t.version)
+		t.published[key] = item
+		item.Object = bytes.Clone(item.Object)
 		if err := t.Publish(item); err != nil {
 			return fmt.Errorf("the fixture's Publish failed: %w", err)
 		}
@@ -42,19 +44,38 @@ func (t *trial) publish(keys ...string) error {
 	return nil
 }
 
-// runThroughChanges follows one attempt through its start, a change and an addition.
+func (t *trial) delete(key string) error {
+	if t.Delete == nil {
+		return nil
+	}
+	t.version++
+	delete(t.published, key)
+	if err := t.Delete(key, t.version); err != nil {
+		return fmt.Errorf("the fixture's Delete failed: %w", err)
+	}
+	return nil
+}
+
+// runThroughChanges follows one attempt through each kind of change.
 func (t *trial) runThroughChanges() (*attempt, error) {
 	a := t.start(pipeline.Selector{})
-	err := a.catchUp()
-	for _, key := range []string{"a", "c"} {
-		if err == nil {
-			err = t.publish(key)
+	for _, step := range []struct {
+		name string
+		take func() error
+	}{
+		{"at the start", func() error { return nil }},
+		{"after a change", func() error { return t.publish("a") }},
+		{"after an addition", func() error { return t.publish("c") }},
+		{"after a deletion", func() error { return t.delete("b") }},
+	} {
+		if err := step.take(); err != nil {
+			return a, err
 		}
-		if err == nil {
-			err = a.catchUp()
+		if err := a.catchUp(); err != nil {
+			return a, fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	return a, err
+	return a, nil
 }
 
 // cleanUp receives, to free a source that is stuck in a bare send.
@@ -85,7 +106,7 @@ type attempt struct {
 	returned chan struct{}
 	err      error // Run's, once returned is closed
 
-	flags      map[string]json.RawMessage
+	flags      map[string]pipeline.Item
 	selector   pipeline.Selector
 	handedOver []handover
 }
@@ -94,7 +115,7 @@ func (t *trial) start(selector pipeline.Selector) *attempt {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &attempt{
 		trial: t, label: rand.Text(), cancel: cancel, selector: selector,
-		out: make(chan pipeline.Result), returned: make(chan struct{}), flags: map[string]json.RawMessage{},
+		out: make(chan pipeline.Result), returned: make(chan struct{}), flags: map[string]pipeline.Item{},
 	}
 	t.attempts = append(t.attempts, a)
 	go pprof.Do(ctx, pprof.Labels("pipelinetest", a.label), func(ctx context.Context) {
@@ -148,7 +169,7 @@ func (a *attempt) nextDataBefore(timeout <-chan time.Time) (*pipeline.ChangeSet,
 // catchUp receives until the store equals what has been published.
 func (a *attempt) catchUp() error {
 	timeout := time.After(a.trial.Timeout)
-	for !maps.EqualFunc(a.flags, a.trial.published, sameJSON) {
+	for !maps.EqualFunc(a.flags, a.trial.published, sameItem) {
 		set, err := a.nextDataBefore(timeout)
 		if err == nil {
 			err = a.apply(set)
@@ -186,7 +207,7 @@ func (a *attempt) apply(set *pipeline.ChangeSet) error {
 		case c.Deleted:
 			delete(a.flags, c.Key)
 		default:
-			a.flags[c.Key] = c.Object
+			a.flags[c.Key] = c.Item
 		}
 	}
 	return nil
@@ -208,7 +229,7 @@ type handover struct {
 
 func (h handover) intact() bool { return reflect.DeepEqual(*h.sent, h.asSent) }
 
-func sameJSON(a, b json.RawMessage) bool {
+func sameItem(a, b pipeline.Item) bool {
 	var x, y any
-	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+	return a.Version == b.Version && json.Unmarshal(a.Object, &x) == nil && json.Unmarshal(b.Object, &y) == nil && reflect.DeepEqual(x, y)
 }

@@ -1,0 +1,75 @@
+package transport_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/transport"
+	"github.com/flagpipe/flagpipe/transport/file"
+	poll "github.com/flagpipe/flagpipe/transport/http"
+	"github.com/flagpipe/flagpipe/transport/sse"
+)
+
+func TestTheHTTPSourcesPassTheKit(t *testing.T) {
+	const interval = 10 * time.Millisecond
+	for name, create := range map[string]func(transport.Endpoint) (pipeline.Source, error){
+		"stream":      func(e transport.Endpoint) (pipeline.Source, error) { return sse.New(sse.Config{Endpoint: e}) },
+		"fdv1-stream": func(e transport.Endpoint) (pipeline.Source, error) { return sse.NewFDv1(sse.Config{Endpoint: e}) },
+		"poll": func(e transport.Endpoint) (pipeline.Source, error) {
+			return poll.New(poll.Config{Endpoint: e, Interval: interval})
+		},
+		"fdv1-poll": func(e transport.Endpoint) (pipeline.Source, error) {
+			return poll.NewFDv1(poll.Config{Endpoint: e, Interval: interval})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
+				server, err := flagtest.NewServer(sdkKey)
+				require.NoError(t, err)
+				t.Cleanup(server.Close)
+				source, err := create(transport.Endpoint{URL: server.URL(), SDKKey: sdkKey})
+				require.NoError(t, err)
+				apply := func(c pipeline.Change) error {
+					server.Apply(c)
+					return nil
+				}
+				return pipelinetest.Fixture{
+					Source:  source,
+					Publish: func(flag pipeline.Item) error { return apply(pipeline.Change{Item: flag}) },
+					Delete:  func(key string, version int) error { return apply(pipeline.Delete(pipeline.KindFlag, key, version)) },
+				}
+			}))
+		})
+	}
+}
+
+func TestTheFileSourcePassesTheKit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
+			path, flags := filepath.Join(t.TempDir(), "flags.json"), map[string]json.RawMessage{}
+			set := func(key string, object json.RawMessage) error {
+				flags[key] = object
+				content, err := json.Marshal(map[string]map[string]json.RawMessage{"flags": flags})
+				require.NoError(t, err)
+				return os.WriteFile(path, content, 0o600)
+			}
+			source, err := file.New(file.Config{Paths: []string{path}})
+			require.NoError(t, err)
+			return pipelinetest.Fixture{
+				Source:  source,
+				Publish: func(flag pipeline.Item) error { return set(flag.Key, flag.Object) },
+				Delete:  func(key string, _ int) error { return set(key, nil) },
+			}
+		}))
+	})
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/internal/testkit"
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv("FLAGPIPE_TEST_AS_COMMAND") != "" {
+		main()
+	}
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop"))
+}
+
+const sdkKey = "sdk-secret-key"
+
+func newServer(t *testing.T) *flagtest.Server {
+	server, err := flagtest.NewServer(sdkKey)
+	require.NoError(t, err)
+	t.Cleanup(server.Close)
+	server.SetFlag("a", []byte("1"))
+	return server
+}
+
+func saveFile(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "flags")
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+type command struct {
+	t              *testing.T
+	stdout, stderr testkit.Logs
+	interrupt      context.CancelFunc
+	wait           func() (exitStatus int)
+}
+
+func start(t *testing.T, env environment, args ...string) *command {
+	c, done := &command{t: t}, make(chan int, 1)
+	env.stdout, env.stderr = &c.stdout, &c.stderr
+	var ctx context.Context
+	ctx, c.interrupt = context.WithCancel(t.Context())
+	go func() { done <- run(ctx, args, env) }()
+	c.wait = sync.OnceValue(func() int { return <-done })
+	t.Cleanup(func() { c.wait() })
+	return c
+}
+
+var withKey = environment{sdkKey: sdkKey}
+
+func (c *command) await(text string) {
+	c.t.Helper()
+	testkit.Await(c.t, text, func() bool { return strings.Contains(c.stdout.String(), text) })
+}
+
+func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
+	url := newServer(t).URL()
+	for _, test := range []struct {
+		key, args  string
+		exitStatus int
+		want       string
+	}{
+		{"", "--base-url " + url, 2, "set LD_SDK_KEY"},
+		{"sdk-secret-but-wrong", "--base-url " + url, 1, "HTTP 401 Unauthorized: check the SDK key"},
+		{sdkKey, "--base-url " + url + "/nowhere", 1, "HTTP 404 Not Found: check the base URL"},
+		{sdkKey, "--base-url localhost:8030", 2, "write it as https://host"},
+		{sdkKey, "--base-url=", 2, "--base-url is empty"},
+		{sdkKey, "--base-url " + url + " --mode push", 2, "use default, streaming, polling or fdv1"},
+		{sdkKey, "--base-url " + url + " --poll-interval 5", 2, "invalid value"},
+		{sdkKey, "--base-url " + url + " " + sdkKey, 2, "takes only flags"},
+		{"", "--file flags.yaml --cache flags.cache", 2, "leave out --cache"},
+	} {
+		for _, name := range []string{"watch", "dump"} {
+			c := start(t, environment{sdkKey: test.key}, strings.Fields(name+" "+test.args)...)
+			assert.Equal(t, test.exitStatus, c.wait(), test.args)
+			assert.Regexp(t, "^flagpipe: .*"+test.want+".*\n$", c.stderr.String())
+			assert.NotContains(t, c.stdout.String()+c.stderr.String(), "secret")
+		}
+	}
+}
+
+func TestHelp(t *testing.T) {
+	for args, want := range map[string]string{"--help": "flagpipe demo", "watch -h": "-poll-interval", "dump --help": "-timeout"} {
+		c := start(t, environment{}, strings.Fields(args)...)
+		assert.Zero(t, c.wait())
+		assert.Contains(t, c.stdout.String(), want)
+	}
+	for args, want := range map[string]string{"": "Usage", "wacth": `unknown command "wacth"`} {
+		c := start(t, environment{}, strings.Fields(args)...)
+		assert.Equal(t, 2, c.wait())
+		assert.Contains(t, c.stderr.String(), want)
+	}
+}
+
+func TestASignalStopsTheProcessCleanly(t *testing.T) {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
+		self, err := os.Executable()
+		require.NoError(t, err)
+		cache, c := filepath.Join(t.TempDir(), "flags.cache"), &command{t: t}
+		process := exec.CommandContext(t.Context(), self, "watch", "--base-url", newServer(t).URL(), "--cache", cache)
+		process.Env, process.Stdout = append(os.Environ(), "FLAGPIPE_TEST_AS_COMMAND=1", "LD_SDK_KEY="+sdkKey), &c.stdout
+		require.NoError(t, process.Start())
+		c.await("ready")
+		require.NoError(t, process.Process.Signal(signal))
+		require.NoError(t, process.Wait())
+		assert.Contains(t, c.stdout.String(), "stopped")
+		assert.NotContains(t, c.stdout.String(), "\x1b", "a pipe gets no colour")
+		assert.FileExists(t, cache)
+	}
+}

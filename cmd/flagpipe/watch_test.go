@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/internal/testkit"
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+var clock = regexp.MustCompile(`(?m)^\d\d:\d\d:\d\d\.\d\d\d  | for \d+s, until \d\d:\d\d:\d\d`)
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	c := start(t, environment{}, "demo")
+	require.Zero(t, c.wait(), c.stderr.String())
+	assert.Equal(t, `initializing  poll         starting
+valid         poll         flag banner added (version 1)
+valid         poll         flag new-checkout added (version 1)
+valid         poll         ready
+valid         stream       taking over from poll
+valid         stream       flag new-checkout changed (version 2)
+valid         fdv1-poll    fallback: the server ordered FDv1
+valid         fdv1-poll    flag banner changed (version 2)
+valid         stream       recovery: the TTL is up, back to FDv2
+valid         stream       flag banner changed (version 3)
+off           -            stopped
+`, clock.ReplaceAllString(c.stdout.String(), ""))
+	assert.Empty(t, c.stderr.String())
+}
+
+func TestTimeline(t *testing.T) {
+	t.Parallel()
+	server := newServer(t)
+	for i := range 99 {
+		server.SetFlag(fmt.Sprint(i), []byte("1"))
+	}
+	server.Override(flagtest.Override{Status: 403}, flagtest.Stream)
+	c := start(t, environment{sdkKey: sdkKey, colour: true}, "watch", "--stream-url", server.URL(), "--poll-interval", "10ms")
+	c.await("failover from stream")
+	c.await("delivering again")
+	server.SetFlag("evil\x1b[2J\n\u202e", []byte("1"))
+	server.DeleteFlag("a")
+	c.await("flag a deleted (version 1)")
+	c.interrupt()
+	require.Zero(t, c.wait())
+
+	text := c.stdout.String()
+	assert.Contains(t, text, "100 items added")
+	assert.Contains(t, text, "error: stream: "+server.URL()+"/sdk/stream: HTTP 403")
+	assert.Contains(t, text, `flag evil\x1b[2J\n\u202e added`)
+	assert.Contains(t, text, "\x1b[32mvalid")
+	assert.Less(t, strings.Count(text, "\n"), 15)
+}
+
+func TestJSONLines(t *testing.T) {
+	t.Parallel()
+	server := newServer(t)
+	c := start(t, withKey, "watch", "--json", "--verbose", "--base-url", server.URL(), "--mode", "streaming", "--fdv1", "none")
+	testkit.Await(t, "the stream", func() bool { return server.Streams() == 1 })
+	server.Apply(pipeline.Delete(pipeline.KindFlag, "a", 2), pipeline.Put(pipeline.KindSegment, "s\u009b", 3, []byte(`{"x":1}`)))
+	server.FallBack(time.Hour)
+	c.await(`"fallback":true`)
+	c.interrupt()
+	require.Zero(t, c.wait())
+
+	varying := regexp.MustCompile(`"(time|recoversAt|error)":"[^"]+"|("selector":")\w+:`)
+	lines := strings.Split(varying.ReplaceAllString(c.stdout.String(), "$1$2"), "\n")
+	assert.Equal(t, []string{
+		`{time,"state":"valid","ready":true,"source":"stream","fallback":false,"selector":"2","changes":[` +
+			`{"kind":"flag","key":"a","version":1,"deleted":true},{"kind":"segment","key":"s\u009b","version":3,"object":{"x":1}}]}`,
+		`{time,"state":"interrupted","ready":true,"source":"","fallback":true,recoversAt,error,"selector":"2","changes":[]}`,
+		`{time,"state":"off","ready":true,"source":"","fallback":false,error,"selector":"2","changes":[]}`,
+		"",
+	}, lines[3:])
+	assert.Contains(t, c.stderr.String(), "source starting")
+}
+
+func TestWatchingFiles(t *testing.T) {
+	t.Parallel()
+	c := start(t, environment{}, "watch", "--file", saveFile(t, "flagValues: {a: 1}"), "--file", saveFile(t, `{"segments": {"s": {}}}`))
+	c.await("flag a added")
+	c.await("segment s added")
+}

@@ -21,7 +21,8 @@ import (
 func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		status := c.Status()
-		code, text := http.StatusServiceUnavailable, ""
+		code := http.StatusServiceUnavailable
+		var text string
 		switch age := time.Since(status.ConfirmedAt); {
 		case !status.Ready:
 			text = "not ready: " + string(status.State)

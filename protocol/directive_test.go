@@ -20,15 +20,15 @@ func headerDirective(fallback, ttl string) *pipeline.Directive {
 }
 
 func TestHeaderDirective(t *testing.T) {
-	for _, fallback := range []string{"", "false", "1", "truely"} {
+	for _, fallback := range []string{"", "false", "1", "true, false"} {
 		assert.Nil(t, headerDirective(fallback, "60"), fallback)
 	}
 	for ttl, want := range map[string]time.Duration{
-		"1": time.Second, " 500 ": 500 * time.Second, "3601": 3601 * time.Second, "-5": -5 * time.Second,
+		"1": time.Second, "500": 500 * time.Second, "3601": 3601 * time.Second, "-5": -5 * time.Second,
 		"": 0, "abc": 0, "1.5": 0, "60s": 0,
 		"18446744074": 0, "-18446744073": 0, "99999999999999999999": 0, // each would wrap round
 	} {
-		assert.Equal(t, &pipeline.Directive{TTL: want}, headerDirective("TrUe", ttl), ttl)
+		assert.Equal(t, &pipeline.Directive{TTL: want}, headerDirective("TrUe", " "+ttl), ttl)
 	}
 }
 

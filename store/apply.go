@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -99,7 +100,7 @@ func (l leaf) adopt(held leaf) bool {
 type edit uint64
 
 func (e edit) hash() hash { return hash(e >> 32) }
-func (e edit) index() int { return int(uint32(e)) }
+func (e edit) index() int { return int(e & math.MaxUint32) }
 func (e edit) cell() int  { return e.hash().branch()*fanout + e.hash().leaf() }
 
 func sortedEdits(edits []edit, changes []pipeline.Change) []edit {

@@ -20,7 +20,7 @@ var seed = maphash.MakeSeed()
 
 type hash uint32
 
-func hashOf(key string) hash { return hash(maphash.String(seed, key)) }
+func hashOf(key string) hash { return hash(maphash.String(seed, key) >> 32) }
 
 func (h hash) branch() int { return int(h >> (32 - levelBits)) }
 func (h hash) leaf() int   { return int(h>>(32-2*levelBits)) % fanout }

@@ -39,14 +39,16 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 				t.Cleanup(server.Close)
 				source, err := create(transport.Endpoint{URL: server.URL(), SDKKey: sdkKey})
 				require.NoError(t, err)
-				apply := func(c pipeline.Change) error {
-					server.Apply(c)
-					return nil
-				}
 				return pipelinetest.Fixture{
-					Source:  source,
-					Publish: func(flag pipeline.Item) error { return apply(pipeline.Change{Item: flag}) },
-					Delete:  func(key string, version int) error { return apply(pipeline.Delete(pipeline.KindFlag, key, version)) },
+					Source: source,
+					Publish: func(flag pipeline.Item) error {
+						server.Apply(pipeline.Change{Item: flag})
+						return nil
+					},
+					Delete: func(key string, version int) error {
+						server.Apply(pipeline.Delete(pipeline.KindFlag, key, version))
+						return nil
+					},
 				}
 			}))
 		})

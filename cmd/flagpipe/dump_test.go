@@ -31,6 +31,7 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 		pipeline.Put(pipeline.KindFlag, "b", 1, []byte(`{"variations":["<é>",12345678901234567890],"key":"b","offVariation":0}`)),
 		pipeline.Put("widget", "w", 1, []byte(`{}`)))
 	text, notes := dumped(t, "--base-url", server.URL())
+	//nolint:testifylint // the order and the layout are what is tested
 	assert.Equal(t, `{
   "flags": {
     "b": {

@@ -67,8 +67,9 @@ func (f files) parse(contents []bytes.Buffer, readErr error) (*pipeline.ChangeSe
 	}
 	m := merger{places: map[itemID]string{}, bodies: map[section][]byte{}}
 	room := budget{left: f.maxBytes, limit: f.maxBytes}
-	for i, path := range f.paths {
-		doc, err := parseDocument(contents[i].Bytes(), &room)
+	for i, content := range contents {
+		path := f.paths[i]
+		doc, err := parseDocument(content.Bytes(), &room)
 		if err == nil {
 			err = m.add(path, doc)
 		}

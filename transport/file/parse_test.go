@@ -104,7 +104,7 @@ func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 	} {
 		set, err := read(t, 0, content)
 		require.ErrorIs(t, err, pipeline.ErrInvalidData, content)
-		assert.ErrorContains(t, err, "1.txt: invalid flag data: "+want, content)
+		require.ErrorContains(t, err, "1.txt: invalid flag data: "+want, content)
 		assert.Nil(t, set)
 	}
 }

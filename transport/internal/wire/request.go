@@ -50,7 +50,7 @@ func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
 	if err != nil {
 		return Response{}, err
 	}
-	resp, err := s.do(req, r.Retry)
+	resp, err := s.do(req, r.Retry) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
 	result := Response{Directive: s.directive}
 	if err != nil {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
@@ -103,15 +103,9 @@ func (s *Session) do(req *http.Request, retry bool) (*http.Response, error) {
 }
 
 func (s *Session) worthRetrying(ctx context.Context, resp *http.Response, err error) (bool, error) {
-	switch {
-	case ctx.Err() != nil || s.directive != nil:
-		return false, nil
-	case err != nil:
-		return true, nil
-	default:
-		gateway := resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout
-		return gateway && resp.Header.Get("Retry-After") == "", nil
-	}
+	passing := err != nil ||
+		resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout && resp.Header.Get("Retry-After") == ""
+	return passing && s.directive == nil && ctx.Err() == nil, nil
 }
 
 func statusError(resp *http.Response) error {

@@ -126,7 +126,7 @@ func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 		}
 		req.Header.Set("User-Agent", userAgent)
 	} else {
-		req.Header.Set("Authorization", s.target.header.Get("Authorization"))
+		req.Header.Set("Authorization", s.target.header.Get("Authorization")) //nolint:gosec // back at the key's own origin
 	}
 	if theirs := s.target.client.CheckRedirect; theirs != nil {
 		return theirs(req, via)

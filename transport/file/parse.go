@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,6 +53,18 @@ type entry struct {
 	key     string
 	line    int
 	value   []byte // compact JSON
+}
+
+// check looks at no more of a flag or a segment than delivery reads.
+func (e entry) check() error {
+	var object map[string]json.RawMessage
+	if json.Unmarshal(e.value, &object) != nil {
+		return errorAt(e.line, fmt.Sprintf(`%.80q in %q must be an object (a plain value goes in "flagValues")`, e.key, e.section))
+	}
+	if version, given := object["version"]; given && json.Unmarshal(version, new(int)) != nil {
+		return errorAt(e.line, fmt.Sprintf("the version of %.80q must be a whole number, with no quotes or point", e.key))
+	}
+	return nil
 }
 
 func errorAt(line int, problem string) error { return fmt.Errorf("line %d: %s", line, problem) }
@@ -137,8 +150,8 @@ func (m *merger) add(path string, doc document) error {
 		if e.section == flagValues {
 			e.section = flags
 			e.value = fmt.Appendf(nil, `{"key":%s,"version":1,"on":false,"variations":[%s],"offVariation":0,"fallthrough":{"variation":0}}`, key, e.value)
-		} else if e.value[0] != '{' && string(e.value) != "null" {
-			return errorAt(e.line, fmt.Sprintf(`%.80q in %q must be an object (a plain value goes in "flagValues")`, e.key, e.section))
+		} else if err := e.check(); err != nil {
+			return err
 		}
 		body := m.bodies[e.section]
 		if len(body) > 0 {

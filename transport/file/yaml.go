@@ -2,9 +2,11 @@ package file
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -40,7 +42,7 @@ func parseYAML(text []byte, room *budget) (doc document, err error) {
 	}
 	sections, err := p.pairsOf(root)
 	for i := 0; i < len(sections) && err == nil; i++ {
-		err = p.addSection(&doc, sections[i])
+		err = cmp.Or(checkIndented(sections[i:]), p.addSection(&doc, sections[i]))
 	}
 	return doc, err
 }
@@ -54,7 +56,7 @@ func onlyDocument(text []byte) (root *yaml.Node, _ error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, yamlError(err)
+			return nil, yamlError(err, text)
 		case len(doc.Content) == 0 || isBlank(doc.Content[0]):
 		case root != nil:
 			return nil, errorAt(doc.Content[0].Line, "a second YAML document starts: put it in a file of its own")
@@ -62,13 +64,6 @@ func onlyDocument(text []byte) (root *yaml.Node, _ error) {
 			root = doc.Content[0]
 		}
 	}
-}
-
-func yamlError(err error) error {
-	if load, ok := errors.AsType[*yaml.LoadError](err); ok && load.Mark.Line > 0 {
-		return errorAt(load.Mark.Line, "not valid YAML: "+load.Message)
-	}
-	return fmt.Errorf("not valid YAML: %w", err)
 }
 
 func (p *yamlParser) addSection(doc *document, top pair) error {
@@ -159,6 +154,8 @@ func (p *yamlParser) pairsOf(n *yaml.Node) ([]pair, error) {
 		switch first, twice := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			return nil, errorAt(line, "a key must be plain text")
+		case key.Style == 0 && strings.HasPrefix(key.Value, noBreakSpace):
+			return nil, errorAt(line, noBreakAdvice)
 		case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case key.ShortTag() == "!!merge":

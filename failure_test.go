@@ -161,6 +161,12 @@ func TestFailover(t *testing.T) {
 		s.at(910 * second).is("interrupted ready on stream")
 	})
 
+	story(t, "silent turns with data between them are no lap", func(t *testing.T) {
+		stream, poll := script("stream"), script("poll", full("s1"), end(errDown))
+		s := play(t, config{Synchronizers: sources(stream, poll)}).at(150 * second)
+		assert.Equal(t, []time.Duration{0, 130 * second, 150 * second}, s.starts(stream))
+	})
+
 	story(t, "a terminal error retires the source, and the next starts at once", func(t *testing.T) {
 		stream := script("stream", end(errForbidden))
 		s := play(t, config{Synchronizers: sources(stream, script("poll", full("s1")))})

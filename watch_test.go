@@ -90,6 +90,15 @@ func TestWatch(t *testing.T) {
 		assert.Equal(t, s.began.Add(time.Hour), drain(updates)[1].Status.RecoversAt)
 	})
 
+	story(t, "a source's standing is news", func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("stream", end(errForbidden)), script("poll", full("s1"))), RetryRetiredAfter: minute})
+		updates := s.Watch(t.Context())
+		s.at(minute)
+		got := drain(updates)
+		require.Len(t, got, 2)
+		assert.Equal(t, flagpipe.Available, got[1].Status.Sources[0].Standing)
+	})
+
 	// lagging watches n changes without reading.
 	lagging := func(t *testing.T, n int) (*scene, <-chan flagpipe.Update) {
 		v2 := script("v2", full("s0", "k0=0"))

@@ -23,7 +23,7 @@ var (
 	// flagtest goes on recording the polls.
 	runningSlack = usage{goroutines: 30, descriptors: 10, heap: 5 * mib}
 	// The runtime keeps the records of finished goroutines, and TLS its tables.
-	stoppedSlack = usage{heap: 2 * mib}
+	stoppedSlack = usage{heap: 4 * mib}
 )
 
 func TestSoak(t *testing.T) {

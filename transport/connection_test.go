@@ -118,6 +118,23 @@ func TestAHungHandshakeIsClosedWhileTheAttemptGoesOn(t *testing.T) {
 	})
 }
 
+func TestADialThatOutlivesItsAttemptIsClosed(t *testing.T) {
+	eachKindInFakeTime(t, func(t *testing.T, k kind) {
+		near, far := net.Pipe()
+		slow := &http.Transport{Protocols: &http.Protocols{}, DialContext: func(context.Context, string, string) (net.Conn, error) {
+			time.Sleep(time.Second)
+			return near, nil
+		}}
+		slow.Protocols.SetUnencryptedHTTP2(true)
+		a, began := k.start(t, transport.Endpoint{URL: testkit.PipeURL, Client: &http.Client{Transport: slow}}), time.Now()
+		synctest.Wait()
+		a.Stop()
+		_, err := io.Copy(io.Discard, far)
+		require.NoError(t, err)
+		assert.Equal(t, time.Second, time.Since(began))
+	})
+}
+
 type wrapped struct{ http.RoundTripper }
 
 func TestNoConnectionOutlivesItsAttempt(t *testing.T) {

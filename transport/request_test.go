@@ -118,6 +118,14 @@ func TestRedirects(t *testing.T) {
 	})
 }
 
+func TestARedirectThatLosesTheKeyIsNamed(t *testing.T) {
+	other := onLoopback(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+	err := kinds[0].start(t, onLoopback(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, other.URL+"?secret", http.StatusFound)
+	})).End()
+	require.ErrorContains(t, err, fmt.Sprintf("redirected to %q, which is not sent the key", other.URL))
+}
+
 func TestARedirectLoopEnds(t *testing.T) {
 	e := onLoopback(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/again", http.StatusFound) })
 	require.ErrorContains(t, kinds[0].start(t, e).End(), "10 redirects")

@@ -72,6 +72,24 @@ func orderFallback(w http.ResponseWriter) {
 	w.Header().Set("X-LD-FD-Fallback-TTL", "500")
 }
 
+func TestAStalledBodyHoldsUpADirectiveForFiveSeconds(t *testing.T) {
+	eachKindInFakeTime(t, func(t *testing.T, k kind) {
+		began := time.Now()
+		a := k.start(t, inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			orderFallback(w)
+			flush(w, k.head)
+			<-r.Context().Done()
+		}))
+		a.Patience = time.Hour
+		assert.NotNil(t, a.Next().Fallback)
+		want := 5 * time.Second
+		if k.name == "fdv1-poll" {
+			want = time.Minute // every poll of a fallback may have the header, and its data is what matters
+		}
+		assert.Equal(t, want, time.Since(began))
+	})
+}
+
 func TestNoResponseLosesItsDirective(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		status := func(code int) http.HandlerFunc {

@@ -113,6 +113,8 @@ func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipel
 func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Request, log *slog.Logger) (pipeline.Result, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, wire.Timeout("the poll did not finish", p.timeout))
 	defer cancel()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 
 	resp, err := session.Get(ctx, *req)
 	result := pipeline.Result{Fallback: resp.Directive, EnvironmentID: resp.EnvironmentID}
@@ -129,6 +131,11 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 		return result, nil
 	}
 
+	if p.fdv2 && resp.Directive != nil {
+		// The loop would detach a poll that stalls, and never hear of the directive.
+		late := wire.Timeout("the body beside a directive did not finish", wire.DirectiveWait)
+		defer time.AfterFunc(wire.DirectiveWait, func() { giveUp(late) }).Stop()
+	}
 	outcome, err := p.read(resp)
 	result.Data, result.Fallback = outcome.Data, cmp.Or(outcome.Fallback, result.Fallback)
 	if err != nil {

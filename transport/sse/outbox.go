@@ -9,8 +9,6 @@ import (
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
 )
 
-const directiveWait = 5 * time.Second
-
 // An outbox sends a stream's results. It holds a header's directive back to
 // travel with the first change set, since obeying at once would drop that data,
 // but not for long: the data may never come.
@@ -28,7 +26,7 @@ type outbox struct {
 func newOutbox(ctx context.Context, out chan<- pipeline.Result, resp wire.Response) *outbox {
 	o := &outbox{ctx: ctx, out: out, environmentID: resp.EnvironmentID, held: resp.Directive, directed: resp.Directive != nil}
 	if o.directed {
-		o.timer = time.AfterFunc(directiveWait, func() { _ = o.flush(nil, nil) })
+		o.timer = time.AfterFunc(wire.DirectiveWait, func() { _ = o.flush(nil, nil) })
 	}
 	return o
 }

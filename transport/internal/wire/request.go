@@ -23,6 +23,9 @@ import (
 const (
 	quickRetry    = 100 * time.Millisecond // and up to as much again
 	maxRetryAfter = 5 * time.Minute
+
+	// DirectiveWait is how long a header's directive waits for the data beside it.
+	DirectiveWait = 5 * time.Second
 )
 
 // A Request is what differs from one GET to the next.
@@ -45,7 +48,7 @@ type Response struct {
 // Get makes a request. The Response has any directive even beside an error, and
 // has a Body, to be closed, only without one.
 func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
-	s.directive = nil
+	s.directive, s.elsewhere = nil, ""
 	req, err := s.target.newRequest(ctx, r)
 	if err != nil {
 		return Response{}, err
@@ -59,7 +62,7 @@ func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
 		return result, err
 	}
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotModified {
-		return result, statusError(resp)
+		return result, s.nameRedirect(statusError(resp))
 	}
 	result.Header, result.Body = resp.Header, resp.Body
 	result.NotModified = resp.StatusCode == http.StatusNotModified
@@ -118,6 +121,14 @@ func statusError(resp *http.Response) error {
 		}
 	}
 	return pipeline.RetryAfter(err, retryAfter(resp.Header.Get("Retry-After")))
+}
+
+// nameRedirect keeps a right key from taking the blame for a 401.
+func (s *Session) nameRedirect(err error) error {
+	if s.elsewhere == "" {
+		return err
+	}
+	return fmt.Errorf("redirected to %.200q, which is not sent the key (if it should be, make it the base URL): %w", s.elsewhere, err)
 }
 
 func retryAfter(value string) time.Duration {

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -26,13 +25,15 @@ const (
 
 // A Session is the connections of one attempt. It makes one request at a time.
 type Session struct {
-	target *Target
-	client *http.Client
-	base   http.RoundTripper
-	own    *http.Transport          // base, if its connections are the session's alone
-	conn   atomic.Pointer[net.Conn] // the latest of own's connections
+	target  *Target
+	client  *http.Client
+	base    http.RoundTripper
+	own     *http.Transport // base, if its connections are the session's alone
+	sockets sockets         // own's
 
-	directive *pipeline.Directive // from any hop or try of the current request
+	// Of the current request.
+	directive *pipeline.Directive // from any hop or try
+	elsewhere string              // the other origin that a redirect last led to
 }
 
 // Open starts a session, which must be closed.
@@ -43,6 +44,7 @@ func (t *Target) Open() *Session {
 	}
 	if s.own = ownCopy(s.base); s.own != nil {
 		s.base = s.own
+		s.sockets.watch(s.own)
 	}
 	// With the session as its transport, the client has no idle connections for
 	// retryablehttp to close after a failure.
@@ -79,10 +81,7 @@ func (s *Session) Close() {
 		return
 	}
 	s.own.CloseIdleConnections()
-	// An HTTP/2 connection is not idle until its cancelled stream has wound down.
-	if conn := s.conn.Load(); conn != nil {
-		_ = (*conn).Close()
-	}
+	s.sockets.close()
 }
 
 // RoundTrip sends one hop of one try. It bounds the wait for the headers, and
@@ -91,7 +90,7 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(req.Context())
 	if s.own != nil {
 		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-			GotConn: func(info httptrace.GotConnInfo) { s.conn.Store(&info.Conn) },
+			GotConn: func(info httptrace.GotConnInfo) { s.sockets.add(info.Conn) },
 		})
 	}
 	req = req.WithContext(ctx)
@@ -120,7 +119,8 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 // subdomain, other headers anywhere, and the query in a Referer.
 func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 	req.Header.Del("Referer")
-	if origin(req.URL) != origin(s.target.url) {
+	if s.elsewhere = ""; origin(req.URL) != origin(s.target.url) {
+		s.elsewhere = origin(req.URL)
 		for name := range s.target.header {
 			req.Header.Del(name)
 		}

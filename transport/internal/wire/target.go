@@ -96,7 +96,7 @@ func checkedHeader(extra http.Header) (http.Header, error) {
 
 // TooLarge is the error for a transfer past MaxBytes.
 func (t *Target) TooLarge() error {
-	return fmt.Errorf("%w: a transfer is larger than the limit of %d bytes (MaxBytes)", pipeline.ErrInvalidData, t.MaxBytes)
+	return fmt.Errorf("%w: a transfer is larger than the limit of %d bytes (transport.Endpoint.MaxBytes)", pipeline.ErrInvalidData, t.MaxBytes)
 }
 
 // secretsOf guards against text that is not ours: a server or a proxy may echo

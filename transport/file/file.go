@@ -75,7 +75,7 @@ func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.
 		case time.Since(stillSince) < settleTime:
 		case reported == nil || *reported != seen.fingerprint:
 			if read, contents := f.read(); read.fingerprint == seen.fingerprint {
-				result.Data, result.Err = f.parse(contents, read.err)
+				result.Data, result.Err = f.parse(ctx, contents, read.err)
 				reported, valid = &read.fingerprint, result.Err == nil
 			}
 		case valid && time.Since(reportedAt) >= confirmEvery:

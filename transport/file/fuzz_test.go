@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"testing"
@@ -11,13 +12,20 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+func TestParsingYAMLStopsWhenCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := onlyDocument(ctx, []byte("flags: {}"))
+	require.ErrorContains(t, err, context.Canceled.Error())
+}
+
 // A file gives flags or an error that names it. Its flags are JSON, do not
 // depend on a BOM or on line endings, and read back the same when written out.
 func FuzzFlagFile(f *testing.F) {
 	f.Add([]byte(`{"flags":{"a":{"on":true,"version":3}},"flagValues":{"b":[1.10,"\u00e9"]},"segments":{"s":{}}}`))
 	f.Add([]byte("x: &x {on: true, n: [0x1F, +.5, 1_000, 2024-01-02]}\nflags:\n  on:\n    <<: *x\nflagValues:\n  2024: |\n    text\n  b: !!str 5\n"))
 	parse := func(content []byte) (*pipeline.ChangeSet, error) {
-		return files{paths: []string{"the-file"}, maxBytes: 1 << 20}.parse([]bytes.Buffer{*bytes.NewBuffer(content)}, nil)
+		return files{paths: []string{"the-file"}, maxBytes: 1 << 20}.parse(context.Background(), []bytes.Buffer{*bytes.NewBuffer(content)}, nil)
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		set, err := parse(content)

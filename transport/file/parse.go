@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func notAMapping(s section, line int) error {
 }
 
 // parse makes one Full of the files' contents, unless they could not be read.
-func (f files) parse(contents []bytes.Buffer, readErr error) (*pipeline.ChangeSet, error) {
+func (f files) parse(ctx context.Context, contents []bytes.Buffer, readErr error) (*pipeline.ChangeSet, error) {
 	if readErr != nil {
 		return nil, readErr
 	}
@@ -82,7 +83,7 @@ func (f files) parse(contents []bytes.Buffer, readErr error) (*pipeline.ChangeSe
 	room := budget{left: f.maxBytes, limit: f.maxBytes}
 	for i, content := range contents {
 		path := f.paths[i]
-		doc, err := parseDocument(content.Bytes(), &room)
+		doc, err := parseDocument(ctx, content.Bytes(), &room)
 		if err == nil {
 			err = m.add(path, doc)
 		}
@@ -101,7 +102,7 @@ func (f files) parse(contents []bytes.Buffer, readErr error) (*pipeline.ChangeSe
 // A budget is what is left of MaxBytes for the files still to be parsed.
 type budget struct{ left, limit int64 }
 
-func parseDocument(raw []byte, room *budget) (doc document, err error) {
+func parseDocument(ctx context.Context, raw []byte, room *budget) (doc document, err error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
 	if err != nil {
 		return doc, err
@@ -119,7 +120,7 @@ func parseDocument(raw []byte, room *budget) (doc document, err error) {
 		room.left -= int64(len(text))
 		doc, err = parseJSON(text)
 	default:
-		doc, err = parseYAML(text, room)
+		doc, err = parseYAML(ctx, text, room)
 	}
 	if err == nil && !doc.hasSection {
 		err = errors.New(`the file has no "flags", "flagValues" or "segments" with anything in it (for no flags, write "flags": {})`)

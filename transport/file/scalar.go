@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -12,7 +13,7 @@ import (
 
 var (
 	decimal   = regexp.MustCompile(`^([-+]?)([0-9][0-9_]*)?(?:(\.)([0-9][0-9_]*)?)?([eE][-+]?[0-9]+)?$`)
-	otherBase = regexp.MustCompile(`^[-+]?0(x[0-9a-fA-F_]{1,256}|o[0-7_]{1,256}|b[01_]{1,256})$`)
+	otherBase = regexp.MustCompile(`^[-+]?0(x[0-9a-fA-F_]{1,1000}|o[0-7_]{1,1000}|b[01_]{1,1000})$`)
 )
 
 // appendScalar writes a YAML scalar as JSON. Where versions of YAML disagree on
@@ -35,7 +36,7 @@ func appendScalar(dst []byte, n *yaml.Node) ([]byte, error) {
 		return append(dst, "null"...), nil
 	case "true", "True", "TRUE", "false", "False", "FALSE":
 		return append(dst, strings.ToLower(n.Value)...), nil
-	case "yes", "Yes", "YES", "no", "No", "NO", "on", "On", "ON", "off", "Off", "OFF":
+	case "y", "Y", "n", "N", "yes", "Yes", "YES", "no", "No", "NO", "on", "On", "ON", "off", "Off", "OFF":
 		return nil, errorAt(n.Line, fmt.Sprintf("%s could be a boolean or text: write true or false, or put it in quotes", n.Value))
 	}
 	if word := strings.TrimLeft(n.Value, "+-"); strings.EqualFold(word, ".inf") || strings.EqualFold(word, ".nan") {
@@ -47,8 +48,10 @@ func appendScalar(dst []byte, n *yaml.Node) ([]byte, error) {
 // appendNumberOrText keeps a number's digits, so that none is rounded.
 func appendNumberOrText(dst []byte, n *yaml.Node) ([]byte, error) {
 	if otherBase.MatchString(n.Value) {
-		if number, ok := new(big.Int).SetString(n.Value, 0); ok {
+		if number, ok := new(big.Int).SetString(n.Value, 0); ok && number.BitLen() <= 64 {
 			return number.Append(dst, 10), nil
+		} else if ok {
+			return nil, numberOrText(n)
 		}
 	}
 	parts := decimal.FindStringSubmatch(n.Value)
@@ -62,5 +65,14 @@ func appendNumberOrText(dst []byte, n *yaml.Node) ([]byte, error) {
 	if point != "" {
 		fraction = point + cmp.Or(fraction, "0")
 	}
-	return append(dst, strings.ReplaceAll(sign+cmp.Or(whole, "0")+fraction+exponent, "_", "")...), nil
+	number := strings.ReplaceAll(sign+cmp.Or(whole, "0")+fraction+exponent, "_", "")
+	if _, err := strconv.ParseFloat(number, 64); err != nil {
+		return nil, numberOrText(n)
+	}
+	return append(dst, number...), nil
+}
+
+// numberOrText is for what is more likely an address or a hash, such as 123e4567.
+func numberOrText(n *yaml.Node) error {
+	return errorAt(n.Line, fmt.Sprintf("%.40s could be a huge number or text: put it in quotes", n.Value))
 }

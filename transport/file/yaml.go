@@ -3,6 +3,7 @@ package file
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,8 +29,8 @@ type pair struct {
 	value *yaml.Node
 }
 
-func parseYAML(text []byte, room *budget) (doc document, err error) {
-	root, err := onlyDocument(text)
+func parseYAML(ctx context.Context, text []byte, room *budget) (doc document, err error) {
+	root, err := onlyDocument(ctx, text)
 	if err != nil || root == nil {
 		return doc, err
 	}
@@ -42,14 +43,22 @@ func parseYAML(text []byte, room *budget) (doc document, err error) {
 	}
 	sections, err := p.pairsOf(root)
 	for i := 0; i < len(sections) && err == nil; i++ {
-		err = cmp.Or(checkIndented(sections[i:]), p.addSection(&doc, sections[i]))
+		err = cmp.Or(checkIndented(sections[i:]), p.addSection(ctx, &doc, sections[i]))
 	}
 	return doc, err
 }
 
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
 // onlyDocument returns the root of the one document that is not empty, if any.
-func onlyDocument(text []byte) (root *yaml.Node, _ error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+func onlyDocument(ctx context.Context, text []byte) (root *yaml.Node, _ error) {
+	source := bytes.NewReader(text)
+	decoder := yaml.NewDecoder(readerFunc(func(p []byte) (int, error) {
+		n, err := source.Read(p)
+		return n, cmp.Or(ctx.Err(), err) // a large file takes seconds
+	}))
 	for {
 		var doc yaml.Node
 		switch err := decoder.Decode(&doc); {
@@ -66,7 +75,7 @@ func onlyDocument(text []byte) (root *yaml.Node, _ error) {
 	}
 }
 
-func (p *yamlParser) addSection(doc *document, top pair) error {
+func (p *yamlParser) addSection(ctx context.Context, doc *document, top pair) error {
 	s, err := sectionNamed(top.key, top.line)
 	if err != nil || s == "" || top.value.ShortTag() == "!!null" {
 		return err
@@ -84,7 +93,7 @@ func (p *yamlParser) addSection(doc *document, top pair) error {
 			return errorAt(m.line, fmt.Sprintf("%.80q has no value: write one, or null", m.key))
 		}
 		value, err := p.appendJSON(nil, m.value, 0)
-		if err != nil {
+		if err := cmp.Or(ctx.Err(), err); err != nil {
 			return err
 		}
 		if p.room.left -= int64(len(m.key) + len(value)); p.room.left < 0 {

@@ -62,8 +62,10 @@ type Options struct {
 	StreamURL, PollURL string
 	// CachePath is a file that keeps the last known flags; see [Cache].
 	CachePath string
-	Mode      Mode
-	FDv1      FDv1Mode
+	// Mode chooses the initializers and the synchronizers.
+	Mode Mode
+	// FDv1 chooses what runs during a fallback. ModeFDv1 has no use for it.
+	FDv1 FDv1Mode
 	// PollInterval defaults to 30s, the least allowed against LaunchDarkly's host.
 	PollInterval time.Duration
 	// IdleTimeout is how long a stream may be silent. Default 5m.

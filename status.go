@@ -15,7 +15,8 @@ type State string
 
 // The states. Data that is held stays readable in all of them.
 const (
-	// Initializing means that no source has yet confirmed data or failed.
+	// Initializing means that no source has yet confirmed data and, initializers
+	// aside, none has failed.
 	Initializing State = "initializing"
 	// Valid means that a source vouches for the data.
 	Valid State = "valid"

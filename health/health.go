@@ -19,6 +19,9 @@ import (
 // at once, so set it only where stale flags are worse than no service. A quiet
 // stream confirms its data every 3 minutes.
 func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
+	if c == nil {
+		return http.HandlerFunc(noComposite)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		status := c.Status()
 		code := http.StatusServiceUnavailable
@@ -41,12 +44,19 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 
 // Status answers 200, in any state, with c's status as JSON.
 func Status(c *flagpipe.Composite) http.Handler {
+	if c == nil {
+		return http.HandlerFunc(noComposite)
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		setHeaders(w, "application/json")
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
 		_ = encoder.Encode(reportOf(c.Status(), c.Snapshot().Len())) // fails only if the client has gone
 	})
+}
+
+func noComposite(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "this handler was given a nil Composite: with ldsdk, make the client first", http.StatusInternalServerError)
 }
 
 func setHeaders(w http.ResponseWriter, contentType string) {

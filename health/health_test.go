@@ -64,6 +64,13 @@ func TestReadiness(t *testing.T) {
 	})
 }
 
+func TestANilCompositeIsNamed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		assert.Regexp(t, "^500 .*nil Composite", probe(nil, 0))
+		assert.Contains(t, get(health.Status(nil)).Body.String(), "nil Composite")
+	})
+}
+
 func TestStatus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stream := pipelinetest.NewScript("stream")

@@ -38,7 +38,9 @@ func (f *follower) follow(u flagpipe.Update) (results []result) {
 	// The SDK applies data only on a VALID result, and the first one ends its
 	// start wait. So data is held back until Ready, and the true state follows it.
 	f.sending = f.sending || u.Status.State == flagpipe.Valid || u.Status.Ready && !f.persistent
-	if f.sending {
+	if !f.sending {
+		f.mirror.holdBack(u.Snapshot)
+	} else {
 		for _, set := range f.mirror.catchUp(u) {
 			f.state, f.problem = interfaces.DataSourceStateValid, interfaces.DataSourceErrorInfo{}
 			results = append(results, result{State: f.state, ChangeSet: set})

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -22,12 +21,13 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/baseurl"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // A System is a value for the DataSystem field of the SDK's Config.
 type System struct {
-	options   flagpipe.Options
+	options   func() flagpipe.Options // out of fmt's sight, since they hold secrets
 	configure func(flagpipe.Options) (flagpipe.Config, error)
 	store     subsystems.ComponentConfigurer[subsystems.DataStore]
 	storeMode subsystems.DataStoreMode
@@ -38,7 +38,8 @@ type System struct {
 //
 // What options leaves empty comes from the SDK's own config: the key, the
 // service endpoints, the HTTP client with its proxy and certificates, and the
-// logger. Its headers are added to the SDK's. As in the SDK, a poll interval
+// logger. Its headers are added to the SDK's. A relay's URL given for only
+// streaming or only polling is used for both. As in the SDK, a poll interval
 // under 30s is raised to 30s.
 func DataSystem(options flagpipe.Options) *System { return Custom(options, flagpipe.LaunchDarkly) }
 
@@ -46,12 +47,13 @@ func DataSystem(options flagpipe.Options) *System { return Custom(options, flagp
 // timings. When the SDK builds its client, configure is given options, completed
 // from the SDK's config. A Config without a logger gets the one in options.
 func Custom(options flagpipe.Options, configure func(flagpipe.Options) (flagpipe.Config, error)) *System {
-	return &System{options: options, configure: configure}
+	return &System{options: func() flagpipe.Options { return options }, configure: configure}
 }
 
 // WithStore adds one of the SDK's persistent stores, and returns s. The SDK
 // evaluates from that store until flagpipe has data that a source has confirmed;
 // cached data is never sent, since it could overwrite what the fleet shares.
+// So with a store, the Composite being Ready does not show that the SDK has flags.
 func (s *System) WithStore(store subsystems.ComponentConfigurer[subsystems.DataStore], mode subsystems.DataStoreMode) *System {
 	s.store, s.storeMode = store, mode
 	return s
@@ -93,7 +95,7 @@ func (s *System) config(sdk subsystems.ClientContext) (flagpipe.Config, error) {
 	if s.configure == nil {
 		return flagpipe.Config{}, errors.New("ldsdk: no function to make the config")
 	}
-	options := complete(s.options, sdk)
+	options := complete(s.options(), sdk)
 	cfg, err := s.configure(options)
 	if err != nil {
 		return cfg, fmt.Errorf("ldsdk: %w", err)
@@ -116,9 +118,7 @@ func complete(o flagpipe.Options, sdk subsystems.ClientContext) flagpipe.Options
 	endpoints := sdk.GetServiceEndpoints()
 	o.StreamURL, o.PollURL = cmp.Or(o.StreamURL, endpoints.Streaming), cmp.Or(o.PollURL, endpoints.Polling)
 	if !endpoints.PartialSpecificationRequested() {
-		// A service that only streamed from its relay had no need of a polling URL.
-		// It must not start sending its key to the default host.
-		o.StreamURL, o.PollURL = cmp.Or(o.StreamURL, relayIn(o.PollURL)), cmp.Or(o.PollURL, relayIn(o.StreamURL))
+		o.StreamURL, o.PollURL = baseurl.Pair(o.StreamURL, o.PollURL)
 	}
 
 	o.PollInterval = max(o.PollInterval, 30*time.Second)
@@ -129,15 +129,4 @@ func complete(o flagpipe.Options, sdk subsystems.ClientContext) flagpipe.Options
 		o.Logger = slog.New(newLogHandler(sdk.GetLogging().Loggers))
 	}
 	return o
-}
-
-// relayIn returns baseURL unless it is one of LaunchDarkly's default hosts,
-// which do not serve each other's paths as a relay does.
-func relayIn(baseURL string) string {
-	switch strings.TrimRight(baseURL, "/") {
-	case strings.TrimRight(ldcomponents.DefaultStreamingBaseURI, "/"), strings.TrimRight(ldcomponents.DefaultPollingBaseURI, "/"):
-		return ""
-	default:
-		return baseURL
-	}
 }

@@ -3,6 +3,7 @@ package ldsdk_test
 import (
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -89,7 +90,7 @@ func completed(t *testing.T, options flagpipe.Options, endpoints interfaces.Serv
 }
 
 func TestARelayUserNeverReachesTheDefaultHosts(t *testing.T) {
-	const relay, other = "http://127.0.0.1:1", "http://127.0.0.1:2"
+	const relay, other, regional = "http://127.0.0.1:1", "http://127.0.0.1:2", "https://stream.eu.launchdarkly.com?filter=web"
 	for _, test := range []struct {
 		options      flagpipe.Options
 		endpoints    interfaces.ServiceEndpoints
@@ -99,7 +100,8 @@ func TestARelayUserNeverReachesTheDefaultHosts(t *testing.T) {
 		{endpoints: interfaces.ServiceEndpoints{Streaming: relay}, stream: relay, poll: relay},
 		{endpoints: interfaces.ServiceEndpoints{Polling: relay}, stream: relay, poll: relay},
 		{endpoints: interfaces.ServiceEndpoints{Streaming: relay}.WithPartialSpecification(), stream: relay},
-		{endpoints: interfaces.ServiceEndpoints{Polling: ldcomponents.DefaultPollingBaseURI}, poll: ldcomponents.DefaultPollingBaseURI},
+		{endpoints: interfaces.ServiceEndpoints{Polling: "https://app.launchdarkly.com"}, stream: "https://stream.launchdarkly.com", poll: "https://app.launchdarkly.com"},
+		{options: flagpipe.Options{StreamURL: regional}, stream: regional, poll: "https://sdk.eu.launchdarkly.com?filter=web"},
 		{options: flagpipe.Options{StreamURL: other}, endpoints: ldcomponents.RelayProxyEndpoints(relay), stream: other, poll: relay},
 	} {
 		got := completed(t, test.options, test.endpoints)
@@ -110,6 +112,13 @@ func TestARelayUserNeverReachesTheDefaultHosts(t *testing.T) {
 func TestAShortPollIntervalIsRaised(t *testing.T) {
 	for given, want := range map[time.Duration]time.Duration{0: 30 * time.Second, time.Second: 30 * time.Second, time.Hour: time.Hour} {
 		assert.Equal(t, want, completed(t, flagpipe.Options{PollInterval: given}, interfaces.ServiceEndpoints{}).PollInterval)
+	}
+}
+
+func TestASystemPrintsNoSecret(t *testing.T) {
+	system := ldsdk.DataSystem(flagpipe.Options{SDKKey: sdkKey, PollURL: "http://127.0.0.1:1?secret"})
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
+		assert.NotContains(t, fmt.Sprintf(verb, system), "secret")
 	}
 }
 

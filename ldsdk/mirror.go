@@ -12,6 +12,8 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
+const placeholderKey = "$flagpipe-empty"
+
 type itemID struct {
 	kind pipeline.Kind
 	key  string
@@ -20,8 +22,9 @@ type itemID struct {
 // A mirror knows what the SDK holds, and makes the change sets that bring it up
 // to a snapshot.
 type mirror struct {
-	log  *slog.Logger
-	sent *store.Snapshot // nil before the first change set
+	log   *slog.Logger
+	sent  *store.Snapshot // or, before the first change set, the data that is held back
+	begun bool
 	// unparsable has the items of sent that the SDK could not parse, each with
 	// the earlier version that it holds instead, or nil.
 	unparsable map[itemID]*pipeline.Item
@@ -31,22 +34,28 @@ type mirror struct {
 }
 
 func newMirror(log *slog.Logger, persistent bool) mirror {
-	m := mirror{log: log, unparsable: map[itemID]*pipeline.Item{}}
+	m := mirror{log: log, sent: &store.Snapshot{}, unparsable: map[itemID]*pipeline.Item{}}
 	if persistent {
 		m.versions = map[itemID]int{}
 	}
 	return m
 }
 
+// holdBack notes data that is not sent. It may have the last good version of an item.
+func (m *mirror) holdBack(data *store.Snapshot) { m.sent = data }
+
 // catchUp must be given every update from the first that it is given.
 func (m *mirror) catchUp(u flagpipe.Update) []*subsystems.ChangeSet {
-	if m.sent == nil {
+	if !m.begun {
+		m.begun = true
 		changes := u.Changes
 		if len(changes) != u.Snapshot.Len() || slices.ContainsFunc(changes, isDeletion) {
 			changes = u.Snapshot.Diff(nil) // earlier updates were held back
 		}
-		m.sent = &store.Snapshot{}
 		full := m.parsed(subsystems.IntentTransferFull, changes, u.Snapshot)
+		if len(m.unparsable) > 0 {
+			full = m.everything()
+		}
 		m.noteVersions(full)
 		return []*subsystems.ChangeSet{full}
 	}
@@ -73,10 +82,10 @@ func isDeletion(c pipeline.Change) bool { return c.Deleted }
 // parsed returns the changes that lead to next, less those that the SDK cannot
 // parse: for a single one it would drop them all. The SDK reuses the parse.
 func (m *mirror) parsed(intent subsystems.IntentCode, changes []pipeline.Change, next *store.Snapshot) *subsystems.ChangeSet {
-	set := build(intent, changes, next.Selector())
+	set := m.build(intent, changes, next.Selector())
 	if _, err := set.Collections(); err != nil {
 		changes = slices.DeleteFunc(slices.Clone(changes), m.setAside)
-		set = build(intent, changes, next.Selector())
+		set = m.build(intent, changes, next.Selector())
 	}
 	if len(m.unparsable) > 0 {
 		for _, c := range changes {
@@ -89,7 +98,7 @@ func (m *mirror) parsed(intent subsystems.IntentCode, changes []pipeline.Change,
 
 // setAside reports whether the SDK cannot parse c and, if so, remembers what it holds instead.
 func (m *mirror) setAside(c pipeline.Change) bool {
-	_, err := build(subsystems.IntentTransferChanges, []pipeline.Change{c}, pipeline.Selector{}).Collections()
+	err := m.tryParsing(c)
 	if err == nil {
 		return false
 	}
@@ -97,11 +106,16 @@ func (m *mirror) setAside(c pipeline.Change) bool {
 	id := itemID{c.Kind, c.Key}
 	if _, already := m.unparsable[id]; !already {
 		m.unparsable[id] = nil
-		if good, held := m.sent.Get(c.Kind, c.Key); held {
+		if good, held := m.sent.Get(c.Kind, c.Key); held && m.tryParsing(pipeline.Change{Item: good}) == nil {
 			m.unparsable[id] = &good
 		}
 	}
 	return true
+}
+
+func (m *mirror) tryParsing(c pipeline.Change) error {
+	_, err := m.build(subsystems.IntentTransferChanges, []pipeline.Change{c}, pipeline.Selector{}).Collections()
+	return err
 }
 
 // noteVersions reports whether a persistent store would miss part of set: a
@@ -142,16 +156,24 @@ func (m *mirror) everything() *subsystems.ChangeSet {
 			changes = append(changes, pipeline.Change{Item: *good})
 		}
 	}
-	return build(subsystems.IntentTransferFull, changes, m.sent.Selector())
+	return m.build(subsystems.IntentTransferFull, changes, m.sent.Selector())
 }
 
-func build(intent subsystems.IntentCode, changes []pipeline.Change, selector pipeline.Selector) *subsystems.ChangeSet {
+func (m *mirror) build(intent subsystems.IntentCode, changes []pipeline.Change, selector pipeline.Selector) *subsystems.ChangeSet {
 	builder := subsystems.NewChangeSetBuilder().Start(subsystems.ServerIntent{Payload: subsystems.Payload{Code: intent}})
 	for _, c := range changes {
 		if c.Deleted {
 			builder.AddDelete(subsystems.ObjectKind(c.Kind), c.Key, c.Version)
 		} else {
 			builder.AddPut(subsystems.ObjectKind(c.Kind), c.Key, c.Version, c.Object)
+		}
+	}
+	if m.versions != nil && intent == subsystems.IntentTransferFull {
+		// A persistent store clears only the kinds that a full change set mentions.
+		for _, kind := range []pipeline.Kind{pipeline.KindFlag, pipeline.KindSegment} {
+			if !slices.ContainsFunc(changes, func(c pipeline.Change) bool { return c.Kind == kind }) {
+				builder.AddDelete(subsystems.ObjectKind(kind), placeholderKey, 0)
+			}
 		}
 	}
 	if selector.State == "" {

@@ -38,6 +38,15 @@ func TestAFlagThatTheSDKCannotParseHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestTheCacheMayHaveTheLastGoodVersion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache := filepath.Join(t.TempDir(), "flags.cache")
+		require.NoError(t, ready(t, scripted(pipelinetest.NewScript("old", sending(pipeline.Full, flag("a", 1, 1), unparsable("b"))), cache)).Close())
+		c := ready(t, scripted(pipelinetest.NewScript("new", sending(pipeline.Partial, unparsable("a"), flag("c", 1, 1))), cache))
+		assert.Equal(t, []int{1, -1, 1}, []int{c.value("a"), c.value("b"), c.value("c")})
+	})
+}
+
 func TestListenersHearOfAVersionThatDidNotRise(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := pipelinetest.NewScript("source", sending(pipeline.Full, flag("a", 5, 5), flag("b", 5, 5), flag("c", 5, 5), flag("d", 5, 5)))
@@ -50,7 +59,7 @@ func TestListenersHearOfAVersionThatDidNotRise(t *testing.T) {
 }
 
 // A database is a persistent store that, like the real ones, ignores an upsert
-// whose version does not rise.
+// whose version does not rise, and whose Init clears only the kinds it is given.
 type database struct {
 	mu    sync.Mutex
 	kinds map[ldstoretypes.DataKind]map[string]ldstoretypes.SerializedItemDescriptor
@@ -71,8 +80,12 @@ func (d *database) IsInitialized() bool {
 
 func (d *database) Init(all []ldstoretypes.SerializedCollection) error {
 	d.mu.Lock()
-	d.kinds = map[ldstoretypes.DataKind]map[string]ldstoretypes.SerializedItemDescriptor{}
-	d.inits++
+	if d.inits++; d.inits == 1 {
+		d.kinds = map[ldstoretypes.DataKind]map[string]ldstoretypes.SerializedItemDescriptor{}
+	}
+	for _, collection := range all {
+		delete(d.kinds, collection.Kind)
+	}
 	d.mu.Unlock()
 	for _, collection := range all {
 		for _, item := range collection.Items {
@@ -151,6 +164,7 @@ func TestAPersistentStoreGetsEveryChange(t *testing.T) {
 			{unparsable("never-good"), "map[a:2 b:5 s:1]", 2, nil},
 			{pipeline.Delete(pipeline.KindFlag, "b", 6), "map[a:2 s:1]", 3, []string{"b"}},
 			{flag("b", 1, 1), "map[a:2 b:1 s:1]", 3, []string{"b"}},
+			{pipeline.Delete(pipeline.KindSegment, "s", 2), "map[a:2 b:1]", 4, nil},
 		} {
 			source.Add(sending(pipeline.Partial, step.change))
 			assert.Equal(t, step.want, db.contents())

@@ -38,6 +38,9 @@ const (
 // unregistered. The attributes go on every measurement; use them to tell
 // pipelines apart if a process has several.
 func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes ...attribute.KeyValue) (metric.Registration, error) {
+	if c == nil {
+		return nil, errors.New("otelmetrics: the Composite is nil: with ldsdk, make the client first")
+	}
 	b := builder{meter: provider.Meter(scopeName)}
 	in := instruments{
 		composite:  c,

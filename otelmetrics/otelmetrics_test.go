@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric/noop"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.uber.org/goleak"
@@ -114,4 +115,9 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 		require.NoError(t, registration.Unregister())
 		assert.NotContains(t, collect(t, reader), "flagpipe.data.age{env=test}")
 	})
+}
+
+func TestANilCompositeIsRefused(t *testing.T) {
+	_, err := otelmetrics.Register(noop.NewMeterProvider(), nil)
+	require.ErrorContains(t, err, "Composite is nil")
 }

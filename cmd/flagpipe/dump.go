@@ -43,9 +43,8 @@ func dump(ctx context.Context, args []string, env environment) error {
 	})
 
 	if last.Status.State != flagpipe.Valid {
-		if ctx.Err() != nil {
-			env.tell("stopped before any live data came")
-			return nil
+		if ctx.Err() != nil { // an error, or a script would go on with an empty file
+			return errors.New("stopped before any live data came")
 		}
 		if cause == nil {
 			cause = timedOut(*timeout, last.Status.LastError)

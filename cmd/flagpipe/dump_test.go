@@ -100,4 +100,9 @@ func TestDumpWithNoDataPrintsNothing(t *testing.T) {
 		assert.Empty(t, c.stdout.String())
 		assert.Regexp(t, want, c.stderr.String())
 	}
+
+	c := start(t, withKey, "dump", "--base-url", server.URL())
+	c.interrupt()
+	assert.Equal(t, 1, c.wait())
+	assert.Empty(t, c.stdout.String())
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/baseurl"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport/file"
 )
@@ -102,6 +103,6 @@ func (f *sourceFlags) serverConfig(sdkKey string) (cfg flagpipe.Config, err erro
 	// Nor must naming one server and forgetting the other.
 	o := f.options
 	o.SDKKey = sdkKey
-	o.StreamURL, o.PollURL = cmp.Or(o.StreamURL, f.baseURL, o.PollURL), cmp.Or(o.PollURL, f.baseURL, o.StreamURL)
+	o.StreamURL, o.PollURL = baseurl.Pair(cmp.Or(o.StreamURL, f.baseURL), cmp.Or(o.PollURL, f.baseURL))
 	return flagpipe.LaunchDarkly(o)
 }

@@ -1,0 +1,31 @@
+// Package baseurl completes a pair of base URLs of which a user gave one.
+package baseurl
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// LaunchDarkly streams and polls on different hosts, in each of its regions.
+var hosted = regexp.MustCompile(`^(?:stream|sdk|app)(\.(?:\w+\.)?launchdarkly\.(?:com|us))$`)
+
+// Pair fills in an empty URL from the other, so that a service which names only
+// its relay never sends its key to a default host. Two empty URLs stay empty.
+func Pair(stream, poll string) (_, _ string) {
+	return cmp.Or(stream, sibling(poll, "stream")), cmp.Or(poll, sibling(stream, "sdk"))
+}
+
+func sibling(raw, service string) string {
+	u, err := url.Parse(strings.TrimSpace(raw))
+	if err != nil {
+		return raw
+	}
+	match := hosted.FindStringSubmatch(strings.ToLower(u.Hostname()))
+	if match == nil {
+		return raw
+	}
+	u.Host = service + match[1]
+	return u.String()
+}

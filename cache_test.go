@@ -184,6 +184,15 @@ func TestAnUnusableCacheIsSkippedAndReplaced(t *testing.T) {
 	}
 }
 
+// A different scope in a later release would skip every cache that users have stored.
+func TestThePresetsScopeNeverChanges(t *testing.T) {
+	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
+		SDKKey: " sdk-secret-key\n", StreamURL: "http://127.0.0.1:1/relay?filter=a", PollURL: "http://127.0.0.1:2?filter=b",
+	})
+	require.NoError(t, err)
+	assert.Equal(t, "21cd102fd19bd24ceb30ece3658a124d8f58fdd9f3a311810ef7d5462877c125", cfg.Cache.Scope)
+}
+
 func TestCacheOverHTTP(t *testing.T) {
 	server := newServer(t)
 	server.SetFlag("flag", []byte("1"))

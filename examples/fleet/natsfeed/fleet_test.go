@@ -26,6 +26,10 @@ func TestSourceKeepsTheContract(t *testing.T) {
 				r.awaitVersion(p.Composite, flag.Key, flag.Version)
 				return nil
 			},
+			Delete: func(key string, version int) error {
+				r.upstream.Apply(pipeline.Delete(pipeline.KindFlag, key, version))
+				return nil
+			},
 		}
 	}))
 }

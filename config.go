@@ -51,8 +51,7 @@ type Config struct {
 
 // Cache configures the copy of the data on disk.
 type Cache struct {
-	// Path is the file, which flagpipe owns and replaces. Processes may share
-	// it. Empty means no cache.
+	// Path is the file. Processes may share it. Empty means no cache.
 	Path string
 	// Scope names whose data it is. A file of another scope is skipped. Only a
 	// hash of it is stored.

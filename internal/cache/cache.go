@@ -3,6 +3,7 @@
 package cache
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -22,6 +23,8 @@ const (
 	// A file confirmed further ahead than this came from a wrong clock. Left
 	// alone, it would keep every other process from writing until that date.
 	maxClockSkew = 24 * time.Hour
+
+	keptSuffix = ".kept-"
 )
 
 // ErrMissing means that there is no file yet.
@@ -69,22 +72,31 @@ func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt
 	if err = encode(temp, header{f.scope(), confirmedAt, selector}, items); err == nil {
 		err = temp.Sync()
 	}
-	if err = errors.Join(err, temp.Close()); err != nil || f.confirmedAfter(confirmedAt) {
+	if err = errors.Join(err, temp.Close()); err != nil {
 		return err
+	}
+	switch err := f.checkLater(confirmedAt); {
+	case err == nil:
+		return nil
+	case errors.Is(err, errNotOurs): // perhaps a flag file, given as the cache by mistake
+		if err := os.Rename(f.Path, f.Path+keptSuffix+rand.Text()[:8]); err != nil {
+			return err
+		}
 	}
 	return os.Rename(temp.Name(), f.Path)
 }
 
 func (f File) scope() [sha256.Size]byte { return sha256.Sum256([]byte(f.Scope)) }
 
-func (f File) confirmedAfter(t time.Time) bool {
+// checkLater returns nil if the file is whole, of this scope, and confirmed after t.
+func (f File) checkLater(t time.Time) error {
 	_, _, err := f.decode(func(h header) error {
 		if h.scope != f.scope() || !h.confirmedAt.After(t) || time.Until(h.confirmedAt) > maxClockSkew {
 			return errors.New("not later")
 		}
 		return nil
 	})
-	return err == nil
+	return err
 }
 
 func (f File) decode(wanted func(header) error) (header, []pipeline.Change, error) {

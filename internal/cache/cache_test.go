@@ -107,6 +107,24 @@ func TestWhichFileAWriteReplaces(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsNoCacheIsKept(t *testing.T) {
+	for _, content := range []string{"flags: {}\n", "{}", "fla: 1"} {
+		f := newFile(t)
+		require.NoError(t, os.WriteFile(f.Path, []byte(content), 0o600))
+		for range 2 {
+			require.NoError(t, f.Write(snapshotOf(nil), pipeline.Selector{}, time.Now()))
+		}
+		_, _, err := f.Read(0)
+		require.NoError(t, err)
+		kept, err := filepath.Glob(f.Path + ".kept-*")
+		require.NoError(t, err)
+		require.Len(t, kept, 1, content)
+		got, err := os.ReadFile(kept[0])
+		require.NoError(t, err)
+		assert.Equal(t, content, string(got))
+	}
+}
+
 func TestOnlyOldTemporaryFilesOfOursAreRemoved(t *testing.T) {
 	f := newFile(t)
 	dir := filepath.Dir(f.Path)

@@ -28,7 +28,8 @@ const (
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-	errCut = errors.New("damaged: it is cut short or a length in it is wrong")
+	errNotOurs = errors.New("damaged, or not a flagpipe cache: it will be kept under a name with " + keptSuffix + " added")
+	errCut     = errors.New("damaged: it is cut short or a length in it is wrong")
 )
 
 type header struct {
@@ -70,6 +71,9 @@ func appendText[T ~string | ~[]byte](b []byte, text T) []byte {
 func decode(src io.Reader, size int64, wanted func(header) error) (header, []pipeline.Change, error) {
 	sum := crc32.New(castagnoli)
 	body := &io.LimitedReader{R: src, N: size - checksumSize}
+	if size <= int64(len(magic))+checksumSize {
+		body.N = size // no cache is this short, and every byte helps to tell whether it was one
+	}
 	d := decoder{Reader: bufio.NewReaderSize(io.TeeReader(body, sum), bufferSize), unread: body}
 	if size == 0 {
 		return header{}, nil, errors.New("damaged: it is empty")
@@ -117,7 +121,7 @@ func (d *decoder) readVersion() error {
 	}
 	switch found, err := strconv.Atoi(strings.TrimSuffix(number, "\n")); {
 	case !ours || err != nil:
-		return errors.New("damaged, or not a flagpipe cache")
+		return errNotOurs
 	case found != version:
 		return fmt.Errorf("unknown format version %d: this release reads version %d", found, version)
 	default:

@@ -36,7 +36,7 @@ func sectionNamed(name string, line int) (section, error) {
 		if strings.EqualFold(name, string(s)) {
 			return s, nil
 		}
-		if stem(name) == stem(string(s)) {
+		if withinATypo(stem(name), stem(string(s))) {
 			return "", errorAt(line, fmt.Sprintf("the section %q should be spelt %q", name, s))
 		}
 	}

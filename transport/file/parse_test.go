@@ -80,6 +80,8 @@ func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 		"[1]":                                      "line 1: the file must map",
 		"flags: {}\nflag_values: {}":               `line 2: the section "flag_values" should be spelt "flagValues"`,
 		"{\n\"flag\": {}}":                         `line 2: the section "flag" should be spelt "flags"`,
+		"flags: {}\nsegmnts: {}":                   `line 2: the section "segmnts" should be spelt "segments"`,
+		"falgs: {}":                                `line 1: the section "falgs" should be spelt "flags"`,
 		"flags: [a]":                               `line 1: "flags" must map keys to values`,
 		"{\n\"flags\": []}":                        `line 2: "flags" must map keys to values`,
 		"flags:\n  a: true":                        `line 2: "a" in "flags" must be an object`,

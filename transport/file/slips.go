@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// This file names the usual slips in YAML that was typed or pasted.
+// This file names the usual slips in a file that was typed or pasted.
 
 const (
 	noBreakSpace  = "\u00a0"
@@ -56,4 +56,15 @@ func checkIndented(top []pair) error {
 		return nil
 	}
 	return errorAt(top[1].line, fmt.Sprintf("%.80q is not indented under the empty %q", top[1].key, empty))
+}
+
+// withinATypo allows one letter added, dropped or changed, or two swapped.
+func withinATypo(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
+	}
+	return len(a) <= 1 && len(b) <= 1 || len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
 }

@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -158,9 +159,9 @@ func TestNoConnectionOutlivesItsAttempt(t *testing.T) {
 				a := k.start(t, transport.Endpoint{URL: server.URL, Client: &client})
 				k.requireData(t, a)
 				a.Stop()
+				testkit.Await(t, fmt.Sprintf("the connection to close, with %+v", test), func() bool { return open.Load() == 0 })
 			}
 			assert.Equal(t, test.http2, protocol.Load() == 2)
-			testkit.Await(t, "the connections to close", func() bool { return open.Load() == 0 })
 			server.Close()
 		}
 	})

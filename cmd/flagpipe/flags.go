@@ -23,10 +23,12 @@ func parse(set *flag.FlagSet, args []string, env environment) error {
 		set.SetOutput(env.stdout)
 		set.PrintDefaults()
 		return err
+	case err != nil && strings.HasPrefix(err.Error(), "invalid value"): // only a duration can be
+		return usageError{fmt.Errorf("%w (a time needs its unit, as in 5s)", err)}
 	case err != nil:
 		return usageError{fmt.Errorf("%w (see flagpipe %s --help)", err, set.Name())}
 	case set.NArg() > 0: // not quoted, since it may be the key
-		return usageError{fmt.Errorf("%s takes only flags (see flagpipe %[1]s --help)", set.Name())}
+		return usageError{fmt.Errorf("%s takes only options that start with -- (see flagpipe %[1]s --help)", set.Name())}
 	default:
 		return nil
 	}
@@ -47,8 +49,8 @@ func addSourceFlags(set *flag.FlagSet) *sourceFlags {
 	set.StringVar(&f.baseURL, "base-url", "", "the server's `URL`, for streaming and polling (default: LaunchDarkly's hosts)")
 	set.StringVar(&o.StreamURL, "stream-url", "", "the `URL` to stream from, if it differs")
 	set.StringVar(&o.PollURL, "poll-url", "", "the `URL` to poll, if it differs")
-	set.StringVar((*string)(&o.Mode), "mode", "default", "`default`, streaming, polling, or fdv1 for a Relay Proxy without FDv2")
-	set.StringVar((*string)(&o.FDv1), "fdv1", "poll", "what to run during a fallback: `poll`, stream or none")
+	set.StringVar((*string)(&o.Mode), "mode", "default", "the `MODE`: default, streaming, polling, or fdv1 for a Relay Proxy without FDv2")
+	set.StringVar((*string)(&o.FDv1), "fdv1", "poll", "the `SOURCE` to run during a fallback: poll, stream or none")
 	set.DurationVar(&o.PollInterval, "poll-interval", 0, "the wait between polls (default 30s)")
 	set.DurationVar(&o.IdleTimeout, "idle-timeout", 0, "how long a stream may be silent (default 5m)")
 	set.StringVar(&o.CachePath, "cache", "", "keep the last known flags in this `file`, and start from it")

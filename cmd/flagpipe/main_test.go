@@ -79,8 +79,8 @@ func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
 		{sdkKey, "--base-url localhost:8030", 2, "write it as https://host"},
 		{sdkKey, "--base-url=", 2, "--base-url is empty"},
 		{sdkKey, "--base-url " + url + " --mode push", 2, "use default, streaming, polling or fdv1"},
-		{sdkKey, "--base-url " + url + " --poll-interval 5", 2, "invalid value"},
-		{sdkKey, "--base-url " + url + " " + sdkKey, 2, "takes only flags"},
+		{sdkKey, "--base-url " + url + " --poll-interval 5", 2, "as in 5s"},
+		{sdkKey, "--base-url " + url + " " + sdkKey, 2, "takes only options"},
 		{"", "--file flags.yaml --cache flags.cache", 2, "leave out --cache"},
 	} {
 		for _, name := range []string{"watch", "dump"} {

@@ -44,10 +44,16 @@ func (t *timeline) show(u flagpipe.Update) error {
 	var lines strings.Builder
 	now, s := time.Now(), u.Status
 	for _, event := range t.events(u, now) {
+		source := cmp.Or(s.Source, "-")
+		for _, failed := range s.Sources { // by now another may be the active one
+			if event == "error: "+errorText(failed.LastError) {
+				source, event = failed.Name, strings.Replace(event, failed.Name+": ", "", 1)
+			}
+		}
 		fmt.Fprintf(&lines, "%s  %s  %-11s  %s\n",
 			t.paint(dim, now.Format("15:04:05.000")),
 			t.paint(stateColours[s.State], fmt.Sprintf("%-12s", s.State)),
-			cmp.Or(s.Source, "-"), printable(event))
+			source, printable(event))
 	}
 	t.status, t.data = s, u.Snapshot
 	_, err := io.WriteString(t.out, lines.String())

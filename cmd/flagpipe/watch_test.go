@@ -54,7 +54,7 @@ func TestTimeline(t *testing.T) {
 
 	text := c.stdout.String()
 	assert.Contains(t, text, "100 items added")
-	assert.Contains(t, text, "error: stream: "+server.URL()+"/sdk/stream: HTTP 403")
+	assert.Contains(t, text, "stream       error: "+server.URL()+"/sdk/stream: HTTP 403")
 	assert.Contains(t, text, `flag evil\x1b[2J\n\u202e added`)
 	assert.Contains(t, text, "\x1b[32mvalid")
 	assert.Less(t, strings.Count(text, "\n"), 15)

@@ -10,7 +10,14 @@ import (
 // Apply returns the snapshot that set leads to, and leaves s as it was. If set
 // changes nothing, as with a None, an invalid intent or a Full of the same
 // data, the result is s itself.
-func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot {
+func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot { return s.apply(set, nil) }
+
+// ApplyFrom is [Snapshot.Apply], and records origin for the items that set changes.
+func (s *Snapshot) ApplyFrom(set pipeline.ChangeSet, origin Origin) *Snapshot {
+	return s.apply(set, &origin)
+}
+
+func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 	if set.Intent != pipeline.Full && set.Intent != pipeline.Partial {
 		return s
 	}
@@ -37,7 +44,7 @@ func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot {
 			scratch = append(scratch, held...)
 		}
 		for ; len(edits) > 0 && edits[0].cell() == cell; edits = edits[1:] {
-			scratch = scratch.with(edits[0].hash(), &set.Changes[edits[0].index()])
+			scratch = scratch.with(edits[0].hash(), &set.Changes[edits[0].index()], origin)
 		}
 		if !scratch.adopt(held) {
 			next.setLeaf(s, cell, scratch)
@@ -46,25 +53,24 @@ func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot {
 	if next == *s {
 		return s
 	}
+	next.base, next.overrides = nil, nil
 	return &next
 }
 
-// setLeaf puts a copy of l in a snapshot that is being built from origin.
-func (s *Snapshot) setLeaf(origin *Snapshot, cell int, l leaf) {
-	at := cell / fanout
-	if shared := origin.branches[at]; s.branches[at] == shared {
-		s.branches[at] = new(branch)
-		if shared != nil {
-			*s.branches[at] = *shared
-		}
+// setLeaf puts a copy of l in a snapshot that is being built from parent.
+func (s *Snapshot) setLeaf(parent *Snapshot, cell int, l leaf) {
+	at, i := cell/fanout, cell%fanout
+	if shared := parent.branches[at]; s.branches[at] == shared {
+		s.branches[at] = shared.clone()
 	}
-	place := &s.branches[at][cell%fanout]
-	s.size += len(l) - len(*place)
-	*place = append(leaf(nil), l...)
+	b := s.branches[at]
+	s.size += len(l) - len(b.leaves[i])
+	b.leaves[i] = append(leaf(nil), l...)
+	b.sums.invalidate(i)
 }
 
 // with applies one change, in place.
-func (l leaf) with(h hash, c *pipeline.Change) leaf {
+func (l leaf) with(h hash, c *pipeline.Change, origin *Origin) leaf {
 	i, found := l.find(h, c.Kind, c.Key)
 	switch {
 	case c.Deleted && found:
@@ -75,7 +81,7 @@ func (l leaf) with(h hash, c *pipeline.Change) leaf {
 		l = append(l, entry{})
 		copy(l[i+1:], l[i:])
 	}
-	l[i] = entry{hash: h, Item: c.Item}
+	l[i] = entry{hash: h, origin: origin, Item: c.Item}
 	return l
 }
 
@@ -85,11 +91,13 @@ func (l leaf) adopt(held leaf) bool {
 	equal := len(l) == len(held)
 	for i := range l {
 		e := &l[i]
-		if old := held.lookup(e); e.sameBytes(old) {
-			e.Object = old.Object
-			equal = equal && e.Version == old.Version
-		} else {
+		switch old := held.lookup(e); {
+		case !e.sameBytes(old):
 			equal = false
+		case e.Version != old.Version:
+			e.Object, equal = old.Object, false
+		default:
+			*e = *old
 		}
 	}
 	return equal

@@ -8,6 +8,7 @@ package store
 
 import (
 	"iter"
+	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -18,6 +19,8 @@ type Snapshot struct {
 	branches [fanout]*branch
 	size     int
 	selector pipeline.Selector
+
+	base, overrides *Snapshot // both nil unless overrides are in force
 }
 
 var _ pipeline.View = (*Snapshot)(nil)
@@ -31,6 +34,24 @@ func (s *Snapshot) Get(kind pipeline.Kind, key string) (pipeline.Item, bool) {
 		return l[i].Item, true
 	}
 	return pipeline.Item{}, false
+}
+
+// An Origin says where an item came from.
+type Origin struct {
+	// Source is the name of the source that delivered it, or "cache".
+	Source string
+	// Since is when this version was first held.
+	Since time.Time
+}
+
+// Origin returns what [Snapshot.ApplyFrom] recorded for an item, if anything.
+func (s *Snapshot) Origin(kind pipeline.Kind, key string) (Origin, bool) {
+	h := hashOf(key)
+	l := s.branches[h.branch()].leaf(h.leaf())
+	if i, found := l.find(h, kind, key); found && l[i].origin != nil {
+		return *l[i].origin, true
+	}
+	return Origin{}, false
 }
 
 // All yields every item, in no particular order.
@@ -51,5 +72,6 @@ func (s *Snapshot) All() iter.Seq[pipeline.Item] {
 // Len counts the items of all kinds.
 func (s *Snapshot) Len() int { return s.size }
 
-// Selector returns the selector of the last Full or Partial applied.
+// Selector returns the selector of the last Full or Partial applied. It is empty
+// while overrides are in force, since no server has that data.
 func (s *Snapshot) Selector() pipeline.Selector { return s.selector }

@@ -26,20 +26,34 @@ func (h hash) branch() int { return int(h >> (32 - levelBits)) }
 func (h hash) leaf() int   { return int(h>>(32-2*levelBits)) % fanout }
 
 // A nil branch is empty.
-type branch [fanout]leaf
+type branch struct {
+	leaves [fanout]leaf
+	sums   sumCache
+}
+
+// clone returns a branch whose leaves may be replaced.
+func (b *branch) clone() *branch {
+	if b == nil {
+		return new(branch)
+	}
+	c := &branch{leaves: b.leaves}
+	c.sums.inherit(&b.sums)
+	return c
+}
 
 func (b *branch) leaf(i int) leaf {
 	if b == nil {
 		return nil
 	}
-	return b[i]
+	return b.leaves[i]
 }
 
 // A leaf is sorted by hash.
 type leaf []entry
 
 type entry struct {
-	hash hash
+	hash   hash
+	origin *Origin // nil if none was given
 	pipeline.Item
 }
 

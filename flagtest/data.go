@@ -59,16 +59,11 @@ func (s *Server) apply(changes []pipeline.Change) {
 	s.broadcast(FDv1Stream, streamOf(fdv1Changes(changes)))
 }
 
-type itemID struct {
-	kind pipeline.Kind
-	key  string
-}
-
 type dataset struct {
 	epoch   string // keeps one server from answering another's basis with a delta
 	version int
-	items   map[itemID]pipeline.Item // a deleted one stays, with no object, for its version
-	history [][]pipeline.Change      // the change sets that led up to version
+	items   map[pipeline.ItemID]pipeline.Item // a deleted one stays, with no object, for its version
+	history [][]pipeline.Change               // the change sets that led up to version
 }
 
 func (d *dataset) apply(changes []pipeline.Change) {
@@ -76,14 +71,14 @@ func (d *dataset) apply(changes []pipeline.Change) {
 		if c.Deleted {
 			c.Object = nil
 		}
-		d.items[itemID{c.Kind, c.Key}] = c.Item
+		d.items[c.ID()] = c.Item
 	}
 	d.version++
 	d.history = append(d.history[max(len(d.history)+1-maxHistory, 0):], changes)
 }
 
 func (d *dataset) nextVersion(flag string) int {
-	return d.items[itemID{pipeline.KindFlag, flag}].Version + 1
+	return d.items[pipeline.ItemID{Kind: pipeline.KindFlag, Key: flag}].Version + 1
 }
 
 func (d *dataset) state() string { return d.epoch + ":" + strconv.Itoa(d.version) }

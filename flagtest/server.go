@@ -68,7 +68,7 @@ func NewServer(sdkKey string) (*Server, error) {
 		key:       sdkKey,
 		url:       "http://" + listener.Addr().String(),
 		served:    make(chan struct{}),
-		data:      dataset{epoch: rand.Text()[:8], items: map[itemID]pipeline.Item{}},
+		data:      dataset{epoch: rand.Text()[:8], items: map[pipeline.ItemID]pipeline.Item{}},
 		overrides: map[Route]*Override{},
 		clients:   map[*client]struct{}{},
 	}

@@ -25,6 +25,15 @@ type Item struct {
 	Object json.RawMessage
 }
 
+// An ItemID names an item. It can be a map's key.
+type ItemID struct {
+	Kind Kind
+	Key  string
+}
+
+// ID returns the item's kind and key.
+func (i Item) ID() ItemID { return ItemID{i.Kind, i.Key} }
+
 // A Change puts an item or, if Deleted, removes it.
 type Change struct {
 	Item

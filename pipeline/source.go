@@ -2,14 +2,16 @@
 // that plugs into it: a [Source] delivers flag data, and a [Stage] inspects or
 // rewrites it on its way to the store.
 //
-// It imports only the standard library, so a transport that depends on it
-// takes on nothing else.
+// It needs no other module, so a transport that depends on it takes on nothing
+// else.
 package pipeline
 
 import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/flagpipe/flagpipe/internal/link"
 )
 
 // A Source delivers flag data. One call of Run is an attempt. Reconnecting,
@@ -49,6 +51,13 @@ type Result struct {
 	Fallback *Directive
 	// EnvironmentID names the environment that the data is from, if known.
 	EnvironmentID string
+
+	// Age is for a source that passes on another's data: how long ago that
+	// upstream last confirmed Data. It is negative if it never has.
+	Age time.Duration
+	// CutOff, beside Data, says why that upstream is not confirming it. The data
+	// is applied and is enough to be Ready, but the state is Interrupted.
+	CutOff error
 }
 
 // A Directive is the server's order to fall back to FDv1.
@@ -87,3 +96,8 @@ func Send(ctx context.Context, out chan<- Result, r Result) error {
 		return ctx.Err()
 	}
 }
+
+// Progress tells the loop that a transfer is advancing, which defers its
+// deadlines for 10 minutes at most. Call it with Run's context as data arrives,
+// and not for a heartbeat. It is cheap, never blocks, and is safe for concurrent use.
+func Progress(ctx context.Context) { link.From(ctx).ReportProgress() }

@@ -95,7 +95,7 @@ func readObject(s *scanner) (c pipeline.Change, hasVersion bool) {
 // stream with a new FDv1Decoder.
 type FDv1Decoder struct {
 	scanner  scanner
-	versions map[itemID]int // the last seen, deletions included; nil before the first put
+	versions map[pipeline.ItemID]int // the last seen, deletions included; nil before the first put
 }
 
 // Decode takes the stream's next event. It ignores names and paths that it does
@@ -137,9 +137,9 @@ func (d *FDv1Decoder) put(s *scanner) (Outcome, error) {
 	if malformed != nil {
 		return Outcome{}, malformed
 	}
-	d.versions = make(map[itemID]int, len(entries))
+	d.versions = make(map[pipeline.ItemID]int, len(entries))
 	for _, e := range entries {
-		d.versions[itemID{e.Kind, e.Key}] = e.Version
+		d.versions[e.ID()] = e.Version
 	}
 	return fullOf(entries), nil
 }
@@ -172,7 +172,7 @@ func (d *FDv1Decoder) change(s *scanner, deletion bool) (Outcome, error) {
 	case !known:
 		return Outcome{}, nil
 	case !hasVersion:
-		return Outcome{}, invalid(fmt.Sprintf("the change to %.80q has no whole-number version", id.key))
+		return Outcome{}, invalid(fmt.Sprintf("the change to %.80q has no whole-number version", id.Key))
 	case d.versions == nil:
 		return Outcome{}, invalid("a change came before the first put")
 	}
@@ -180,13 +180,13 @@ func (d *FDv1Decoder) change(s *scanner, deletion bool) (Outcome, error) {
 		return Outcome{}, nil
 	}
 	d.versions[id] = c.Version
-	c.Kind, c.Key = id.kind, id.key
+	c.Kind, c.Key = id.Kind, id.Key
 	return Outcome{Data: &pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{c}}}, nil
 }
 
-func parsePath(path string) (id itemID, known bool) {
+func parsePath(path string) (id pipeline.ItemID, known bool) {
 	path, rooted := strings.CutPrefix(path, "/")
 	section, key, hasKey := strings.Cut(path, "/")
-	id = itemID{kindOfSection(section), key}
-	return id, rooted && id.kind != "" && hasKey
+	id = pipeline.ItemID{Kind: kindOfSection(section), Key: key}
+	return id, rooted && id.Kind != "" && hasKey
 }

@@ -37,18 +37,13 @@ func invalid(problem string) error {
 	return fmt.Errorf("%w: %s", pipeline.ErrInvalidData, problem)
 }
 
-type itemID struct {
-	kind pipeline.Kind
-	key  string
-}
-
 // withoutDeletions carries out the deletions inside a Full, in place, so that
 // stages see a plain list of items.
 func withoutDeletions(changes []pipeline.Change) []pipeline.Change {
-	lastDeleted := map[itemID]int{}
+	lastDeleted := map[pipeline.ItemID]int{}
 	for i := range changes {
 		if c := &changes[i]; c.Deleted {
-			lastDeleted[itemID{c.Kind, c.Key}] = i
+			lastDeleted[c.ID()] = i
 		}
 	}
 	if len(lastDeleted) == 0 {
@@ -56,7 +51,7 @@ func withoutDeletions(changes []pipeline.Change) []pipeline.Change {
 	}
 	kept := changes[:0]
 	for i, c := range changes {
-		if at, deleted := lastDeleted[itemID{c.Kind, c.Key}]; !deleted || at < i {
+		if at, deleted := lastDeleted[c.ID()]; !deleted || at < i {
 			kept = append(kept, c)
 		}
 	}

@@ -7,11 +7,6 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-type itemID struct {
-	kind pipeline.Kind
-	key  string
-}
-
 // refuseMassDeletion rejects a change set that would remove more than half of
 // the items, if at least minItems are held.
 func refuseMassDeletion(minItems int) pipeline.Stage {
@@ -19,17 +14,17 @@ func refuseMassDeletion(minItems int) pipeline.Stage {
 		if in.Set.Intent == pipeline.None || in.Held.Len() < minItems {
 			return in.Set, nil
 		}
-		removed := map[itemID]bool{}
+		removed := map[pipeline.ItemID]bool{}
 		if in.Set.Intent == pipeline.Full { // which removes whatever it does not list
 			for item := range in.Held.All() {
-				removed[itemID{item.Kind, item.Key}] = true
+				removed[item.ID()] = true
 			}
 		}
 		for _, c := range in.Set.Changes {
 			if _, held := in.Held.Get(c.Kind, c.Key); held && c.Deleted {
-				removed[itemID{c.Kind, c.Key}] = true
+				removed[c.ID()] = true
 			} else {
-				delete(removed, itemID{c.Kind, c.Key})
+				delete(removed, c.ID())
 			}
 		}
 		if 2*len(removed) > in.Held.Len() {

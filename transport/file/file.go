@@ -38,6 +38,10 @@ type Config struct {
 	// MaxBytes limits the files together, and also what their YAML aliases expand
 	// to. Default 256 MiB.
 	MaxBytes int64
+	// Optional makes a file that is missing, empty or all comments hold no items,
+	// as a file of overrides usually does. The first read is delivered at once,
+	// however new the files are.
+	Optional bool
 }
 
 // New returns a source that reads the files. They need not exist yet.
@@ -48,13 +52,14 @@ func New(cfg Config) (pipeline.Source, error) {
 	case cfg.MaxBytes < 0:
 		return nil, fmt.Errorf("MaxBytes is negative (%d)", cfg.MaxBytes)
 	}
-	f := files{paths: slices.Clone(cfg.Paths), maxBytes: cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes)}
+	f := files{paths: slices.Clone(cfg.Paths), maxBytes: cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes), optional: cfg.Optional}
 	return pipeline.NewSource(cmp.Or(cfg.Name, "file"), f.run), nil
 }
 
 type files struct {
 	paths    []string
 	maxBytes int64
+	optional bool
 }
 
 func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
@@ -64,6 +69,9 @@ func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.
 	seen := f.look()
 	// At the start, the files' own times say how long they have been still.
 	stillSince := time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
+	if f.optional {
+		stillSince = time.Time{}
+	}
 	var (
 		reported   *fingerprint
 		valid      bool

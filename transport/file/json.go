@@ -58,13 +58,14 @@ func (p *jsonParser) section(name string, line int) error {
 	if err != nil {
 		return err
 	}
+	p.doc.hasNames = true
+	p.doc.hasSection = p.doc.hasSection || s != ""
 	if kind := p.PeekKind(); s == "" || kind != '{' {
 		if err := p.SkipValue(); err != nil || s == "" || kind == 'n' {
 			return err
 		}
 		return notAMapping(s, line)
 	}
-	p.doc.hasSection = true
 	return p.members(func(key string, line int) error {
 		value, err := p.ReadValue()
 		if err != nil {

@@ -46,6 +46,7 @@ func sectionNamed(name string, line int) (section, error) {
 // A document is one file, whichever its syntax.
 type document struct {
 	entries    []entry
+	hasNames   bool
 	hasSection bool
 }
 
@@ -84,6 +85,9 @@ func (f files) parse(ctx context.Context, contents []bytes.Buffer, readErr error
 	for i, content := range contents {
 		path := f.paths[i]
 		doc, err := parseDocument(ctx, content.Bytes(), &room)
+		if f.optional && errors.Is(err, errEmpty) {
+			continue
+		}
 		if err == nil {
 			err = m.add(path, doc)
 		}
@@ -98,6 +102,8 @@ func (f files) parse(ctx context.Context, contents []bytes.Buffer, readErr error
 	}
 	return outcome.Data, nil
 }
+
+var errEmpty = errors.New(`the file is empty, or all comments (for no flags, write {})`)
 
 // A budget is what is left of MaxBytes for the files still to be parsed.
 type budget struct{ left, limit int64 }
@@ -115,15 +121,15 @@ func parseDocument(ctx context.Context, raw []byte, room *budget) (doc document,
 	}
 	switch trimmed := bytes.TrimSpace(text); {
 	case len(trimmed) == 0:
-		return doc, errors.New("the file is empty")
+		return doc, errEmpty
 	case trimmed[0] == '{':
 		room.left -= int64(len(text))
 		doc, err = parseJSON(text)
 	default:
 		doc, err = parseYAML(ctx, text, room)
 	}
-	if err == nil && !doc.hasSection {
-		err = errors.New(`the file has no "flags", "flagValues" or "segments" with anything in it (for no flags, write "flags": {})`)
+	if err == nil && doc.hasNames && !doc.hasSection {
+		err = errors.New(`the file has no "flags", "flagValues" or "segments"`)
 	}
 	return doc, err
 }

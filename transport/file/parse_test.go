@@ -74,9 +74,8 @@ func TestYAMLIsTakenAsTyped(t *testing.T) {
 func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                         "the file is empty",
-		"# only a comment":                         `the file has no "flags"`,
-		"{}":                                       `the file has no "flags"`,
-		"flags:\n":                                 `the file has no "flags"`,
+		"# only a comment":                         "the file is empty, or all comments",
+		"a: true":                                  `the file has no "flags"`,
 		"[1]":                                      "line 1: the file must map",
 		"flags: {}\nflag_values: {}":               `line 2: the section "flag_values" should be spelt "flagValues"`,
 		"{\n\"flag\": {}}":                         `line 2: the section "flag" should be spelt "flags"`,

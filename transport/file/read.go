@@ -2,9 +2,11 @@ package file
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"io"
+	"io/fs"
 	"os"
 	"time"
 
@@ -37,7 +39,7 @@ func (f files) scan(sink func(i int) io.Writer) (s sighting) {
 	room := f.maxBytes
 	for i, path := range f.paths {
 		size, modified, err := f.copy(io.MultiWriter(&hash, sink(i)), path, room)
-		if err != nil {
+		if err != nil && (!f.optional || !errors.Is(err, fs.ErrNotExist)) {
 			return sighting{fingerprint: fingerprint(maphash.String(seed, err.Error())), err: err}
 		}
 		room -= size

@@ -32,7 +32,7 @@ type pair struct {
 func parseYAML(ctx context.Context, text []byte, room *budget) (doc document, err error) {
 	root, err := onlyDocument(ctx, text)
 	if err != nil || root == nil {
-		return doc, err
+		return doc, cmp.Or(err, errEmpty)
 	}
 	if root.Kind != yaml.MappingNode {
 		return doc, errorAt(root.Line, `the file must map "flags", "flagValues" or "segments" to their contents`)
@@ -77,13 +77,14 @@ func onlyDocument(ctx context.Context, text []byte) (root *yaml.Node, _ error) {
 
 func (p *yamlParser) addSection(ctx context.Context, doc *document, top pair) error {
 	s, err := sectionNamed(top.key, top.line)
+	doc.hasNames = true
+	doc.hasSection = doc.hasSection || s != ""
 	if err != nil || s == "" || top.value.ShortTag() == "!!null" {
 		return err
 	}
 	if top.value.Kind != yaml.MappingNode {
 		return notAMapping(s, top.line)
 	}
-	doc.hasSection = true
 	members, err := p.pairsOf(top.value)
 	if err != nil {
 		return err

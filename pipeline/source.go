@@ -2,16 +2,14 @@
 // that plugs into it: a [Source] delivers flag data, and a [Stage] inspects or
 // rewrites it on its way to the store.
 //
-// It needs no other module, so a transport that depends on it takes on nothing
-// else.
+// It imports only the standard library, so a transport that depends on it
+// takes on nothing else.
 package pipeline
 
 import (
 	"context"
 	"log/slog"
 	"time"
-
-	"github.com/flagpipe/flagpipe/internal/link"
 )
 
 // A Source delivers flag data. One call of Run is an attempt. Reconnecting,
@@ -100,4 +98,16 @@ func Send(ctx context.Context, out chan<- Result, r Result) error {
 // Progress tells the loop that a transfer is advancing, which defers its
 // deadlines for 10 minutes at most. Call it with Run's context as data arrives,
 // and not for a heartbeat. It is cheap, never blocks, and is safe for concurrent use.
-func Progress(ctx context.Context) { link.From(ctx).ReportProgress() }
+func Progress(ctx context.Context) {
+	if report, ok := ctx.Value(progressKey{}).(func()); ok {
+		report()
+	}
+}
+
+// WithProgress returns a context in which [Progress] calls report. The loop uses
+// it, and so may a source's test.
+func WithProgress(ctx context.Context, report func()) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
+type progressKey struct{}

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // TransferLimit is how long one transfer may take in all, however steadily it advances.
@@ -47,7 +49,7 @@ type contextKey struct{}
 
 // Into returns a context that carries l.
 func (l *Link) Into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, contextKey{}, l)
+	return pipeline.WithProgress(context.WithValue(ctx, contextKey{}, l), l.reportProgress)
 }
 
 // From returns the attempt's link. It is never nil.
@@ -58,8 +60,7 @@ func From(ctx context.Context) *Link {
 	return &Link{}
 }
 
-// ReportProgress says that a transfer has just advanced.
-func (l *Link) ReportProgress() {
+func (l *Link) reportProgress() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.reported.LastProgress = time.Now()

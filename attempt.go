@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -20,6 +21,7 @@ var errAbandoned = fmt.Errorf("abandoned: still running %v after it was cancelle
 // An attempt is one call of a source's Run. Each has a channel of its own, so
 // nothing that a detached source sends can reach the loop.
 type attempt struct {
+	plan.Start
 	results  <-chan pipeline.Result // nil once detached
 	returned <-chan error           // Run's error, or errAbandoned
 	cancel   context.CancelFunc

@@ -9,16 +9,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
 // A Composite runs one source at a time and holds the data that they deliver.
 // Its methods are safe for concurrent use.
 type Composite struct {
-	started atomic.Bool
-	loop    *loop
-	board   *board
+	started   atomic.Bool
+	loop      *loop
+	publisher *publisher
 }
 
 // New checks cfg and returns a Composite that has no data yet. Nothing starts
@@ -27,10 +27,8 @@ func New(cfg Config) (*Composite, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("flagpipe: %w", err)
 	}
-	cfg = cfg.withDefaults()
-	l := &loop{cfg: cfg, plan: newPlan(cfg, time.Now()), data: &store.Snapshot{}}
-	l.board = newBoard(l.plan.report(), l.data)
-	return &Composite{loop: l, board: l.board}, nil
+	l := newLoop(cfg.withDefaults())
+	return &Composite{loop: l, publisher: l.publisher}, nil
 }
 
 // Run keeps the data current until ctx ends, then stops the source, writes the
@@ -44,12 +42,13 @@ func (c *Composite) Run(ctx context.Context) error {
 		return errors.New("flagpipe: Run was already called")
 	}
 	l := c.loop
+	l.group, ctx = errgroup.WithContext(ctx)
 	l.group.Go(func() error { return l.run(ctx) })
 	err := l.group.Wait()
 
-	l.plan.stop(time.Now())
-	c.board.publish(l.plan.report(), l.data)
-	c.board.close()
+	l.plan.Stop(time.Now())
+	l.publish()
+	c.publisher.close()
 	return err
 }
 
@@ -58,13 +57,13 @@ func (c *Composite) Run(ctx context.Context) error {
 func (c *Composite) WaitReady(ctx context.Context) error {
 	var cause error
 	select {
-	case <-c.board.ready:
-	case <-c.board.closed:
+	case <-c.publisher.ready:
+	case <-c.publisher.closed:
 		cause = errors.New("stopped")
 	case <-ctx.Done():
 		cause = ctx.Err()
 	}
-	switch status := &c.board.latest().status; {
+	switch status := &c.publisher.latest().status; {
 	case status.Ready:
 		return nil
 	case errors.Is(status.LastError, ErrExhausted):
@@ -77,116 +76,45 @@ func (c *Composite) WaitReady(ctx context.Context) error {
 }
 
 // Snapshot returns the current data, without waiting. It is never nil.
-func (c *Composite) Snapshot() *store.Snapshot { return c.board.latest().data }
+func (c *Composite) Snapshot() *store.Snapshot { return c.publisher.latest().data }
 
 // Status returns the current status, without waiting.
-func (c *Composite) Status() Status { return c.board.latest().status.clone() }
+func (c *Composite) Status() Status { return c.publisher.latest().status.clone() }
 
-// The loop is the one writer. The plan makes the decisions; the loop carries
-// them out, and tells the plan what happened. Only run's goroutine touches it.
-type loop struct {
-	cfg     Config
-	plan    *plan
-	data    *store.Snapshot
-	attempt attempt // zero when no source's Run is under way
-	cache   *cacheWriter
-	board   *board
-	group   errgroup.Group // the loop, the attempt and the cache writer
-}
-
+// run is the select loop. The plan acts on what is due at its top, in a fixed
+// order, so it does not matter which of two ready cases select picks.
 func (l *loop) run(ctx context.Context) error {
-	var recovery, deadline alarm
+	var recovery, wake deadline.Alarm
 	defer func() {
-		recovery.set(time.Time{})
-		deadline.set(time.Time{})
+		recovery.Stop()
+		wake.Stop()
 		l.attempt.detach()
 		l.publish() // data that came just before the stop goes to the cache too
-		l.cache.close()
+		l.cache.Close()
 	}()
 
 	l.begin(ctx)
 	for ctx.Err() == nil {
-		l.reconcile(ctx, time.Now())
+		orders := l.plan.Advance(time.Now())
+		l.obey(ctx, orders)
 		l.publish()
-		if err := l.plan.hopeless(); err != nil {
-			return fmt.Errorf("flagpipe: %w", err)
+		if orders.FatalErr != nil {
+			return fmt.Errorf("flagpipe: %w", orders.FatalErr)
 		}
-		recovery.set(l.plan.fallback.endsAt)
-		deadline.set(l.plan.nextDeadline())
+		recovery.Set(orders.RecoverAt)
+		wake.Set(orders.WakeAt)
 
-		// The plan acts on what is due at the top of the loop, in a fixed order, so
-		// it does not matter which of two ready cases select picks.
 		select {
 		case <-ctx.Done():
-		case <-recovery.c:
-			recovery.rang()
-		case <-deadline.c:
-			deadline.rang()
+		case <-recovery.C:
+			recovery.Stop()
+		case <-wake.C:
+			wake.Stop()
 		case result, open := <-l.attempt.results:
 			l.receive(ctx, result, open)
 		case err := <-l.attempt.returned:
-			l.attempt.detach()
-			l.attempt = attempt{}
-			if ctx.Err() == nil {
-				l.plan.ended(time.Now(), err)
-			}
+			l.ended(ctx, err)
 		}
 	}
 	return nil
-}
-
-func (l *loop) begin(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
-	}
-	began := time.Now()
-	l.openCache(ctx)
-	l.plan.begin(began)
-}
-
-// reconcile makes the running source the one that the plan wants. The plan
-// names no successor until the old attempt has ended.
-func (l *loop) reconcile(ctx context.Context, now time.Time) {
-	l.plan.expire(now)
-	if !l.plan.turn.running {
-		l.attempt.detach()
-	}
-	if next := l.plan.start(now); next != nil {
-		req := pipeline.Request{Logger: l.cfg.Logger.With("source", next.Name)}
-		if l.plan.trustsSelector() {
-			req.Selector = l.data.Selector()
-		}
-		l.attempt = attach(ctx, &l.group, next.source, req)
-	}
-}
-
-// receive applies a result's data, then hands the rest of it to the plan.
-func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
-	arrived := time.Now()
-	var rejected error
-	switch {
-	case ctx.Err() != nil:
-		return
-	case !open:
-		rejected = errors.New("the source closed the loop's channel")
-	case r.EnvironmentID != "":
-		l.plan.status.EnvironmentID = r.EnvironmentID
-	}
-	if r.Data != nil {
-		if rejected = l.accept(ctx, *r.Data); ctx.Err() != nil {
-			return
-		}
-		if r.Err != nil || r.Fallback != nil || l.plan.turn.slot.Role == RoleInitializer {
-			l.publish() // watchers see the data, and its source, before the transition that follows
-		}
-	}
-	l.plan.received(arrived, r, rejected)
-}
-
-func (l *loop) publish() {
-	status := l.plan.report()
-	l.board.publish(status, l.data)
-	if status.State == Valid {
-		l.cache.offer(l.data, status.ConfirmedAt)
-	}
 }

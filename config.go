@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -96,4 +97,19 @@ func (c Config) withDefaults() Config {
 	c.MaxBackoff = cmp.Or(c.MaxBackoff, max(30*time.Second, c.MinBackoff))
 	c.MinBackoff = cmp.Or(c.MinBackoff, min(time.Second, c.MaxBackoff))
 	return c
+}
+
+func (c Config) plan() plan.Config {
+	return plan.Config{
+		Initializers: namesOf(c.Initializers), Synchronizers: namesOf(c.Synchronizers), FDv1: namesOf(c.FDv1),
+		StartTimeout: c.StartTimeout, ReadyGrace: c.ReadyGrace, FailoverAfter: c.FailoverAfter, ReturnAfter: c.ReturnAfter,
+		RetryRetiredAfter: c.RetryRetiredAfter, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
+	}
+}
+
+func namesOf(sources []pipeline.Source) (names []string) {
+	for _, source := range sources {
+		names = append(names, source.Name())
+	}
+	return names
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -15,10 +16,10 @@ func (l *loop) accept(ctx context.Context, set pipeline.ChangeSet) error {
 		return err
 	}
 	live := set.Intent == pipeline.None || set.Selector.State != ""
-	if !live && l.plan.prefersCache() {
+	if !live && l.plan.PrefersCache() {
 		return nil
 	}
-	set, err := l.runStages(ctx, set, l.plan.turn.slot.Name, l.attempt.hasBasis)
+	set, err := l.runStages(ctx, set, l.attempt.Name, l.attempt.hasBasis)
 	if err != nil {
 		return err
 	}
@@ -27,7 +28,7 @@ func (l *loop) accept(ctx context.Context, set pipeline.ChangeSet) error {
 	}
 	l.data = l.data.Apply(set)
 	l.attempt.hasBasis = true
-	l.plan.applied(time.Now(), set.Intent, live)
+	l.plan.Applied(time.Now(), plan.Delivery{Intent: set.Intent, Live: live})
 	return nil
 }
 

@@ -1,23 +1,32 @@
 package flagpipe
 
 import (
+	"context"
 	"log/slog"
 	"regexp"
 	"time"
+
+	"github.com/flagpipe/flagpipe/internal/plan"
 )
 
 const (
-	remindAfter      = 5 * time.Minute
-	maxDistinctFault = 16 // per outage; an error with a request ID in it never repeats
+	remindAfter       = 5 * time.Minute
+	maxDistinctFaults = 16 // per outage; an error with a request ID in it never repeats
 )
 
-// Each connection has a new local port, which does not make a new fault.
 var portNumber = regexp.MustCompile(`:\d+`)
 
-// A journal is the loop's logger. It folds the repeats of an outage: 2,000 pods
-// that retry every few seconds would bury the one line that matters.
-type journal struct {
-	*slog.Logger
+// faultOf is equal for repeats of one fault. A connection's new local port does
+// not make a new one.
+func faultOf(source string, err error) string {
+	return source + " " + portNumber.ReplaceAllString(err.Error(), "")
+}
+
+// A transitionLog writes the plan's transitions as log lines. It folds the repeats
+// of an outage: 2,000 pods that retry every few seconds would bury the one line
+// that matters.
+type transitionLog struct {
+	logger *slog.Logger
 	outage outage
 }
 
@@ -28,26 +37,77 @@ type outage struct {
 	seen              map[string]bool
 }
 
-func (j *journal) fault(now time.Time, source string, err error) {
-	o := &j.outage
-	if o.errors++; o.errors == 1 {
-		o.began, o.seen = now, map[string]bool{}
-	}
-	switch kind := source + " " + portNumber.ReplaceAllString(err.Error(), ""); {
-	case !o.seen[kind] && len(o.seen) < maxDistinctFault:
-		o.seen[kind], o.lastLogged = true, now
-		j.Warn("source failed", "source", source, "error", err)
-	case now.Sub(o.lastLogged) >= remindAfter:
-		o.lastLogged = now
-		j.Warn("still failing", "source", source, "error", err, "errors", o.errors, "for", o.length(now))
-	}
-}
-
-func (j *journal) cleared(now time.Time) {
-	if j.outage.errors > 0 {
-		j.Info("fault cleared", "errors", j.outage.errors, "after", j.outage.length(now))
-		j.outage = outage{}
-	}
-}
-
 func (o *outage) length(now time.Time) time.Duration { return now.Sub(o.began).Round(time.Millisecond) }
+
+func (l *transitionLog) write(t plan.Transition) {
+	source, cause := slog.String("source", t.Source), slog.Any("error", t.Err)
+	from, to := slog.String("from", t.From), slog.String("to", t.Source)
+	role, recoversAt := slog.String("role", string(t.Role)), slog.Time("recovers_at", t.Until)
+	switch t.Kind {
+	case plan.AttemptStarted:
+		l.line(t, slog.LevelDebug, "source starting", source, role)
+	case plan.BackingOff:
+		l.line(t, slog.LevelDebug, "source restarts after a delay", source, slog.Duration("delay", t.Until.Sub(t.At)))
+	case plan.Delivering:
+		l.line(t, slog.LevelInfo, "source delivering", source, role)
+	case plan.Failed:
+		l.fault(t)
+	case plan.BecameReady, plan.BecameValid:
+		l.cleared(t)
+	case plan.ReadyUnconfirmed:
+		l.line(t, slog.LevelWarn, "ready on unconfirmed data")
+	case plan.SourceRetired:
+		l.line(t, slog.LevelError, "source retired", source, cause)
+	case plan.SourceRevived:
+		l.line(t, slog.LevelInfo, "retired source will be tried again", source)
+	case plan.FailedOver:
+		l.line(t, slog.LevelWarn, "failing over", from, to, cause)
+	case plan.Returned:
+		l.line(t, slog.LevelInfo, "returning to the primary", from, to)
+	case plan.InitializationEnded:
+		l.line(t, slog.LevelInfo, "directive ends initialization", source)
+	case plan.FellBack:
+		l.line(t, slog.LevelWarn, "falling back to FDv1", slog.String("source", t.From), slog.Duration("ttl", t.Until.Sub(t.At)), recoversAt)
+	case plan.TTLReplaced:
+		l.line(t, slog.LevelDebug, "fallback TTL replaced", source, recoversAt)
+	case plan.Recovered:
+		l.line(t, slog.LevelInfo, "recovering to FDv2", slog.String("cause", "the fallback's TTL is up"))
+	case plan.AwaitingRecovery:
+		l.line(t, slog.LevelWarn, "no FDv1 source to run; waiting for recovery", recoversAt)
+	case plan.AwaitingRevival:
+		l.line(t, slog.LevelWarn, "every source is retired; waiting to retry", slog.Time("retries_at", t.Until))
+	case plan.Exhausted:
+		l.line(t, slog.LevelError, "no source is left", cause)
+	case plan.Stopped:
+		l.line(t, slog.LevelDebug, "stopped")
+	}
+}
+
+// line ends with the transition's kind, by which a handler can tell it from other lines.
+func (l *transitionLog) line(t plan.Transition, level slog.Level, message string, attrs ...slog.Attr) {
+	l.logger.LogAttrs(context.Background(), level, message, append(attrs, slog.Any("event", EventKind(t.Kind)))...)
+}
+
+func (l *transitionLog) fault(t plan.Transition) {
+	o := &l.outage
+	o.errors++
+	if o.errors == 1 {
+		o.began, o.seen = t.At, map[string]bool{}
+	}
+	source, cause := slog.String("source", t.Source), slog.Any("error", t.Err)
+	switch fault := faultOf(t.Source, t.Err); {
+	case !o.seen[fault] && len(o.seen) < maxDistinctFaults:
+		o.seen[fault], o.lastLogged = true, t.At
+		l.line(t, slog.LevelWarn, "source failed", source, cause)
+	case t.At.Sub(o.lastLogged) >= remindAfter:
+		o.lastLogged = t.At
+		l.line(t, slog.LevelWarn, "still failing", source, cause, slog.Int("errors", o.errors), slog.Duration("for", o.length(t.At)))
+	}
+}
+
+func (l *transitionLog) cleared(t plan.Transition) {
+	if o := &l.outage; o.errors > 0 {
+		l.line(t, slog.LevelInfo, "fault cleared", slog.Int("errors", o.errors), slog.Duration("after", o.length(t.At)))
+		l.outage = outage{}
+	}
+}

@@ -7,56 +7,58 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// A moment is the status and the data that were true together. It never changes.
-type moment struct {
-	status Status
-	data   *store.Snapshot
+// published is the status and the data that were true together. It never changes.
+type published struct {
+	status      Status
+	data        *store.Snapshot
+	transitions int // how many the history had taken
 }
 
-// The board is where the loop publishes, and all that readers touch.
-type board struct {
-	current atomic.Pointer[moment]
+// The publisher is where the loop puts its results, and all that readers touch.
+type publisher struct {
+	current atomic.Pointer[published]
+	history history
 	ready   chan struct{} // closed once current is Ready
 	closed  chan struct{} // closed once current is the last
 
-	mu       sync.Mutex // keeps a new watcher's first moment in step with its later ones
+	mu       sync.Mutex // keeps a new watcher's first update in step with its later ones
 	watchers map[*watcher]struct{}
 }
 
-func newBoard(status Status, data *store.Snapshot) *board {
-	b := &board{ready: make(chan struct{}), closed: make(chan struct{}), watchers: map[*watcher]struct{}{}}
-	b.current.Store(&moment{status, data})
-	return b
+func newPublisher(first *published) *publisher {
+	p := &publisher{ready: make(chan struct{}), closed: make(chan struct{}), watchers: map[*watcher]struct{}{}}
+	p.current.Store(first)
+	return p
 }
 
-func (b *board) latest() *moment { return b.current.Load() }
+func (p *publisher) latest() *published { return p.current.Load() }
 
-func (b *board) publish(status Status, data *store.Snapshot) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := &moment{status, data}
-	before := b.current.Swap(now)
-	if status.Ready && !before.status.Ready {
-		close(b.ready)
+func (p *publisher) publish(now *published) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := p.current.Swap(now)
+	if now.status.Ready && !before.status.Ready {
+		close(p.ready)
 	}
-	if data != before.data || now.status.newsSince(&before.status) {
-		for w := range b.watchers {
+	if now.data != before.data || now.status.newsSince(&before.status) {
+		for w := range p.watchers {
 			w.push(now)
 		}
 	}
 }
 
-func (b *board) close() { close(b.closed) }
+func (p *publisher) close() { close(p.closed) }
 
-func (b *board) subscribe(w *watcher) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	w.push(b.latest())
-	b.watchers[w] = struct{}{}
+func (p *publisher) subscribe(w *watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	w.sentTransitions = p.latest().transitions
+	w.push(p.latest())
+	p.watchers[w] = struct{}{}
 }
 
-func (b *board) unsubscribe(w *watcher) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.watchers, w)
+func (p *publisher) unsubscribe(w *watcher) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.watchers, w)
 }

@@ -1,14 +1,15 @@
 package flagpipe
 
 import (
-	"errors"
 	"slices"
 	"time"
+
+	"github.com/flagpipe/flagpipe/internal/plan"
 )
 
 // ErrExhausted means that no source is left to run. The error that wraps it
 // also wraps each source's last error.
-var ErrExhausted = errors.New("no source is left")
+var ErrExhausted = plan.ErrExhausted
 
 // State is the health of the data's delivery.
 type State string
@@ -95,6 +96,22 @@ type Counts struct {
 	Failovers int64
 	// Fallbacks counts the fallbacks begun, and Recoveries those ended.
 	Fallbacks, Recoveries int64
+}
+
+// sourceStatuses converts the plan's list, anew only when that has changed.
+type sourceStatuses struct {
+	from []plan.SourceStatus
+	to   []SourceStatus
+}
+
+func (c *sourceStatuses) of(list []plan.SourceStatus) []SourceStatus {
+	if len(c.from) == 0 || &c.from[0] != &list[0] {
+		c.from, c.to = list, make([]SourceStatus, len(list))
+		for i, s := range list {
+			c.to[i] = SourceStatus{Name: s.Name, Role: Role(s.Role), Standing: Standing(s.Standing), LastError: s.LastError}
+		}
+	}
+	return c.to
 }
 
 // clone gives a caller a Status that it may change.

@@ -18,6 +18,8 @@ type Update struct {
 	// Changes lead from the watcher's previous Snapshot to this one; see
 	// [store.Snapshot.Diff]. In the first Update they are every item.
 	Changes []pipeline.Change
+	// Events are the transitions since the watcher's previous Update, oldest first.
+	Events []Event
 }
 
 // Watch returns a channel that gives the present at once, and then an Update
@@ -28,12 +30,12 @@ type Update struct {
 // merged, ending on the latest, and delays nothing else. One that stops reading
 // must end ctx, to free what is held for it.
 func (c *Composite) Watch(ctx context.Context) <-chan Update {
-	w := &watcher{out: make(chan Update, maxLag), wake: make(chan struct{}, 1)}
-	c.board.subscribe(w)
+	w := &watcher{history: &c.publisher.history, out: make(chan Update, maxLag), wake: make(chan struct{}, 1)}
+	c.publisher.subscribe(w)
 	go func() {
 		defer close(w.out)
-		defer c.board.unsubscribe(w)
-		w.run(ctx, c.board.closed)
+		defer c.publisher.unsubscribe(w)
+		w.run(ctx, c.publisher.closed)
 	}()
 	return w.out
 }
@@ -41,15 +43,19 @@ func (c *Composite) Watch(ctx context.Context) <-chan Update {
 // A watcher's goroutine does the diffing and the waiting, so the loop only ever
 // appends a pointer to its queue.
 type watcher struct {
-	out  chan Update
-	wake chan struct{}
-	sent *store.Snapshot
+	out     chan Update
+	wake    chan struct{}
+	history *history
+
+	// As of the last update sent.
+	sent            *store.Snapshot
+	sentTransitions int
 
 	mu    sync.Mutex
-	queue []*moment
+	queue []*published
 }
 
-func (w *watcher) push(m *moment) {
+func (w *watcher) push(m *published) {
 	w.mu.Lock()
 	if len(w.queue) > maxLag {
 		w.queue[len(w.queue)-1] = m
@@ -63,8 +69,8 @@ func (w *watcher) push(m *moment) {
 	}
 }
 
-// pop returns the next moment to send, or nil. A reader that is far behind skips to the latest.
-func (w *watcher) pop() *moment {
+// pop returns the next one to send, or nil. A reader that is far behind skips to the latest.
+func (w *watcher) pop() *published {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.queue) == 0 {
@@ -91,9 +97,10 @@ func (w *watcher) run(ctx context.Context, last <-chan struct{}) {
 		case <-w.wake:
 		}
 		for m := w.pop(); m != nil; m = w.pop() {
+			events := w.history.transitionsBetween(w.sentTransitions, m.transitions)
 			select {
-			case w.out <- Update{Status: m.status.clone(), Snapshot: m.data, Changes: m.data.Diff(w.sent)}:
-				w.sent = m.data
+			case w.out <- Update{Status: m.status.clone(), Snapshot: m.data, Changes: m.data.Diff(w.sent), Events: events}:
+				w.sent, w.sentTransitions = m.data, m.transitions
 			case <-ctx.Done():
 				return
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"log/slog"
+
+	"github.com/flagpipe/flagpipe"
 )
 
 func newLogger(w io.Writer, verbose bool) *slog.Logger {
@@ -13,16 +15,15 @@ func newLogger(w io.Writer, verbose bool) *slog.Logger {
 	return slog.New(quietHandler{slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelWarn})})
 }
 
-// A quietHandler drops the warnings about sources that the timeline, or the one
-// closing line, already gives. Those about the cache and the like remain.
+// A quietHandler drops the lines made from transitions, which the timeline or the
+// one closing line already gives. Those about the cache and the like remain.
 type quietHandler struct{ slog.Handler }
 
 func (h quietHandler) Handle(ctx context.Context, r slog.Record) error {
-	switch r.Message {
-	case "source failed", "still failing", "source retired", "failing over", "no source is left",
-		"falling back to FDv1", "no FDv1 source to run; waiting for recovery", "ready on unconfirmed data":
-		return nil
-	default:
-		return h.Handler.Handle(ctx, r)
+	for attr := range r.Attrs {
+		if _, transition := attr.Value.Any().(flagpipe.EventKind); transition {
+			return nil
+		}
 	}
+	return h.Handler.Handle(ctx, r)
 }

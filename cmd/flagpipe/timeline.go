@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -32,7 +31,6 @@ var stateColours = map[flagpipe.State]string{
 type timeline struct {
 	out    io.Writer
 	colour bool
-	status flagpipe.Status
 	data   *store.Snapshot
 }
 
@@ -42,20 +40,20 @@ func newTimeline(env environment) *timeline {
 
 func (t *timeline) show(u flagpipe.Update) error {
 	var lines strings.Builder
-	now, s := time.Now(), u.Status
-	for _, event := range t.events(u, now) {
-		source := cmp.Or(s.Source, "-")
-		for _, failed := range s.Sources { // by now another may be the active one
-			if event == "error: "+errorText(failed.LastError) {
-				source, event = failed.Name, strings.Replace(event, failed.Name+": ", "", 1)
-			}
-		}
+	now, state := time.Now(), u.Status.State
+	line := func(source, text string) {
 		fmt.Fprintf(&lines, "%s  %s  %-11s  %s\n",
 			t.paint(dim, now.Format("15:04:05.000")),
-			t.paint(stateColours[s.State], fmt.Sprintf("%-12s", s.State)),
-			source, printable(event))
+			t.paint(stateColours[state], fmt.Sprintf("%-12s", state)),
+			cmp.Or(source, u.Status.Source, "-"), printable(text))
 	}
-	t.status, t.data = s, u.Snapshot
+	for _, change := range t.changes(u.Changes) {
+		line("", change)
+	}
+	for _, event := range u.Events {
+		line(event.Source, event.String())
+	}
+	t.data = u.Snapshot
 	_, err := io.WriteString(t.out, lines.String())
 	return err
 }
@@ -65,51 +63,6 @@ func (t *timeline) paint(colour, text string) string {
 		return text
 	}
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
-}
-
-func (t *timeline) events(u flagpipe.Update, now time.Time) []string {
-	events := t.changes(u.Changes)
-	s, was := u.Status, t.status
-	if text := errorText(s.LastError); text != "" && text != errorText(was.LastError) && !errors.Is(s.LastError, flagpipe.ErrExhausted) {
-		events = append(events, "error: "+text)
-	}
-	if move := movement(was, s, now); move != "" {
-		events = append(events, move)
-	}
-	switch {
-	case s.Ready && !was.Ready && s.State == flagpipe.Valid:
-		events = append(events, "ready")
-	case s.Ready && !was.Ready && s.State != flagpipe.Off:
-		events = append(events, "ready, on unconfirmed data")
-	case s.State == flagpipe.Valid && was.State != flagpipe.Valid:
-		events = append(events, "delivering again")
-	}
-	return events
-}
-
-// movement says how the pipeline got from one status to the next.
-func movement(was, s flagpipe.Status, now time.Time) string {
-	ttl := fmt.Sprintf("%v, until %s", s.RecoversAt.Sub(now).Round(time.Second), s.RecoversAt.Local().Format(time.TimeOnly))
-	switch {
-	case s.State == flagpipe.Off && errors.Is(s.LastError, flagpipe.ErrExhausted):
-		return "no source is left"
-	case s.State == flagpipe.Off:
-		return "stopped"
-	case s.Fallback && (!was.Fallback || s.Counts.Fallbacks > was.Counts.Fallbacks):
-		return "fallback: the server ordered FDv1 for " + ttl
-	case s.Fallback && !s.RecoversAt.Equal(was.RecoversAt):
-		return "fallback: the TTL is now " + ttl
-	case was.Fallback && !s.Fallback:
-		return "recovery: the TTL is up, back to FDv2"
-	case s.Source == was.Source || s.Source == "":
-		return ""
-	case s.Counts.Failovers > was.Counts.Failovers:
-		return "failover from " + was.Source
-	case was.Source == "":
-		return "starting"
-	default:
-		return "taking over from " + was.Source
-	}
 }
 
 func (t *timeline) changes(changes []pipeline.Change) (events []string) {

@@ -1,49 +1,45 @@
-package flagpipe
+package plan
 
-import (
-	"math/rand/v2"
-	"time"
-
-	"github.com/cenkalti/backoff/v4"
-)
+import "time"
 
 // Resetting at the first data instead would let a server that accepts and then
 // drops every connection be called once a second for ever.
 const healthyAfter = time.Minute
 
-// delays is the loop's one calculator of the wait between attempts.
-type delays struct {
-	curve        *backoff.ExponentialBackOff
+// backoff counts the delays since the last long spell of health.
+type backoff struct {
+	delays       int
 	healthySince time.Time
 }
 
-func newDelays(shortest, longest time.Duration) delays {
-	return delays{curve: backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(shortest),
-		backoff.WithMaxInterval(longest),
-		backoff.WithMultiplier(2),
-		backoff.WithRandomizationFactor(0), // its own jitter can exceed the cap
-		backoff.WithMaxElapsedTime(0),      // by default it gives up after 15 minutes
-	)}
-}
-
-func (d *delays) healthy(now time.Time) {
-	if d.healthySince.IsZero() {
-		d.healthySince = now
+func (b *backoff) beginHealth(now time.Time) {
+	if b.healthySince.IsZero() {
+		b.healthySince = now
 	}
 }
 
-func (d *delays) broken(now time.Time) {
-	if !d.healthySince.IsZero() && now.Sub(d.healthySince) >= healthyAfter {
-		d.curve.Reset()
+func (b *backoff) endHealth(now time.Time) {
+	if !b.healthySince.IsZero() && now.Sub(b.healthySince) >= healthyAfter {
+		b.delays = 0
 	}
-	d.healthySince = time.Time{}
+	b.healthySince = time.Time{}
 }
 
-func (d *delays) next() time.Duration {
-	delay := d.curve.NextBackOff()
-	return delay - jitter(delay/2)
+// backOff ends the attempt, and has next start after the backoff.
+func (p *Plan) backOff(now time.Time, next *sourceState) {
+	if next != p.turn.source {
+		p.switchTo(now, next)
+	}
+	delay := doubled(p.cfg.MinBackoff, p.backoff.delays, p.cfg.MaxBackoff)
+	p.backoff.delays++
+	p.turn.running, p.turn.startAt = false, now.Add(delay-p.jitter(delay/2))
+	p.emit(Transition{Kind: BackingOff, At: now, Source: next.Name, Until: p.startsAt()})
 }
 
-// jitter draws uniformly from [0, limit].
-func jitter(limit time.Duration) time.Duration { return rand.N(limit + 1) }
+// doubled returns d doubled so many times, up to limit.
+func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
+	if d > limit>>times {
+		return limit
+	}
+	return d << times
+}

@@ -1,16 +1,31 @@
-package flagpipe
+// Package plan decides which source runs and until when, and keeps the status.
+//
+// A [Plan] has no goroutine, clock, logger or global randomness. Its caller gives
+// it inputs, each with its time, and then calls [Plan.Advance] for the orders to
+// carry out and [Plan.Transitions] for what has changed. The same inputs and seed
+// always give the same answers.
+package plan
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 )
 
-// A plan decides which source runs and until when, and keeps the status. It has
-// no goroutine, clock or channel: the loop tells it what happened (events.go)
-// and what time it is (deadlines.go), and it answers in its turn field.
-type plan struct {
-	cfg Config
-	log *journal
+// Config names the sources, and gives the timings with their defaults filled in.
+type Config struct {
+	Initializers, Synchronizers, FDv1 []string
+
+	StartTimeout, ReadyGrace   time.Duration
+	FailoverAfter, ReturnAfter time.Duration
+	RetryRetiredAfter          time.Duration
+	MinBackoff, MaxBackoff     time.Duration
+}
+
+// A Plan is not safe for concurrent use.
+type Plan struct {
+	cfg    Config
+	random *rand.Rand
 
 	all           roster
 	initializers  roster // those still to run
@@ -19,27 +34,28 @@ type plan struct {
 	canFallBack   bool // there is a synchronizer to come back to
 
 	turn     turn
-	attached *slot // whose Run has not returned; it differs from turn.slot during a switch
-	fallback fallbackWindow
-	delays   delays
+	attached *sourceState // whose Run has not returned; during a switch it is not turn.source
+	fallback fallback
+	backoff  backoff
 
 	startTimeout time.Duration // doubles after each lap of silent turns
 	silentTurns  int
 	invalidRuns  int // failures over invalid data since a Full or Partial was applied
 
-	held     origin
-	graceEnd time.Time // until then, unconfirmed data does not make it Ready; zero after
-	status   Status
+	held        origin
+	graceEnd    time.Time // until then, unconfirmed data does not make it Ready; zero after
+	status      Status
+	transitions []Transition
 }
 
 // A turn is the time for which one source is the chosen one, over any number of
 // attempts. Zero times are deadlines that are not set.
 type turn struct {
-	slot      *slot // nil when nothing is to run
-	begun     bool  // the predecessor has gone, and the clocks have started
-	running   bool  // an attempt is under way and its results count
-	delivered bool  // in this turn
-	fruitful  bool  // in this attempt
+	source               *sourceState // nil when nothing is to run
+	begun                bool         // the predecessor has gone, and the clocks have started
+	running              bool         // an attempt is under way and its results count
+	delivered            bool
+	deliveredThisAttempt bool
 
 	startAt    time.Time // the end of the backoff
 	silentAt   time.Time // when having delivered nothing becomes an error
@@ -56,143 +72,103 @@ const (
 	fromSource
 )
 
-func newPlan(cfg Config, now time.Time) *plan {
-	p := &plan{
-		cfg:           cfg,
-		log:           &journal{Logger: cfg.Logger},
-		initializers:  newRoster(RoleInitializer, cfg.Initializers),
-		synchronizers: newRoster(RoleSynchronizer, cfg.Synchronizers),
-		fdv1:          newRoster(RoleFDv1, cfg.FDv1),
-		canFallBack:   len(cfg.Synchronizers) > 0,
-		delays:        newDelays(cfg.MinBackoff, cfg.MaxBackoff),
-		startTimeout:  cfg.StartTimeout,
-		status:        Status{State: Initializing, Since: now},
+// New returns a plan that waits for [Plan.Begin]. All its jitter comes from random.
+func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
+	p := &Plan{
+		cfg:          cfg,
+		random:       random,
+		canFallBack:  len(cfg.Synchronizers) > 0,
+		startTimeout: cfg.StartTimeout,
+		status:       Status{State: Initializing, Since: now},
 	}
-	p.all = slices.Concat(p.initializers, p.synchronizers, p.fdv1)
+	p.initializers = p.enlist(Initializer, cfg.Initializers)
+	p.synchronizers = p.enlist(Synchronizer, cfg.Synchronizers)
+	p.fdv1 = p.enlist(FDv1, cfg.FDv1)
 	if !p.canFallBack {
 		p.synchronizers, p.fdv1 = p.fdv1, nil
 	}
 	return p
 }
 
-func (p *plan) begin(now time.Time) {
-	p.graceEnd = now.Add(p.cfg.ReadyGrace)
-	p.startNext(now)
+func (p *Plan) enlist(role Role, names []string) roster {
+	from := len(p.all)
+	for _, name := range names {
+		p.all = append(p.all, &sourceState{index: len(p.all), SourceStatus: SourceStatus{Name: name, Role: role, Standing: Available}})
+	}
+	return slices.Clone(p.all[from:])
 }
 
 // startNext moves on through the start: each initializer, then the primary.
-func (p *plan) startNext(now time.Time) {
+func (p *Plan) startNext(now time.Time) {
 	switch {
 	case len(p.initializers) > 0:
-		p.choose(now, p.initializers[0])
+		p.switchTo(now, p.initializers[0])
 		p.initializers = p.initializers[1:]
 	case len(p.synchronizers) == 0 && p.held == fromSource:
-		p.turn = turn{} // initializers only: theirs is the data, for good
-		p.confirm(now)
+		p.confirm(now) // With only initializers, their data is final.
+		p.turn = turn{}
 	default:
-		p.choose(now, p.synchronizers.first())
+		p.switchTo(now, p.synchronizers.first())
 	}
+}
+
+// switchTo is choose for a move that has no transition of its own.
+func (p *Plan) switchTo(now time.Time, s *sourceState) {
+	if s != nil {
+		p.emit(Transition{Kind: Switched, At: now, Source: s.Name, From: p.turn.source.name()})
+	}
+	p.choose(now, s)
 }
 
 // choose gives the turn to s, which detaches whatever runs. With a nil s,
 // nothing is to run.
-func (p *plan) choose(now time.Time, s *slot) {
-	p.turn = turn{slot: s}
+func (p *Plan) choose(now time.Time, s *sourceState) {
+	p.turn = turn{source: s}
 	if s != nil {
 		return
 	}
-	p.delays.broken(now)
-	switch {
+	p.backoff.endHealth(now)
+	switch revival := p.synchronizers.nextRevival(); {
 	case p.fallback.open():
 		if p.status.LastError == nil {
 			p.status.LastError = errNoFDv1Source
 		}
 		p.setState(now, Interrupted)
-		p.log.Warn("no FDv1 source to run; waiting for recovery", "recovers_at", p.fallback.endsAt)
-	case !p.synchronizers.nextRevival().IsZero():
+		p.emit(Transition{Kind: AwaitingRecovery, At: now, Until: p.fallback.endsAt})
+	case !revival.IsZero():
 		p.setState(now, Interrupted)
-		p.log.Warn("every source is retired; waiting to retry", "retries_at", p.synchronizers.nextRevival())
+		p.emit(Transition{Kind: AwaitingRevival, At: now, Until: revival})
 	default:
 		p.status.LastError = p.all.exhausted()
 		p.setState(now, Off)
-		p.log.Error("no source is left", "error", p.status.LastError)
+		p.emit(Transition{Kind: Exhausted, At: now, Err: p.status.LastError})
 	}
-	p.endGrace()
+	p.endGrace(now)
 }
 
 // inPlay returns the sources from which the next is chosen, once the
 // initializers are done.
-func (p *plan) inPlay() roster {
+func (p *Plan) inPlay() roster {
 	if p.fallback.open() {
 		return p.fdv1
 	}
 	return p.synchronizers
 }
 
-// start returns the source to attach now, if there is one.
-func (p *plan) start(now time.Time) *slot {
-	t := &p.turn
-	if t.slot == nil || p.attached != nil {
-		return nil
+// handOver gives the turn, at once, to the source after the active one.
+func (p *Plan) handOver(now time.Time) {
+	from := p.turn.source
+	next := p.inPlay().after(from)
+	if next == nil || p.fallback.open() {
+		p.switchTo(now, next)
+		return
 	}
-	if !t.begun {
-		p.startClocks(now)
-	}
-	if now.Before(p.startsAt()) {
-		return nil
-	}
-	t.running, t.fruitful, t.silentAt = true, false, now.Add(p.startTimeout)
-	p.attached = t.slot
-	p.log.Debug("source starting", "source", t.slot.Name, "role", t.slot.Role)
-	return t.slot
+	p.status.Counts.Failovers++
+	p.emit(Transition{Kind: FailedOver, At: now, Source: next.Name, From: from.Name, Err: from.LastError})
+	p.choose(now, next)
 }
 
-func (p *plan) stop(now time.Time) {
-	p.turn, p.fallback = turn{}, fallbackWindow{}
-	p.status.Ready = p.held != noData
-	p.setState(now, Off)
-	p.log.Debug("stopped")
-}
-
-// hopeless returns why there is no data and never will be, or nil.
-func (p *plan) hopeless() error {
-	if p.status.State == Off && !p.status.Ready {
-		return p.status.LastError
-	}
-	return nil
-}
-
-// trustsSelector is false after repeated invalid data: the same selector would
-// only bring the same delta again.
-func (p *plan) trustsSelector() bool { return p.invalidRuns < 2 }
-
-// prefersCache reports whether the cache outranks data without a selector, such
-// as an initializer's file. It does not if no later source could replace it.
-func (p *plan) prefersCache() bool {
-	return p.held == fromCache && p.turn.slot.Role == RoleInitializer && len(p.synchronizers) > 0
-}
-
-func (p *plan) setState(now time.Time, state State) {
-	if p.status.State != state {
-		p.status.State, p.status.Since = state, now
-	}
-}
-
-// endGrace stops waiting for live data: whatever is held will have to do.
-func (p *plan) endGrace() {
-	p.graceEnd = time.Time{}
-	if p.held != noData && !p.status.Ready {
-		p.status.Ready = true
-		p.log.Warn("ready on unconfirmed data")
-	}
-}
-
-func (p *plan) report() Status {
-	p.status.Sources = p.all.statuses(p.status.Sources)
-	status := p.status
-	status.Fallback, status.RecoversAt = p.fallback.open(), p.fallback.endsAt
-	if p.turn.slot != nil {
-		status.Source = p.turn.slot.Name
-	}
-	return status
+// jitter draws uniformly from [0, limit].
+func (p *Plan) jitter(limit time.Duration) time.Duration {
+	return time.Duration(p.random.Uint64N(uint64(limit) + 1)) //nolint:gosec // limit is never negative
 }

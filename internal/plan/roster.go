@@ -1,38 +1,38 @@
-package flagpipe
+package plan
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/internal/deadline"
 )
 
-// A slot is a configured source and all that is known about it.
-type slot struct {
+// A sourceState is all that is known about one configured source.
+type sourceState struct {
 	SourceStatus
-	source    pipeline.Source
+	index     int
 	notBefore time.Time // from RetryAfter; binds however the source is next chosen
 	revivesAt time.Time // when a retired source is available again; zero for never
 	abandoned bool      // its Run may still be under way, so it is retired for good
 }
 
-// A roster is the sources of one role, in order of preference.
-type roster []*slot
-
-func newRoster(role Role, sources []pipeline.Source) roster {
-	r := make(roster, len(sources))
-	for i, source := range sources {
-		r[i] = &slot{source: source, SourceStatus: SourceStatus{Name: source.Name(), Role: role, Standing: Available}}
+// name is empty for a nil source.
+func (s *sourceState) name() string {
+	if s == nil {
+		return ""
 	}
-	return r
+	return s.Name
 }
 
+// A roster is the sources of one role, in order of preference.
+type roster []*sourceState
+
 // first returns the first available source, or nil.
-func (r roster) first() *slot { return r.after(nil) }
+func (r roster) first() *sourceState { return r.after(nil) }
 
 // after returns the next available source, wrapping round to s itself, or nil.
-func (r roster) after(s *slot) *slot {
+func (r roster) after(s *sourceState) *sourceState {
 	from := slices.Index(r, s) + 1
 	for i := range r {
 		if next := r[(from+i)%len(r)]; next.Standing == Available {
@@ -62,7 +62,7 @@ func (r roster) change(from, to Standing) {
 
 func (r roster) nextRevival() (at time.Time) {
 	for _, s := range r {
-		at = earlier(at, s.revivesAt)
+		at = deadline.Earliest(at, s.revivesAt)
 	}
 	return at
 }
@@ -76,17 +76,4 @@ func (r roster) exhausted() error {
 		}
 	}
 	return err
-}
-
-// statuses returns known itself if it is still true, which it is for nearly
-// every change set.
-func (r roster) statuses(known []SourceStatus) []SourceStatus {
-	if slices.EqualFunc(r, known, func(s *slot, k SourceStatus) bool { return s.same(k) }) {
-		return known
-	}
-	statuses := make([]SourceStatus, len(r))
-	for i, s := range r {
-		statuses[i] = s.SourceStatus
-	}
-	return statuses
 }

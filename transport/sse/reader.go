@@ -112,7 +112,8 @@ func (r *eventReader) intern(text []byte) string {
 func (r *eventReader) line() (start, end int, err error) {
 	for {
 		if r.afterCR && r.pos < len(r.buf) {
-			if r.afterCR = false; r.buf[r.pos] == '\n' {
+			r.afterCR = false
+			if r.buf[r.pos] == '\n' {
 				r.pos++
 			}
 		}

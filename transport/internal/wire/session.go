@@ -63,7 +63,7 @@ func ownCopy(base http.RoundTripper) *http.Transport {
 	if len(own.TLSNextProto) > 0 {
 		return nil // HTTP/2 was added from outside, and a clone would share its pool
 	}
-	// A clone inherits the offer of HTTP/2, but not always the will to speak it.
+	// A clone may advertise HTTP/2 without enabling it.
 	if own.TLSClientConfig != nil && slices.Contains(own.TLSClientConfig.NextProtos, "h2") {
 		own.ForceAttemptHTTP2 = true
 	}
@@ -119,7 +119,8 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 // subdomain, other headers anywhere, and the query in a Referer.
 func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 	req.Header.Del("Referer")
-	if s.elsewhere = ""; origin(req.URL) != origin(s.target.url) {
+	s.elsewhere = ""
+	if origin(req.URL) != origin(s.target.url) {
 		s.elsewhere = origin(req.URL)
 		for name := range s.target.header {
 			req.Header.Del(name)

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/flagpipe/flagpipe/internal/deadline"
+)
+
+// Orders say what the caller must do now, and when to call [Plan.Advance] again
+// if no input comes first.
+type Orders struct {
+	// Detach means that no attempt's results count: cancel any that is under way.
+	Detach bool
+	// Start is the attempt to start, if any. There is none until the last one has ended.
+	Start *Start
+	// RecoverAt is the end of the fallback, and WakeAt the first other deadline.
+	// Zero means none.
+	RecoverAt, WakeAt time.Time
+	// FatalErr says why there is no data and never will be.
+	FatalErr error
+}
+
+// Start describes an attempt.
+type Start struct {
+	// Source counts through the initializers, the synchronizers and the FDv1 sources.
+	Source int
+	Name   string
+	Role   Role
+	// Resume means that the request carries the selector held.
+	Resume bool
+}
+
+// Advance acts on every deadline that has come, and returns the orders.
+func (p *Plan) Advance(now time.Time) Orders {
+	p.expire(now)
+	orders := Orders{Start: p.start(now)}
+	orders.Detach = !p.turn.running
+	orders.RecoverAt, orders.WakeAt = p.fallback.endsAt, p.nextDeadline()
+	if p.status.State == Off && !p.status.Ready {
+		orders.FatalErr = p.status.LastError
+	}
+	return orders
+}
+
+func (p *Plan) start(now time.Time) *Start {
+	t := &p.turn
+	if t.source == nil || p.attached != nil {
+		return nil
+	}
+	if !t.begun {
+		p.startClocks(now)
+	}
+	if now.Before(p.startsAt()) {
+		return nil
+	}
+	t.running, t.deliveredThisAttempt, t.silentAt = true, false, now.Add(p.startTimeout)
+	p.attached = t.source
+	p.emit(Transition{Kind: AttemptStarted, At: now, Source: t.source.Name, Role: t.source.Role})
+	// After repeated invalid data, the same selector would only bring the same delta again.
+	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.invalidRuns < 2}
+}
+
+// startsAt is the earliest that the chosen source may start; zero is at once.
+func (p *Plan) startsAt() time.Time { return deadline.Later(p.turn.startAt, p.turn.source.notBefore) }

@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// ErrExhausted means that no source is left to run.
+var ErrExhausted = errors.New("no source is left")
+
+// These types mirror package flagpipe's, which documents them.
+type (
+	// State is the health of the data's delivery.
+	State string
+	// Role is the list that a source is in.
+	Role string
+	// Standing says whether a source may be chosen.
+	Standing string
+)
+
+// The states, roles and standings.
+const (
+	Initializing State = "initializing"
+	Valid        State = "valid"
+	Interrupted  State = "interrupted"
+	Off          State = "off"
+
+	Initializer  Role = "initializer"
+	Synchronizer Role = "synchronizer"
+	FDv1         Role = "fdv1"
+
+	Available Standing = "available"
+	Suspended Standing = "suspended"
+	Retired   Standing = "retired"
+)
+
+// Status is the plan as others see it.
+type Status struct {
+	State                          State
+	Since, RecoversAt, ConfirmedAt time.Time
+	Ready                          bool
+	Source                         string
+	LastError                      error
+	// Sources is never changed, and is the same slice for as long as it is true.
+	Sources []SourceStatus
+	Counts  Counts
+}
+
+// SourceStatus describes one source.
+type SourceStatus struct {
+	Name      string
+	Role      Role
+	Standing  Standing
+	LastError error
+}
+
+// Counts are totals since the plan began.
+type Counts struct{ ChangeSets, Errors, Failovers, Fallbacks, Recoveries int64 }
+
+// Status returns the current status, which is good until the next input.
+func (p *Plan) Status() *Status {
+	unchanged := slices.EqualFunc(p.all, p.status.Sources, func(s *sourceState, known SourceStatus) bool {
+		return s.SourceStatus == known // errors here are always our own pointers
+	})
+	if !unchanged {
+		p.status.Sources = make([]SourceStatus, len(p.all))
+		for i, s := range p.all {
+			p.status.Sources[i] = s.SourceStatus
+		}
+	}
+	p.status.Source, p.status.RecoversAt = p.turn.source.name(), p.fallback.endsAt
+	return &p.status
+}
+
+func (p *Plan) setState(now time.Time, state State) {
+	if p.status.State != state {
+		p.status.State, p.status.Since = state, now
+	}
+}
+
+// confirm records that the active source vouches for the data.
+func (p *Plan) confirm(now time.Time) {
+	if !p.status.Ready {
+		p.emit(Transition{Kind: BecameReady, At: now, Source: p.turn.source.name()})
+	} else if p.status.State != Valid {
+		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
+	}
+	p.status.Ready, p.status.ConfirmedAt, p.status.LastError = true, now, nil
+	p.graceEnd = time.Time{}
+	p.setState(now, Valid)
+}
+
+// endGrace stops waiting for live data, and makes any data that is held Ready.
+func (p *Plan) endGrace(now time.Time) {
+	p.graceEnd = time.Time{}
+	if p.held != noData && !p.status.Ready {
+		p.status.Ready = true
+		p.emit(Transition{Kind: ReadyUnconfirmed, At: now})
+	}
+}

@@ -1,0 +1,132 @@
+package flagpipe
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flagpipe/flagpipe/internal/cache"
+	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// The loop is the one writer. The plan makes the decisions; the loop carries
+// them out, and tells the plan what happened. Only run's goroutine touches it.
+type loop struct {
+	cfg     Config
+	sources []pipeline.Source // numbered as the plan numbers them
+	random  *rand.Rand
+	plan    *plan.Plan
+	group   *errgroup.Group // the loop, the attempt and the cache writer
+
+	data          *store.Snapshot
+	environmentID string
+	attempt       attempt // zero when no source's Run is under way
+
+	publisher   *publisher
+	transitions int // how many the history has taken
+	statuses    sourceStatuses
+	log         transitionLog
+	cache       *cache.Writer
+}
+
+func newLoop(cfg Config) *loop {
+	l := &loop{
+		cfg:     cfg,
+		sources: slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1),
+		random:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+		data:    &store.Snapshot{},
+		log:     transitionLog{logger: cfg.Logger},
+	}
+	l.plan = plan.New(cfg.plan(), l.random, time.Now())
+	l.publisher = newPublisher(&published{status: l.status(), data: l.data})
+	return l
+}
+
+func (l *loop) begin(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	began := time.Now()
+	l.openCache(ctx)
+	l.plan.Begin(began)
+}
+
+// obey makes the running source the one that the plan wants.
+func (l *loop) obey(ctx context.Context, orders plan.Orders) {
+	if orders.Detach {
+		l.attempt.detach()
+	}
+	if start := orders.Start; start != nil {
+		req := pipeline.Request{Logger: l.cfg.Logger.With("source", start.Name)}
+		if start.Resume {
+			req.Selector = l.data.Selector()
+		}
+		l.attempt = attach(ctx, l.group, l.sources[start.Source], req)
+		l.attempt.Start = *start
+	}
+}
+
+// receive applies a result's data, then hands the rest of it to the plan.
+func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
+	arrived := time.Now()
+	var rejected error
+	switch {
+	case ctx.Err() != nil:
+		return
+	case !open:
+		rejected = errors.New("the source closed the loop's channel")
+	case r.EnvironmentID != "":
+		l.environmentID = r.EnvironmentID
+	}
+	if r.Data != nil {
+		rejected = l.accept(ctx, *r.Data)
+		if ctx.Err() != nil {
+			return
+		}
+		if r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
+			l.publish() // watchers see the data, and its source, before the transition that follows
+		}
+	}
+	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: r.Err, TTL: ttlOf(r.Fallback, l.random)})
+}
+
+// ended handles the return of the attempt.
+func (l *loop) ended(ctx context.Context, err error) {
+	l.attempt.detach()
+	l.attempt = attempt{}
+	switch {
+	case ctx.Err() != nil:
+	case errors.Is(err, errAbandoned):
+		l.plan.Abandoned(time.Now(), err)
+	default:
+		l.plan.Ended(time.Now(), err)
+	}
+}
+
+// publish makes the plan's transitions, its status and the data known.
+func (l *loop) publish() {
+	for _, t := range l.plan.Transitions() {
+		l.log.write(t)
+		l.transitions = l.publisher.history.add(t)
+	}
+	now := &published{status: l.status(), data: l.data, transitions: l.transitions}
+	l.publisher.publish(now)
+	if now.status.State == Valid {
+		l.cache.Offer(cache.Confirmed{Data: l.data, At: now.status.ConfirmedAt})
+	}
+}
+
+func (l *loop) status() Status {
+	s := l.plan.Status()
+	return Status{
+		State: State(s.State), Since: s.Since, Ready: s.Ready, Source: s.Source,
+		Fallback: !s.RecoversAt.IsZero(), RecoversAt: s.RecoversAt, ConfirmedAt: s.ConfirmedAt, LastError: s.LastError,
+		EnvironmentID: l.environmentID, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts),
+	}
+}

@@ -43,7 +43,7 @@ func readBody(s *scanner) (entries []pipeline.Change, malformed error) {
 			null := s.at('n')
 			entry, _ := readObject(s)
 			if entry.Object == nil && !entry.Deleted && !null {
-				malformed = invalid(fmt.Sprintf("the %s %.80q is not an object", kind, key))
+				malformed = invalid(fmt.Sprintf("the %s %q is not an object", kind, key))
 			}
 			entry.Kind, entry.Key, entry.Deleted = kind, key, entry.Deleted || null
 			entries = appendChange(entries, entry)
@@ -172,7 +172,7 @@ func (d *FDv1Decoder) change(s *scanner, deletion bool) (Outcome, error) {
 	case !known:
 		return Outcome{}, nil
 	case !hasVersion:
-		return Outcome{}, invalid(fmt.Sprintf("the change to %.80q has no whole-number version", id.Key))
+		return Outcome{}, invalid(fmt.Sprintf("the change to %q has no whole-number version", id.Key))
 	case d.versions == nil:
 		return Outcome{}, invalid("a change came before the first put")
 	}

@@ -65,8 +65,10 @@ func (d *Decoder) Decode(event string, data []byte) (Outcome, error) {
 }
 
 // Pending reports whether a transfer has begun and is not complete. A stream
-// that ends then has been cut short.
-func (d *Decoder) Pending() bool { return d.transfer.announced || len(d.transfer.changes) > 0 }
+// that ends then has been cut short. A transfer that an error dropped stays
+// pending until one completes or a new intent comes, since the data held lacks
+// its changes.
+func (d *Decoder) Pending() bool { return d.transfer.begun }
 
 // fields holds what any event's data may have. In a poll the data may come
 // before the event's name, so it is read without knowing the name.
@@ -142,9 +144,9 @@ func readIntentCode(s *scanner) (code string) {
 
 // A transfer is FDv2's state machine.
 type transfer struct {
-	intent    pipeline.Intent // zero until the first server-intent
-	announced bool            // the server has promised changes and not completed them
-	changes   []pipeline.Change
+	intent  pipeline.Intent // zero until the first server-intent
+	begun   bool            // the server has promised or sent changes, and not completed them
+	changes []pipeline.Change
 }
 
 func (t *transfer) take(typ eventType, f *fields) (Outcome, error) {
@@ -169,16 +171,16 @@ func (t *transfer) take(typ eventType, f *fields) (Outcome, error) {
 func (t *transfer) open(code string) (Outcome, error) {
 	switch code {
 	case "xfer-full":
-		*t = transfer{intent: pipeline.Full, announced: true}
+		*t = transfer{intent: pipeline.Full, begun: true}
 	case "xfer-changes":
-		*t = transfer{intent: pipeline.Partial, announced: true}
+		*t = transfer{intent: pipeline.Partial, begun: true}
 	case "none":
 		*t = transfer{intent: pipeline.Partial}
 		return Outcome{Data: &pipeline.ChangeSet{Intent: pipeline.None}}, nil
 	case "":
 		return Outcome{}, invalid("a server-intent has no payload with an intentCode")
 	default:
-		return Outcome{}, invalid(fmt.Sprintf("a server-intent has the unknown intentCode %.40q", code))
+		return Outcome{}, invalid(fmt.Sprintf("a server-intent has the unknown intentCode %q", code))
 	}
 	return Outcome{}, nil
 }
@@ -193,8 +195,9 @@ func (t *transfer) add(f *fields, deleted bool) error {
 	case deleted:
 		f.item.Object = nil
 	case f.item.Object == nil:
-		return invalid(fmt.Sprintf("the put-object for %.80q lacks its object", f.item.Key))
+		return invalid(fmt.Sprintf("the put-object for %q lacks its object", f.item.Key))
 	}
+	t.begun = true
 	t.changes = appendChange(t.changes, pipeline.Change{Item: f.item, Deleted: deleted})
 	return nil
 }

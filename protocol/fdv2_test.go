@@ -138,14 +138,37 @@ func TestErrorsDoNotQuoteFlagContents(t *testing.T) {
 	assert.NotContains(t, err.Error(), "customer")
 }
 
+func TestErrorsQuoteAServersTextWhole(t *testing.T) {
+	text := strings.Repeat("x", 1000) + "sdk-key"
+	errorOf := func(d decoder, events ...string) error {
+		_, err := feed(d, events...)
+		return err
+	}
+	_, pollErr := decodePoll(pollBody(`error {"reason":"` + text + `"}`))
+	_, encodeErr := protocol.EncodePoll(pipeline.ChangeSet{
+		Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, text, 1, nil)},
+	})
+	for _, err := range []error{
+		errorOf(&protocol.Decoder{}, `server-intent {"payloads":[{"intentCode":"`+text+`"}]}`),
+		errorOf(&protocol.Decoder{}, xferFull, `put-object {"kind":"flag","key":"`+text+`","version":1}`),
+		errorOf(&protocol.FDv1Decoder{}, `put {"data":{"flags":{"`+text+`":7}}}`),
+		errorOf(&protocol.FDv1Decoder{}, fdv1Put, `delete {"path":"/flags/`+text+`"}`),
+		pollErr, encodeErr,
+	} {
+		assert.ErrorContains(t, err, text)
+	}
+}
+
 func TestPending(t *testing.T) {
 	var d protocol.Decoder
 	for _, step := range []struct {
 		event string
 		want  bool
 	}{
-		{upToDate, false}, {putA, true}, {serverError, false}, {xferFull, true}, {serverError, true},
-		{done1, false}, {putA, true}, {"goodbye ", false},
+		{serverError, false}, {upToDate, false}, {serverError, false},
+		{putA, true}, {serverError, true}, {serverError, true}, {done1, false}, {serverError, false},
+		{deleteA, true}, {serverError, true}, {upToDate, false},
+		{xferFull, true}, {serverError, true}, {done1, false}, {putA, true}, {"goodbye ", false},
 	} {
 		_, err := feed(&d, step.event)
 		require.NoError(t, err)

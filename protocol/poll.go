@@ -95,7 +95,7 @@ func (p *poll) result() (Outcome, error) {
 		}
 	case out.Fallback != nil:
 	case out.Goodbye || out.Aborted:
-		p.err = fmt.Errorf("the server sent no data, giving the reason %.200q", out.Reason)
+		p.err = fmt.Errorf("the server sent no data, giving the reason %q", out.Reason)
 	default:
 		p.err = invalid("the body has no complete transfer")
 	}
@@ -121,7 +121,7 @@ func EncodePoll(set pipeline.ChangeSet) ([]byte, error) {
 			body = append(body, `,{"event":"delete-object","data":{`...)
 		} else {
 			if !jsontext.Value(c.Object).IsValid(lenient...) {
-				return nil, invalid(fmt.Sprintf("the object of %.80q is not JSON", c.Key))
+				return nil, invalid(fmt.Sprintf("the object of %q is not JSON", c.Key))
 			}
 			body = append(body, `,{"event":"put-object","data":{"object":`...)
 			body = append(append(body, c.Object...), ',')

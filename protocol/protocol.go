@@ -7,7 +7,10 @@
 // validating pass over the JSON and copies the objects out, so the caller may
 // reuse its buffers. Limiting the size of the input is the caller's job.
 //
-// Errors for data that cannot be used wrap [pipeline.ErrInvalidData].
+// Errors for data that cannot be used wrap [pipeline.ErrInvalidData]. An error
+// may quote a server's text, such as a key or a reason, and quotes it whole.
+// Before logging one, the caller should mask its secrets and then bound its
+// length: a cut made first could leave most of a secret unmasked.
 package protocol
 
 import (

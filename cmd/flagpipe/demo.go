@@ -19,6 +19,10 @@ const (
 	demoTimeout = 14 * time.Second
 )
 
+const demoHelp = `
+It needs no account and no network, and takes about ten seconds.
+`
+
 // A cue is something that the demo's server does once the pipeline reports what it waits for.
 type cue struct {
 	after func(flagpipe.Update) bool
@@ -42,15 +46,19 @@ func demo(ctx context.Context, args []string, env environment) error {
 
 	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
 		SDKKey: demoKey, StreamURL: server.URL(), PollURL: server.URL(),
-		PollInterval: time.Second, Logger: newLogger(env.stderr, false),
+		PollInterval: time.Second,
 	})
+	if err != nil {
+		return err
+	}
+	f, err := newFeed(cfg, fixedKey(demoKey), newLogger(env.stderr, false))
 	if err != nil {
 		return err
 	}
 	limited, finish := context.WithTimeout(ctx, demoTimeout)
 	defer finish()
 	script, show := demoScript(server, finish), display(env, *asJSON)
-	err = follow(limited, cfg, func(u flagpipe.Update) error {
+	err = f.follow(limited, func(u flagpipe.Update) error {
 		if len(script) > 0 && script[0].after(u) {
 			then := script[0].then
 			script = script[1:]

@@ -1,7 +1,12 @@
 package main
 
 import (
+	"fmt"
+	"io"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,4 +110,107 @@ func TestDumpWithNoDataPrintsNothing(t *testing.T) {
 	c.interrupt()
 	assert.Equal(t, 1, c.wait())
 	assert.Empty(t, c.stdout.String())
+}
+
+func TestDumpFailsWhenRefusedThoughItHasACache(t *testing.T) {
+	t.Parallel()
+	server := newServer(t)
+	args := []string{"--base-url", server.URL(), "--cache", filepath.Join(t.TempDir(), "flags.cache")}
+	dumped(t, args...)
+	refused := func(want string, more ...string) {
+		t.Helper()
+		c := start(t, withKey, slices.Concat([]string{"dump"}, args, more)...)
+		assert.Equal(t, 1, c.wait(), more)
+		assert.Empty(t, c.stdout.String())
+		assert.Regexp(t, "^flagpipe: .*"+want+".*\n$", c.stderr.String())
+	}
+	for _, status := range []int{401, 403, 404} {
+		server.Override(flagtest.Override{Status: status})
+		for _, mode := range []string{"default", "streaming", "polling", "fdv1"} {
+			refused(fmt.Sprint("HTTP ", status), "--mode", mode, "--timeout", "1h") // it must not wait
+		}
+	}
+
+	server.Override(flagtest.Override{Status: 401, Header: flagtest.DirectiveHeader("3600")})
+	refused("HTTP 401", "--timeout", "1h")
+
+	server.Override(flagtest.Override{Status: 401})
+	server.Override(flagtest.Override{Hang: true}, flagtest.Stream)
+	refused("HTTP 401", "--timeout", "2s")
+
+	for _, route := range []flagtest.Route{flagtest.Poll, flagtest.Stream} {
+		server.Restore()
+		server.Override(flagtest.Override{Status: 403}, route)
+		_, notes := dumped(t, args...)
+		assert.Empty(t, notes, "one way in is enough")
+	}
+}
+
+func TestDumpPrintsACacheOffline(t *testing.T) {
+	t.Parallel()
+	server, cache := newServer(t), filepath.Join(t.TempDir(), "flags.cache")
+	live, _ := dumped(t, "--base-url", server.URL()+"?filter=some", "--cache", cache)
+	saved, requests := readFile(t, cache), len(server.Requests())
+
+	c := start(t, environment{}, "dump", "--base-url", server.URL(), "--cache", cache, "--offline")
+	require.Zero(t, c.wait(), c.stderr.String())
+	assert.Equal(t, live, c.stdout.String())
+	assert.Regexp(t, `^flagpipe: printing cached data, last confirmed at \S+Z\n$`, c.stderr.String())
+	assert.Equal(t, saved, readFile(t, cache))
+	assert.Len(t, server.Requests(), requests)
+
+	for path, want := range map[string]string{
+		"":                                "give --cache",
+		cache + ".absent":                 "no cache file\n",
+		saveFile(t, "flags: {}\n"):        "not a flagpipe cache\n",
+		saveFile(t, saved[:len(saved)-9]): "damaged",
+	} {
+		c := start(t, environment{}, "dump", "--cache", path, "--offline")
+		assert.NotZero(t, c.wait())
+		assert.Empty(t, c.stdout.String())
+		assert.Contains(t, c.stderr.String(), want)
+	}
+}
+
+func TestDumpToAFile(t *testing.T) {
+	t.Parallel()
+	server, target := newServer(t), saveFile(t, "old")
+	link := filepath.Join(t.TempDir(), "link")
+	require.NoError(t, os.Symlink(target, link))
+	args := []string{"dump", "--base-url", server.URL(), "--compact", "-o", link}
+
+	assert.Equal(t, 1, start(t, environment{sdkKey: "wrong"}, args...).wait())
+	for _, input := range []string{"--cache", "--key-file"} {
+		c := start(t, withKey, append(args, input, target)...)
+		assert.Equal(t, 2, c.wait())
+		assert.Contains(t, c.stderr.String(), "-o would overwrite the file of "+input)
+	}
+	require.ErrorIs(t, replaceFile(link, func(w io.Writer) error {
+		_, _ = io.WriteString(w, "half")
+		return io.ErrShortWrite
+	}), io.ErrShortWrite)
+	assert.Equal(t, "old", readFile(t, target))
+
+	printed, _ := dumped(t, args[1:]...)
+	assert.Empty(t, printed)
+	indented, _ := dumped(t, "--base-url", server.URL(), "-o", "-")
+	assert.Equal(t, strings.Join(strings.Fields(indented), "")+"\n", readFile(t, target))
+	entries, err := os.ReadDir(filepath.Dir(target))
+	require.NoError(t, err)
+	require.Len(t, entries, 1, "no temporary file is left")
+	info, err := entries[0].Info()
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), info.Mode())
+
+	dumped(t, "--base-url", server.URL(), "-o", target+".new")
+	assert.Equal(t, indented, readFile(t, target+".new"))
+	c := start(t, withKey, "dump", "--base-url", server.URL(), "-o", t.TempDir())
+	assert.Equal(t, 1, c.wait())
+	assert.Contains(t, c.stderr.String(), "is a directory")
+}
+
+func readFile(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(content)
 }

@@ -1,10 +1,5 @@
-// Command flagpipe shows a flag delivery pipeline at work.
-//
-//	flagpipe demo    an embedded server takes a real pipeline through a fallback and a recovery
-//	flagpipe watch   a live timeline of status and flag changes
-//	flagpipe dump    waits for data and prints it as a flag file
-//
-// The SDK key comes from LD_SDK_KEY. Run a command with --help for its flags.
+// Command flagpipe runs a flag delivery pipeline from the shell. "flagpipe help"
+// lists its commands, and docs/command.md describes them.
 package main
 
 import (
@@ -21,15 +16,23 @@ import (
 	"golang.org/x/term"
 )
 
-const usage = `flagpipe keeps feature-flag data current.
+// A subcommand is what the first argument names.
+type subcommand struct {
+	name, summary string
+	// details follow the summary in the subcommand's own help.
+	details string
+	run     func(ctx context.Context, args []string, env environment) error
+}
 
-Usage:
-  flagpipe demo    an embedded server takes a real pipeline through a fallback and a recovery
-  flagpipe watch   a live timeline of status and flag changes
-  flagpipe dump    waits for data and prints it as a flag file
-
-The SDK key comes from LD_SDK_KEY. Run a command with --help for its flags.
-`
+func commands() []subcommand {
+	return []subcommand{
+		{"demo", "Show a fallback, a recovery and an outage, on an embedded server", demoHelp, demo},
+		{"watch", "Print a live timeline of status and flag changes", watchHelp, watch},
+		{"dump", "Wait for data, and print it as a flag file", dumpHelp, dump},
+		{"version", "Print the version", "", version},
+		{"help", "Print a command's help, as in: flagpipe help dump", "", help},
+	}
+}
 
 // An environment is all that a command takes from its process.
 type environment struct {
@@ -54,21 +57,12 @@ func main() {
 
 func run(ctx context.Context, args []string, env environment) (exitStatus int) {
 	if len(args) == 0 {
-		_, _ = io.WriteString(env.stderr, usage)
+		_ = printOverview(env.stderr)
 		return 2
 	}
-	var err error
-	switch name, args := args[0], args[1:]; name {
-	case "demo":
-		err = demo(ctx, args, env)
-	case "watch":
-		err = watch(ctx, args, env)
-	case "dump":
-		err = dump(ctx, args, env)
-	case "help", "-h", "-help", "--help":
-		_, err = io.WriteString(env.stdout, usage)
-	default:
-		err = usageError{fmt.Errorf("unknown command %q: use demo, watch or dump", name)}
+	command, err := findCommand(args[0])
+	if err == nil {
+		err = command.run(ctx, args[1:], env)
 	}
 	if err == nil || errors.Is(err, flag.ErrHelp) {
 		return 0
@@ -78,6 +72,23 @@ func run(ctx context.Context, args []string, env environment) (exitStatus int) {
 		return 2
 	}
 	return 1
+}
+
+func findCommand(name string) (subcommand, error) {
+	switch name {
+	case "-h", "-help", "--help":
+		name = "help"
+	case "-version", "--version":
+		name = "version"
+	}
+	var names []string
+	for _, command := range commands() {
+		if command.name == name {
+			return command, nil
+		}
+		names = append(names, command.name)
+	}
+	return subcommand{}, usageError{fmt.Errorf("unknown command %q: use one of %s", name, strings.Join(names, ", "))}
 }
 
 // tell writes one line to standard error.

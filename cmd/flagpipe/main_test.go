@@ -81,6 +81,8 @@ func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
 		{sdkKey, "--base-url " + url + " --mode push", 2, "use default, streaming, polling or fdv1"},
 		{sdkKey, "--base-url " + url + " --poll-interval 5", 2, "as in 5s"},
 		{sdkKey, "--base-url " + url + " " + sdkKey, 2, "takes only options"},
+		{"", "--base-url " + url + " --key-file " + sdkKey, 1, "--key-file: no such file"},
+		{sdkKey, "--base-url " + url + " --key-file=", 2, "--key-file is empty"},
 		{"", "--file flags.yaml --cache flags.cache", 2, "leave out --cache"},
 	} {
 		for _, name := range []string{"watch", "dump"} {
@@ -93,12 +95,21 @@ func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
 }
 
 func TestHelp(t *testing.T) {
-	for args, want := range map[string]string{"--help": "flagpipe demo", "watch -h": "-poll-interval", "dump --help": "-timeout"} {
+	for args, want := range map[string]string{
+		"--help":       "flagpipe demo",
+		"help help":    "flagpipe demo",
+		"watch -h":     "--poll-interval TIME",
+		"dump --help":  `--timeout TIME\n.*\(default: 10s\)`,
+		"help dump":    "\n  -o FILE\n",
+		"help version": "^Usage: flagpipe version\n\nPrint the version.\n$",
+		"version":      `^flagpipe \S+ go1\.\S+ \w+/\w+\n$`,
+		"--version":    `^flagpipe \S+ go1`,
+	} {
 		c := start(t, environment{}, strings.Fields(args)...)
 		assert.Zero(t, c.wait())
-		assert.Contains(t, c.stdout.String(), want)
+		assert.Regexp(t, want, c.stdout.String())
 	}
-	for args, want := range map[string]string{"": "Usage", "wacth": `unknown command "wacth"`} {
+	for args, want := range map[string]string{"": "Usage", "wacth": `unknown command "wacth"`, "help wacth": "use one of demo, watch"} {
 		c := start(t, environment{}, strings.Fields(args)...)
 		assert.Equal(t, 2, c.wait())
 		assert.Contains(t, c.stderr.String(), want)

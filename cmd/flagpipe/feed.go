@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flagpipe/flagpipe"
+)
+
+// errDone ends follow without an error.
+var errDone = errors.New("done")
+
+// A feed is a pipeline and the keys that it runs on.
+type feed struct {
+	composite *flagpipe.Composite
+	keys      *keyring
+	logger    *slog.Logger
+}
+
+func newFeed(cfg flagpipe.Config, keys *keyring, logger *slog.Logger) (*feed, error) {
+	cfg.Logger = logger
+	composite, err := flagpipe.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &feed{composite: composite, keys: keys, logger: logger}, nil
+}
+
+// run runs the pipeline and follows the key file, and returns what
+// [flagpipe.Composite.Run] does. It calls keysChanged after each change of keys.
+func (f *feed) run(ctx context.Context, keysChanged func()) error {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	helpers.Go(func() {
+		f.keys.follow(ctx, f.logger, func(bool) {
+			keysChanged()
+		})
+	})
+	return f.composite.Run(ctx)
+}
+
+// follow runs the feed and gives each update to handle, until ctx ends or handle
+// returns an error. After ctx ends, handle still gets the last updates.
+func (f *feed) follow(ctx context.Context, handle func(flagpipe.Update) error) error {
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	updates := f.composite.Watch(watching)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		_ = f.run(ctx, func() {}) // its one error also comes to handle, in the status
+		return nil
+	})
+	group.Go(func() error {
+		for u := range updates {
+			if err := handle(u); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); !errors.Is(err, errDone) {
+		return err
+	}
+	return nil
+}
+
+// exhaustion returns one cause if no source is left. The pipeline's own error
+// lists every source's, and after a wrong key they all say the same.
+func exhaustion(status flagpipe.Status) error {
+	if !errors.Is(status.LastError, flagpipe.ErrExhausted) {
+		return nil
+	}
+	for _, source := range slices.Backward(status.Sources) {
+		if source.LastError != nil {
+			return source.LastError
+		}
+	}
+	return status.LastError
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/internal/testkit"
+)
+
+const (
+	oldKey = "sdk-11111111-aaaa-4aaa-8aaa-111111111111"
+	newKey = "sdk-22222222-bbbb-4bbb-8bbb-222222222222"
+)
+
+// A followedKeys is a keyring that follows a file, on synctest's clock.
+type followedKeys struct {
+	*keyring
+	t    *testing.T
+	logs testkit.Logs
+
+	mu            sync.Mutex
+	upstreamMoves []bool // one for each change
+}
+
+func followKeys(t *testing.T, path string) *followedKeys {
+	keys, err := openKeyFile(t.Context(), path)
+	require.NoError(t, err)
+	f := &followedKeys{keyring: keys, t: t}
+	go keys.follow(t.Context(), f.logs.Logger(), func(upstreamToo bool) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.upstreamMoves = append(f.upstreamMoves, upstreamToo)
+	})
+	synctest.Wait()
+	return f
+}
+
+func (f *followedKeys) changes() []bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.upstreamMoves)
+}
+
+// save writes the file in place, and then waits.
+func (f *followedKeys) save(content string, wait time.Duration) {
+	require.NoError(f.t, os.WriteFile(f.path, []byte(content), 0o600))
+	time.Sleep(wait)
+	synctest.Wait()
+}
+
+func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
+	for name, content := range map[string]string{
+		"plain":               "one\ntwo\n",
+		"no final line break": "one\ntwo",
+		"Notepad":             "\ufeffone\r\ntwo\r\n",
+		"PowerShell":          "\xff\xfeo\x00n\x00e\x00\r\x00\n\x00t\x00w\x00o\x00\r\x00\n\x00",
+		"pasted":              "\n  one \u00a0\n\n\ttwo\none\n\n",
+		"with comments":       "# new in May\none\n#zero\ntwo\n",
+	} {
+		keys, err := readKeyFile(saveFile(t, content)).keys(nil)
+		require.NoError(t, err, name)
+		assert.Equal(t, []string{"one", "two"}, keys, name)
+	}
+}
+
+func TestABadKeyFileKeepsTheLastKeys(t *testing.T) {
+	for content, want := range map[string]string{
+		"":                                    "it holds no key",
+		"\ufeff\r\n# " + newKey:               "it holds no key",
+		"\x00\x00\x00\x00":                    "line 1 is not a key",
+		"\n\"" + newKey + "\"\n":              "line 2 is not a key",
+		"LD_SDK_KEY=" + newKey + "\n":         "line 1 is not a key",
+		newKey + " " + oldKey + "\n":          "line 1 is not a key",
+		newKey[:20]:                           "line 1 looks half-saved",
+		newKey + "\n" + oldKey[:39]:           "line 2 looks half-saved",
+		strings.Repeat("k", maxKeyFileSize+1): "larger than the limit",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := followKeys(t, saveFile(t, oldKey))
+			f.save(content, 6*time.Minute)
+			assert.Equal(t, []string{oldKey}, f.accepted())
+			assert.Empty(t, f.changes())
+			require.ErrorContains(t, f.fault(), want)
+			assert.Len(t, f.logs.With(want), 2, "a warning, and a reminder")
+			assert.NotRegexp(t, "sdk-[12]", f.logs.String())
+
+			f.save(newKey, 2*time.Second)
+			assert.Equal(t, newKey, f.upstream())
+			require.NoError(t, f.fault())
+			assert.Len(t, f.logs.With("key file usable again"), 1)
+		})
+	}
+}
+
+func TestARotation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := followKeys(t, saveFile(t, oldKey))
+		f.save(oldKey+"\n"+newKey, 2*time.Second)
+		assert.Equal(t, []string{oldKey, newKey}, f.accepted())
+		f.save(newKey+"\n"+oldKey, 2*time.Second)
+		assert.Equal(t, newKey, f.upstream())
+		f.save(newKey, 4*time.Second)
+		assert.Equal(t, []string{newKey, oldKey}, f.accepted(), "the writer may only have paused")
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, []string{newKey}, f.accepted())
+		assert.Equal(t, []bool{false, true, false}, f.changes())
+		assert.Empty(t, f.logs.Warnings())
+	})
+}
+
+func TestASaveThatPausesAtAnyByteLosesNoKey(t *testing.T) {
+	const content = newKey + "\r\n" + oldKey + "\r\n"
+	synctest.Test(t, func(t *testing.T) {
+		f := followKeys(t, saveFile(t, oldKey))
+		for cut := range len(content) {
+			f.save(content[:cut], 4*time.Second)
+			require.Contains(t, f.accepted(), oldKey, cut)
+			require.Subset(t, []string{newKey, oldKey}, f.accepted(), cut)
+		}
+		assert.Equal(t, []bool{true}, f.changes())
+	})
+}
+
+func TestAKeyFileCaughtMidSaveAtTheStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := saveFile(t, newKey[:9])
+		time.AfterFunc(500*time.Millisecond, func() { assert.NoError(t, os.WriteFile(path, []byte(newKey), 0o600)) })
+		assert.Equal(t, []string{newKey}, followKeys(t, path).accepted())
+	})
+}
+
+func TestAKeyFileBehindASwappedLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := filepath.Join(t.TempDir(), "key")
+		require.NoError(t, os.Symlink(saveFile(t, oldKey), link))
+		f := followKeys(t, link)
+
+		require.NoError(t, os.Remove(link))
+		time.Sleep(time.Minute)
+		require.ErrorIs(t, f.fault(), os.ErrNotExist)
+		assert.Equal(t, oldKey, f.upstream())
+
+		require.NoError(t, os.Symlink(saveFile(t, newKey), link))
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, newKey, f.upstream())
+	})
+}

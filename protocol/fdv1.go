@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -9,12 +10,14 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// DecodeFDv1Poll reads the body of an FDv1 poll as a Full with no selector. Its
-// errors are those of [DecodePoll].
-func DecodeFDv1Poll(r io.Reader) (Outcome, error) {
-	s := newBodyScanner(r)
-	s.mark()
-	entries, malformed := readBody(s)
+// DecodeFDv1Poll is [FDv1Decoder.DecodePoll] with no limit.
+func DecodeFDv1Poll(r io.Reader) (Outcome, error) { return new(FDv1Decoder).DecodePoll(r) }
+
+// DecodePoll reads the body of an FDv1 poll as a Full with no selector. It leaves
+// d as it was. Its errors are those of the function [DecodePoll].
+func (d *FDv1Decoder) DecodePoll(r io.Reader) (Outcome, error) {
+	s := scanBody(r)
+	entries, malformed := readBody(&s, &allowance{limit: d.MaxBytes})
 	if err := cmp.Or(s.finish(), malformed); err != nil {
 		return Outcome{}, err
 	}
@@ -26,33 +29,42 @@ func fullOf(entries []pipeline.Change) Outcome {
 }
 
 // readBody returns a body's entries, the null and deleted ones as deletions.
-func readBody(s *scanner) (entries []pipeline.Change, malformed error) {
+// Running out of room stops the scanner.
+func readBody(s *scanner, room *allowance) (_ []pipeline.Change, malformed error) {
+	var entries changeList
 	hasFlags := false
 	for name := range s.members() {
 		kind := kindOfSection(string(name))
-		if kind == "" || s.at('n') {
+		if kind == "" || s.peek() == 'n' {
 			s.skip()
 			continue
 		}
-		if !s.at('{') {
+		if s.peek() != '{' && malformed == nil {
 			malformed = invalid(fmt.Sprintf(`"%ss" is not an object`, kind))
 		}
 		hasFlags = hasFlags || kind == pipeline.KindFlag
 		for name := range s.members() {
 			key := string(name)
-			null := s.at('n')
+			null := s.peek() == 'n'
 			entry, _ := readObject(s)
-			if entry.Object == nil && !entry.Deleted && !null {
-				malformed = invalid(fmt.Sprintf("the %s %q is not an object", kind, key))
+			if entry.Object == nil && !entry.Deleted && !null && malformed == nil {
+				malformed = invalid(fmt.Sprintf("the %s %s is not an object", kind, quote(key)))
 			}
 			entry.Kind, entry.Key, entry.Deleted = kind, key, entry.Deleted || null
-			entries = appendChange(entries, entry)
+			entries.add(entry)
+			if s.err == nil {
+				s.err = room.take(len(key) + len(entry.Object))
+			}
 		}
 	}
-	if !hasFlags {
+	switch {
+	case s.err != nil:
+		return nil, s.err
+	case !hasFlags:
 		return nil, invalid(`the body has no "flags"`)
+	default:
+		return entries.join(), malformed
 	}
-	return entries, malformed
 }
 
 func kindOfSection(name string) pipeline.Kind {
@@ -69,11 +81,11 @@ func kindOfSection(name string) pipeline.Kind {
 // readObject reads a flag or a segment, with the version and the deletion mark
 // that FDv1 keeps inside it. Any other value gives the zero Change.
 func readObject(s *scanner) (c pipeline.Change, hasVersion bool) {
-	if !s.at('{') {
+	if s.peek() != '{' {
 		s.skip()
 		return c, false
 	}
-	mark := s.mark()
+	s.startObject()
 	for name := range s.members() {
 		switch string(name) {
 		case "version":
@@ -84,8 +96,8 @@ func readObject(s *scanner) (c pipeline.Change, hasVersion bool) {
 			s.skip()
 		}
 	}
-	if !c.Deleted {
-		c.Object = s.objectSince(mark)
+	if object := s.endObject(); !c.Deleted && s.err == nil {
+		c.Object = bytes.Clone(object)
 	}
 	return c, hasVersion
 }
@@ -94,20 +106,25 @@ func readObject(s *scanner) (c pipeline.Change, hasVersion bool) {
 // have no selector. The zero value is ready to use. After an error, start a new
 // stream with a new FDv1Decoder.
 type FDv1Decoder struct {
-	scanner  scanner
+	// MaxBytes is the caller's limit on the size of a transfer, or zero for none.
+	// An entry takes far more memory than the few bytes that can send it, so each
+	// counts as at least 100 bytes, and a body or a put with too many is refused.
+	// So is a stream that goes on to name too many keys.
+	MaxBytes int64
+
 	versions map[pipeline.ItemID]int // the last seen, deletions included; nil before the first put
+	room     allowance               // what versions holds
 }
 
 // Decode takes the stream's next event. It ignores names and paths that it does
 // not know, and a change whose version is not higher than the last for its key.
 func (d *FDv1Decoder) Decode(event string, data []byte) (out Outcome, err error) {
-	d.scanner.load(data)
-	defer d.scanner.load(nil) // lets go of the caller's buffer
+	s := scanBytes(data)
 	switch event {
 	case "put":
-		out, err = d.put(&d.scanner)
+		out, err = d.put(&s)
 	case "patch", "delete":
-		out, err = d.change(&d.scanner, event == "delete")
+		out, err = d.change(&s, event == "delete")
 	}
 	if err != nil {
 		return Outcome{}, fmt.Errorf("%s: %w", event, err)
@@ -120,13 +137,14 @@ func (d *FDv1Decoder) put(s *scanner) (Outcome, error) {
 		path      string
 		entries   []pipeline.Change
 		malformed = invalid("the event has no data")
+		room      = allowance{limit: d.MaxBytes}
 	)
 	for name := range s.members() {
 		switch string(name) {
 		case "path":
 			path, _ = readString(s)
 		case "data":
-			entries, malformed = readBody(s)
+			entries, malformed = readBody(s, &room)
 		default:
 			s.skip()
 		}
@@ -138,8 +156,11 @@ func (d *FDv1Decoder) put(s *scanner) (Outcome, error) {
 		return Outcome{}, malformed
 	}
 	d.versions = make(map[pipeline.ItemID]int, len(entries))
+	d.room = allowance{limit: d.MaxBytes}
 	for _, e := range entries {
-		d.versions[e.ID()] = e.Version
+		if err := d.remember(e.ID(), e.Version); err != nil {
+			return Outcome{}, err
+		}
 	}
 	return fullOf(entries), nil
 }
@@ -172,16 +193,29 @@ func (d *FDv1Decoder) change(s *scanner, deletion bool) (Outcome, error) {
 	case !known:
 		return Outcome{}, nil
 	case !hasVersion:
-		return Outcome{}, invalid(fmt.Sprintf("the change to %q has no whole-number version", id.Key))
+		return Outcome{}, invalid(fmt.Sprintf("the change to %s has no whole-number version", quote(id.Key)))
 	case d.versions == nil:
 		return Outcome{}, invalid("a change came before the first put")
 	}
 	if last, seen := d.versions[id]; seen && c.Version <= last {
 		return Outcome{}, nil
 	}
-	d.versions[id] = c.Version
+	if err := d.remember(id, c.Version); err != nil {
+		return Outcome{}, err
+	}
 	c.Kind, c.Key = id.Kind, id.Key
 	return Outcome{Data: &pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{c}}}, nil
+}
+
+// remember fails once the stream has named too many keys. The next stream's put
+// starts the count again, without those that were deleted.
+func (d *FDv1Decoder) remember(id pipeline.ItemID, version int) error {
+	known := len(d.versions)
+	d.versions[id] = version
+	if len(d.versions) == known {
+		return nil
+	}
+	return d.room.take(len(id.Key))
 }
 
 func parsePath(path string) (id pipeline.ItemID, known bool) {

@@ -41,7 +41,6 @@ func eventTypeOf(name string) eventType {
 // A Decoder assembles the events of one FDv2 stream into change sets. The zero
 // value is ready to use. After an error, start a new stream with a new Decoder.
 type Decoder struct {
-	scanner  scanner
 	transfer transfer
 }
 
@@ -51,11 +50,9 @@ func (d *Decoder) Decode(event string, data []byte) (Outcome, error) {
 	if typ == eventIgnored {
 		return Outcome{}, nil
 	}
-	d.scanner.load(data)
-	f := readFields(&d.scanner)
-	err := d.scanner.finish()
-	d.scanner.load(nil) // lets go of the caller's buffer
-	if err != nil {
+	s := scanBytes(data)
+	f := readFields(&s)
+	if err := s.finish(); err != nil {
 		if typ != eventError && typ != eventGoodbye {
 			return Outcome{}, fmt.Errorf("%s: %w", event, err)
 		}
@@ -146,7 +143,7 @@ func readIntentCode(s *scanner) (code string) {
 type transfer struct {
 	intent  pipeline.Intent // zero until the first server-intent
 	begun   bool            // the server has promised or sent changes, and not completed them
-	changes []pipeline.Change
+	changes changeList
 }
 
 func (t *transfer) take(typ eventType, f *fields) (Outcome, error) {
@@ -158,7 +155,7 @@ func (t *transfer) take(typ eventType, f *fields) (Outcome, error) {
 	case eventTransferred:
 		return t.complete(f)
 	case eventError:
-		t.changes = nil
+		t.changes = changeList{}
 		return Outcome{Aborted: true, Reason: f.reason}, nil
 	case eventGoodbye:
 		*t = transfer{}
@@ -180,7 +177,7 @@ func (t *transfer) open(code string) (Outcome, error) {
 	case "":
 		return Outcome{}, invalid("a server-intent has no payload with an intentCode")
 	default:
-		return Outcome{}, invalid(fmt.Sprintf("a server-intent has the unknown intentCode %q", code))
+		return Outcome{}, invalid("a server-intent has the unknown intentCode " + quote(code))
 	}
 	return Outcome{}, nil
 }
@@ -195,10 +192,10 @@ func (t *transfer) add(f *fields, deleted bool) error {
 	case deleted:
 		f.item.Object = nil
 	case f.item.Object == nil:
-		return invalid(fmt.Sprintf("the put-object for %q lacks its object", f.item.Key))
+		return invalid(fmt.Sprintf("the put-object for %s lacks its object", quote(f.item.Key)))
 	}
 	t.begun = true
-	t.changes = appendChange(t.changes, pipeline.Change{Item: f.item, Deleted: deleted})
+	t.changes.add(pipeline.Change{Item: f.item, Deleted: deleted})
 	return nil
 }
 
@@ -211,7 +208,7 @@ func (t *transfer) complete(f *fields) (Outcome, error) {
 	}
 	set := &pipeline.ChangeSet{
 		Intent:   t.intent,
-		Changes:  t.changes,
+		Changes:  t.changes.join(),
 		Selector: pipeline.Selector{State: f.state, Version: f.item.Version},
 	}
 	if set.Intent == pipeline.Full {

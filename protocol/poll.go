@@ -17,7 +17,7 @@ import (
 //
 // Beside an error the Outcome has no data, but may still have a directive.
 func DecodePoll(r io.Reader) (Outcome, error) {
-	s := newBodyScanner(r)
+	s := scanBody(r)
 	var p poll
 	for name := range s.members() {
 		if string(name) != "events" {
@@ -27,7 +27,7 @@ func DecodePoll(r io.Reader) (Outcome, error) {
 		p = poll{}
 		if s.enter('[') {
 			for s.more(']') {
-				p.readEvent(s)
+				p.readEvent(&s)
 			}
 		}
 	}
@@ -40,6 +40,7 @@ func DecodePoll(r io.Reader) (Outcome, error) {
 type poll struct {
 	transfer transfer
 	outcome  Outcome
+	changes  changeList // those of outcome.Data, until the body ends
 	err      error
 }
 
@@ -79,9 +80,10 @@ func (p *poll) readEvent(s *scanner) {
 func (p *poll) fold(next *pipeline.ChangeSet) {
 	switch sum := p.outcome.Data; {
 	case sum == nil || sum.Intent == pipeline.None || next.Intent == pipeline.Full:
-		p.outcome.Data = next
+		p.outcome.Data, p.changes = next, changeList{last: next.Changes}
 	case next.Intent == pipeline.Partial:
-		sum.Changes, sum.Selector = append(sum.Changes, next.Changes...), next.Selector
+		sum.Selector = next.Selector
+		p.changes.addAll(next.Changes)
 	}
 }
 
@@ -90,12 +92,13 @@ func (p *poll) result() (Outcome, error) {
 	case p.err != nil:
 		out.Data = nil
 	case out.Data != nil:
+		out.Data.Changes = p.changes.join()
 		if out.Data.Intent == pipeline.Full {
 			out.Data.Changes = withoutDeletions(out.Data.Changes)
 		}
 	case out.Fallback != nil:
 	case out.Goodbye || out.Aborted:
-		p.err = fmt.Errorf("the server sent no data, giving the reason %q", out.Reason)
+		p.err = fmt.Errorf("the server sent no data, giving the reason %s", quote(out.Reason))
 	default:
 		p.err = invalid("the body has no complete transfer")
 	}
@@ -120,8 +123,8 @@ func EncodePoll(set pipeline.ChangeSet) ([]byte, error) {
 		if c.Deleted {
 			body = append(body, `,{"event":"delete-object","data":{`...)
 		} else {
-			if !jsontext.Value(c.Object).IsValid(lenient...) {
-				return nil, invalid(fmt.Sprintf("the object of %q is not JSON", c.Key))
+			if !isJSON(c.Object) {
+				return nil, invalid(fmt.Sprintf("the object of %s is not JSON", quote(c.Key)))
 			}
 			body = append(body, `,{"event":"put-object","data":{"object":`...)
 			body = append(append(body, c.Object...), ',')
@@ -133,6 +136,12 @@ func EncodePoll(set pipeline.ChangeSet) ([]byte, error) {
 	body = append(body, `,{"event":"payload-transferred","data":{`...)
 	body = appendMember(body, "state", set.Selector.State)
 	return append(closeWithVersion(body, set.Selector.Version), "]}"...), nil
+}
+
+func isJSON(data []byte) bool {
+	s := scanBytes(data)
+	s.skip()
+	return s.finish() == nil
 }
 
 func appendMember(body []byte, name, text string) []byte {

@@ -5,17 +5,18 @@
 // A whole poll's body goes to [DecodePoll] or [DecodeFDv1Poll]; a stream's
 // events go one by one to a [Decoder] or an [FDv1Decoder]. Each makes one
 // validating pass over the JSON and copies the objects out, so the caller may
-// reuse its buffers. Limiting the size of the input is the caller's job.
+// reuse its buffers. Limiting the size of the input is the caller's job; for
+// FDv1, whose entries can be tiny, also give that limit as [FDv1Decoder.MaxBytes].
 //
 // Errors for data that cannot be used wrap [pipeline.ErrInvalidData]. An error
-// may quote a server's text, such as a key or a reason, and quotes it whole.
+// may quote a server's text, such as a key or a reason, and never cuts it.
 // Before logging one, the caller should mask its secrets and then bound its
 // length: a cut made first could leave most of a secret unmasked.
 package protocol
 
 import (
 	"fmt"
-	"slices"
+	"strconv"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -40,32 +41,14 @@ func invalid(problem string) error {
 	return fmt.Errorf("%w: %s", pipeline.ErrInvalidData, problem)
 }
 
-// withoutDeletions carries out the deletions inside a Full, in place, so that
-// stages see a plain list of items.
-func withoutDeletions(changes []pipeline.Change) []pipeline.Change {
-	lastDeleted := map[pipeline.ItemID]int{}
-	for i := range changes {
-		if c := &changes[i]; c.Deleted {
-			lastDeleted[c.ID()] = i
-		}
-	}
-	if len(lastDeleted) == 0 {
-		return changes
-	}
-	kept := changes[:0]
-	for i, c := range changes {
-		if at, deleted := lastDeleted[c.ID()]; !deleted || at < i {
-			kept = append(kept, c)
-		}
-	}
-	return kept
-}
+// longText is the length past which a key or a reason is not worth the copies
+// that quoting or repairing it would take.
+const longText = 64 << 10
 
-// appendChange doubles where append would grow by a quarter, and so leave four
-// times a large transfer's list behind as garbage.
-func appendChange(changes []pipeline.Change, c pipeline.Change) []pipeline.Change {
-	if len(changes) == cap(changes) {
-		changes = slices.Grow(changes, len(changes))
+// quote never cuts: it gives all of a server's text or none of it.
+func quote(text string) string {
+	if len(text) > longText {
+		return fmt.Sprintf("(a text of %d bytes)", len(text))
 	}
-	return append(changes, c)
+	return strconv.Quote(text)
 }

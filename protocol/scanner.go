@@ -1,112 +1,122 @@
 package protocol
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Strict, jsontext refuses a duplicate name or a lone surrogate, and one flag
-// that held either would stop every update.
-var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
-
 // A scanner walks one JSON document. Its first syntax or read error sticks and
 // turns every later call into a no-op, so callers check once, with finish.
 // A value of the wrong type is skipped and reads as absent.
 type scanner struct {
-	dec  jsontext.Decoder
-	err  error
-	body *window // nil when the document is in memory
-	data []byte
-	buf  bytes.Buffer // lets jsontext read data in place
-	text []byte       // holds the last string that had to be unescaped
+	window
+	err     error
+	depth   int  // how many objects and arrays are open
+	entered bool // one has just been opened, so no comma is due
 }
 
-func newBodyScanner(r io.Reader) *scanner {
-	s := &scanner{body: &window{r: r}}
-	s.dec.Reset(s.body, lenient...)
-	return s
-}
+func scanBody(r io.Reader) scanner { return scanner{window: window{body: r}} }
 
-// load starts on a document that is in memory.
-func (s *scanner) load(data []byte) {
-	s.err, s.data, s.buf = nil, data, *bytes.NewBuffer(data)
-	s.dec.Reset(&s.buf, lenient...)
-}
+func scanBytes(data []byte) scanner { return scanner{window: window{buf: data}} }
 
 // finish checks that the document was whole and that nothing follows it.
 func (s *scanner) finish() error {
-	if s.err == nil {
-		if _, err := s.dec.ReadToken(); err == nil {
-			s.err = errors.New("more follows the end of the document")
-		} else if !errors.Is(err, io.EOF) {
-			s.err = fmt.Errorf("more follows the end of the document (%s)", describe(err))
-		}
-	}
+	s.peek()
 	switch {
-	case s.err == nil:
-		return nil
-	case s.body != nil && s.body.failure() != nil:
-		return s.body.failure()
-	case s.body != nil && errors.Is(s.err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("the body was cut short: %w", io.ErrUnexpectedEOF)
+	case s.err != nil:
+		return s.err
+	case s.pos < len(s.buf):
+		return invalid("more follows the end of the document")
 	default:
-		return invalid(describe(s.err))
+		return s.failure()
 	}
 }
 
-// describe leaves out jsontext's path to the fault, which quotes flag contents.
-func describe(err error) string {
-	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+// fail records a fault at buf[i]. It quotes no more than that byte, since flags
+// may hold personal data.
+func (s *scanner) fail(i int, f fault) {
 	switch {
-	case errors.Is(err, io.EOF):
-		return "no JSON in it"
-	case !ok:
-		return err.Error()
-	case strings.Contains(syntax.Err.Error(), "max depth"):
-		return "JSON nested past the limit of 10000 levels"
+	case s.err != nil:
+	case f == tooDeep:
+		s.err = invalid(fmt.Sprintf("JSON nested past the limit of %d levels", maxDepth))
+	case i < len(s.buf):
+		s.err = invalid(fmt.Sprintf("not JSON at byte %d: unexpected %q", s.dropped+int64(i), s.buf[i:i+1]))
+	case s.failure() != nil:
+		s.err = s.failure()
+	case s.depth == 0 && i == s.pos:
+		s.err = invalid("no JSON in it")
+	case s.body != nil:
+		s.err = fmt.Errorf("the body was cut short: %w", io.ErrUnexpectedEOF)
 	default:
-		return fmt.Sprintf("not JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
+		s.err = invalid(fmt.Sprintf("not JSON at byte %d: unexpected end", i))
 	}
+}
+
+// peek moves to the next byte that is not space, and returns it. It returns 0
+// at the end, and after an error.
+func (s *scanner) peek() byte {
+	for s.err == nil {
+		if s.pos = skipSpace(s.buf, s.pos); s.pos < len(s.buf) {
+			return s.buf[s.pos]
+		}
+		if !s.fill() {
+			break
+		}
+	}
+	return 0
 }
 
 // value reads the next value. Its bytes are valid until the next call.
 func (s *scanner) value() []byte {
-	if s.err != nil {
-		return nil
+	for s.peek(); s.err == nil; {
+		end, f := skipValue(s.buf, s.pos, s.depth)
+		switch {
+		case end == len(s.buf) && s.fill():
+		case f != noFault:
+			s.fail(end, f)
+		default:
+			v := s.buf[s.pos:end]
+			s.pos = end
+			return v
+		}
 	}
-	var v jsontext.Value
-	v, s.err = s.dec.ReadValue()
-	return v
+	return nil
 }
 
 func (s *scanner) skip() { s.value() }
 
-func (s *scanner) at(kind jsontext.Kind) bool { return s.err == nil && s.dec.PeekKind() == kind }
-
 // enter steps into the next value if it opens with the given bracket, and skips
 // it if not.
-func (s *scanner) enter(bracket jsontext.Kind) bool {
-	if !s.at(bracket) {
+func (s *scanner) enter(bracket byte) bool {
+	if s.peek() != bracket {
 		s.skip()
 		return false
 	}
-	_, s.err = s.dec.ReadToken()
-	return s.err == nil
+	s.pos++
+	s.depth++
+	s.entered = true
+	return true
 }
 
 // more reports whether the open object or array goes on, and leaves it if not.
-func (s *scanner) more(closing jsontext.Kind) bool {
-	if s.at(closing) {
-		_, s.err = s.dec.ReadToken()
+func (s *scanner) more(closing byte) bool {
+	first := s.entered
+	s.entered = false
+	switch c := s.peek(); {
+	case c == closing:
+		s.pos++
+		s.depth--
 		return false
+	case first:
+	case c == ',':
+		s.pos++
+	default:
+		s.fail(s.pos, badSyntax)
 	}
 	return s.err == nil
 }
@@ -119,11 +129,33 @@ func (s *scanner) members() iter.Seq[[]byte] {
 			return
 		}
 		for s.more('}') {
-			if name, ok := s.string(); !ok || !yield(name) {
+			if name := s.name(); s.err != nil || !yield(name) {
 				return
 			}
 		}
 	}
+}
+
+// name reads a member's name together with its colon, since a fill between the
+// two could move the name.
+func (s *scanner) name() []byte {
+	for s.peek(); s.err == nil; {
+		end, f := skipString(s.buf, s.pos)
+		colon := end
+		if f == noFault {
+			colon = skipSpace(s.buf, end)
+		}
+		switch {
+		case colon == len(s.buf) && s.fill():
+		case f != noFault || byteAt(s.buf, colon) != ':':
+			s.fail(colon, badSyntax)
+		default:
+			quoted := s.buf[s.pos:end]
+			s.pos = colon + 1
+			return s.unquote(quoted)
+		}
+	}
+	return nil
 }
 
 // string reads the next value as a string. Its bytes are valid until the next call.
@@ -132,42 +164,51 @@ func (s *scanner) string() ([]byte, bool) {
 	if len(v) == 0 || v[0] != '"' {
 		return nil, false
 	}
-	if inner := v[1 : len(v)-1]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
-		return inner, true
+	return s.unquote(v), true
+}
+
+// unquote replaces invalid Unicode, as encoding/json does.
+func (s *scanner) unquote(quoted []byte) []byte {
+	text := quoted[1 : len(quoted)-1]
+	if isPlain(text) {
+		return text
 	}
-	// The only error left is invalid Unicode, which is replaced, as encoding/json does.
-	s.text, _ = jsontext.AppendUnquote(s.text[:0], v)
-	return s.text, true
+	if len(text) > longText && !utf8.Valid(text) { // each byte replaced would take three
+		s.err = invalid(fmt.Sprintf("a text that is not UTF-8 is past the limit of %d bytes", longText))
+		return nil
+	}
+	text, _ = jsontext.AppendUnquote(nil, quoted)
+	return text
+}
+
+// isPlain reports whether text is ASCII with no escape.
+func isPlain(text []byte) bool {
+	for _, c := range text {
+		if c == '\\' || c >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
 
 // int reads the next value as a whole number.
 func (s *scanner) int() (int, bool) {
-	n, err := strconv.Atoi(string(s.value()))
+	v := s.value()
+	if len(v) > len("-9223372036854775808") { // Atoi would copy it, twice
+		return 0, false
+	}
+	n, err := strconv.Atoi(string(v))
 	if err != nil {
 		return 0, false
 	}
 	return n, true
 }
 
-// mark notes that the object the scanner is at will be wanted whole.
-func (s *scanner) mark() int64 {
-	offset := s.dec.InputOffset()
-	if s.body != nil {
-		s.body.keepFrom(offset)
-	}
-	return offset
-}
+// startObject notes that the object that peek has found will be wanted whole.
+func (s *scanner) startObject() { s.marked, s.mark = true, s.pos }
 
-// objectSince returns a copy of the object read since mark.
-func (s *scanner) objectSince(mark int64) []byte {
-	if s.err != nil {
-		return nil
-	}
-	var span []byte
-	if s.body != nil {
-		span = s.body.release(s.dec.InputOffset())
-	} else {
-		span = s.data[mark:s.dec.InputOffset()]
-	}
-	return bytes.Clone(span[bytes.IndexByte(span, '{'):]) // the mark is before the colon
+// endObject returns the bytes read since startObject. They are valid until the next call.
+func (s *scanner) endObject() []byte {
+	s.marked = false
+	return s.buf[s.mark:s.pos]
 }

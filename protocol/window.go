@@ -3,68 +3,63 @@ package protocol
 import (
 	"errors"
 	"io"
-	"slices"
 )
 
 const windowSize = 64 << 10
 
-// A window buffers a body for jsontext, which reads 4 KiB at a time, and keeps
-// the recent bytes. An FDv1 object's version is inside it, so the scanner walks
-// through the object and then takes its bytes from here: one pass, and no copy
-// of the whole body.
+// A window holds the part of a document that is being read: all of one that is
+// in memory, and of a body only the latest bytes.
 type window struct {
-	r       io.Reader
-	err     error
-	buf     []byte
-	base    int64 // the offset in the body of buf[0]
-	next    int   // the first byte of buf that jsontext has not been given
-	keep    int64 // the offset of the first byte still wanted
-	keeping bool
+	buf []byte
+	pos int // the first byte of buf not yet read
+
+	body    io.Reader // nil when the document is in memory
+	readErr error
+	dropped int64 // how many bytes of the body came before buf
+
+	marked bool // buf[mark:pos] is still wanted
+	mark   int
 }
 
-func (w *window) Read(p []byte) (int, error) {
-	for w.next == len(w.buf) {
-		if w.err != nil {
-			return 0, w.err
-		}
-		w.fill()
+// fill reads more of the body, or reports false if it has ended. It may move the
+// bytes in buf. A value that was not whole is scanned again from its start, so
+// fill at least doubles the unread bytes: that keeps the work linear.
+func (w *window) fill() bool {
+	if w.body == nil || w.readErr != nil {
+		return false
 	}
-	n := copy(p, w.buf[w.next:])
-	w.next += n
-	return n, nil
-}
-
-func (w *window) fill() {
-	if len(w.buf) == cap(w.buf) {
-		drop := len(w.buf)
-		if w.keeping {
-			drop = int(w.keep - w.base)
-		}
-		w.buf = w.buf[:copy(w.buf, w.buf[drop:])]
-		w.base, w.next = w.base+int64(drop), len(w.buf)
-		w.buf = slices.Grow(w.buf, max(len(w.buf), windowSize-len(w.buf)))
+	want := max(len(w.buf)-w.pos, 1)
+	if cap(w.buf)-len(w.buf) < want {
+		w.makeRoom()
 	}
-	var n int
-	n, w.err = w.r.Read(w.buf[len(w.buf):cap(w.buf)])
-	w.buf = w.buf[:len(w.buf)+n]
+	for got := 0; got < want && w.readErr == nil; {
+		var n int
+		n, w.readErr = w.body.Read(w.buf[len(w.buf):cap(w.buf)])
+		w.buf = w.buf[:len(w.buf)+n]
+		got += n
+	}
+	return true
 }
 
-// keepFrom says that no byte before offset will be wanted, and that those after
-// it may be. Offsets must not decrease, and the first must be given before
-// anything is read.
-func (w *window) keepFrom(offset int64) { w.keep, w.keeping = offset, true }
-
-// release returns the bytes kept, up to offset, and keeps from there on.
-func (w *window) release(offset int64) []byte {
-	span := w.buf[w.keep-w.base : offset-w.base]
-	w.keep = offset
-	return span
+// makeRoom moves the bytes still wanted to the front of a buffer with at least
+// as much room again.
+func (w *window) makeRoom() {
+	from := w.pos
+	if w.marked {
+		from = w.mark
+	}
+	wanted := w.buf[from:]
+	if 2*len(wanted) >= cap(w.buf) {
+		w.buf = make([]byte, 0, max(2*cap(w.buf), windowSize))
+	}
+	w.buf = append(w.buf[:0], wanted...)
+	w.pos, w.mark, w.dropped = w.pos-from, 0, w.dropped+int64(from)
 }
 
 // failure returns the reader's error, unless that is the end of the body.
 func (w *window) failure() error {
-	if errors.Is(w.err, io.EOF) {
+	if errors.Is(w.readErr, io.EOF) {
 		return nil
 	}
-	return w.err
+	return w.readErr
 }

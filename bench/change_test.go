@@ -17,18 +17,21 @@ import (
 
 const burstSize = 20_000
 
-// BenchmarkBurst sends 20,000 one-flag change sets at once to a client that holds 10,000 flags.
-func BenchmarkBurst(b *testing.B) {
+// BenchmarkBurst sends 20,000 one-flag change sets at once to a client that holds the workload's flags.
+func BenchmarkBurst(b *testing.B) { onEachWorkload(b, compareBursts) }
+
+func compareBursts(b *testing.B, w workload) {
 	flags := make([]int, burstSize)
 	for n := range flags {
-		flags[n] = n % usual
+		flags[n] = n % w.flags
 	}
-	burst, last := oneFlagChanges(flags)
+	stream := w.stream()
+	burst, last := w.oneFlagChanges(flags)
 	run := func(b *testing.B, connect func(server) (await, stop func())) {
 		var mallocs uint64
 		for b.Loop() {
 			b.StopTimer()
-			s := serve(b, usualStream())
+			s := serve(b, stream)
 			await, stop := connect(s)
 			var before, after runtime.MemStats
 			runtime.GC()
@@ -47,7 +50,7 @@ func BenchmarkBurst(b *testing.B) {
 	}
 	b.Run("side=official", func(b *testing.B) {
 		run(b, func(s server) (func(), func()) {
-			o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), usual)
+			o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), w)
 			return func() {
 				for range burstSize - 1 {
 					o.next(b)
@@ -58,11 +61,11 @@ func BenchmarkBurst(b *testing.B) {
 	})
 	b.Run("side=flagpipe", func(b *testing.B) {
 		run(b, func(s server) (func(), func()) {
-			r := load(b, s.streaming(b), usual)
+			r := load(b, s.streaming(b), w)
 			return func() {
 				r.awaitVersion(b, last)
 				require.EqualValues(b, 1+burstSize, r.Status().Counts.ChangeSets)
-				requireFlag(b, r.Snapshot(), usual-1, last)
+				w.requireFlag(b, r.Snapshot(), flags[burstSize-1], last)
 			}, r.stop
 		})
 	})
@@ -72,7 +75,7 @@ func BenchmarkBurst(b *testing.B) {
 func BenchmarkOneChange(b *testing.B) {
 	changes := [2][]byte{}
 	for i := range changes {
-		changes[i] = streamOf(intent("xfer-changes"), putEvent(7, i+2), transferred(i+2))
+		changes[i] = streamOf(intent("xfer-changes"), rules.put(7, i+2), transferred(i+2))
 	}
 	run := func(b *testing.B, s server, nextVersion func() int) {
 		var times []time.Duration
@@ -90,13 +93,13 @@ func BenchmarkOneChange(b *testing.B) {
 	}
 	b.Run("side=official", func(b *testing.B) {
 		s := serve(b, usualStream())
-		o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), usual)
+		o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), rules)
 		defer o.stop()
 		run(b, s, func() int { return o.next(b).Changes()[0].Version })
 	})
 	b.Run("side=flagpipe", func(b *testing.B) {
 		s := serve(b, usualStream())
-		r := load(b, s.streaming(b), usual)
+		r := load(b, s.streaming(b), rules)
 		defer r.stop()
 		updates := r.Watch(r.ctx)
 		<-updates
@@ -125,7 +128,7 @@ func fed(name string) (pipeline.Source, chan<- pipeline.Result) {
 func loadFed(b *testing.B, n int) (running, chan<- pipeline.Result) {
 	source, feed := fed("memory")
 	go func() { feed <- pipeline.Result{Data: new(fullSet(n))} }()
-	return load(b, flagpipe.Config{Synchronizers: []pipeline.Source{source}}, n), feed
+	return load(b, flagpipe.Config{Synchronizers: []pipeline.Source{source}}, rules.withFlags(n)), feed
 }
 
 // alternating returns two versions of each of 256 flags, so that every one sent in turn is a change.
@@ -153,8 +156,8 @@ func BenchmarkWatchedChangeInLargeStore(b *testing.B) {
 
 // BenchmarkIdenticalPoll is an FDv1 poll, with no ETag, of flags that have not changed.
 func BenchmarkIdenticalPoll(b *testing.B) {
-	s := serve(b, usualFDv1Poll())
-	r := load(b, synchronizing(b)(poll.NewFDv1(poll.Config{Endpoint: s.endpoint(), Interval: time.Nanosecond})), usual)
+	s := serve(b, rules.fdv1Poll())
+	r := load(b, synchronizing(b)(poll.NewFDv1(poll.Config{Endpoint: s.endpoint(), Interval: time.Nanosecond})), rules)
 	defer r.stop()
 	updates := r.Watch(r.ctx)
 	first := <-updates

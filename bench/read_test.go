@@ -77,17 +77,18 @@ func BenchmarkHeapHeld(b *testing.B) {
 					replaced = append(replaced, i)
 				}
 			}
-			churn, last := oneFlagChanges(replaced)
-			s := serve(b, streamOf(fullTransfer(n)...))
+			w := rules.withFlags(n)
+			churn, last := w.oneFlagChanges(replaced)
+			s := serve(b, w.stream())
 			for b.Loop() {
 				before := liveHeap()
-				r := load(b, s.streaming(b), n)
+				r := load(b, s.streaming(b), w)
 				loaded := liveHeap() - before
 				b.ReportMetric(loaded, "held-B")
 				b.ReportMetric(loaded/r.flagBytes(), "x-after-load")
 				s.more <- churn
 				r.awaitVersion(b, last)
-				requireFlag(b, r.Snapshot(), n-1, last)
+				w.requireFlag(b, r.Snapshot(), n-1, last)
 				b.ReportMetric((liveHeap()-before)/r.flagBytes(), "x-after-churn")
 				b.ReportMetric(r.flagBytes()/float64(n), "B/flag")
 				r.stop()

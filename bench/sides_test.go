@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -35,11 +38,25 @@ type server struct {
 	more chan []byte
 }
 
-func serve(b *testing.B, body []byte) server {
+func serve(b *testing.B, body []byte) server { return serveEncoded(b, body, "") }
+
+// serveGzip compresses body beforehand, so that the server's work is not timed.
+func serveGzip(b *testing.B, body []byte) server {
+	var compressed bytes.Buffer
+	w := gzip.NewWriter(&compressed)
+	_, err := w.Write(body)
+	require.NoError(b, errors.Join(err, w.Close()))
+	return serveEncoded(b, compressed.Bytes(), "gzip")
+}
+
+func serveEncoded(b *testing.B, body []byte, encoding string) server {
 	more := make(chan []byte)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		streaming := strings.HasSuffix(r.URL.Path, "stream")
 		w.Header().Set("Content-Type", map[bool]string{true: "text/event-stream", false: "application/json"}[streaming])
+		if encoding != "" {
+			w.Header().Set("Content-Encoding", encoding)
+		}
 		for next := body; ; {
 			_, _ = w.Write(next)
 			if err := http.NewResponseController(w).Flush(); err != nil || !streaming {
@@ -89,20 +106,20 @@ func start(b *testing.B, cfg flagpipe.Config) running {
 	}}
 }
 
-// load starts a pipeline and returns when n flags are readable.
-func load(b *testing.B, cfg flagpipe.Config, n int) running {
+// load starts a pipeline and returns when the workload's flags are readable.
+func load(b *testing.B, cfg flagpipe.Config, w workload) running {
 	r := start(b, cfg)
 	ctx, cancel := context.WithTimeout(r.ctx, patience)
 	defer cancel()
 	require.NoError(b, r.WaitReady(ctx))
-	require.Equal(b, n, r.Snapshot().Len())
-	requireFlag(b, r.Snapshot(), n-1, 1)
+	require.Equal(b, w.flags, r.Snapshot().Len())
+	w.requireFlag(b, r.Snapshot(), w.flags-1, 1)
 	return r
 }
 
-func requireFlag(b *testing.B, s *store.Snapshot, i, version int) {
+func (w workload) requireFlag(b *testing.B, s *store.Snapshot, i, version int) {
 	item, _ := s.Get(pipeline.KindFlag, flagKey(i))
-	require.Equal(b, string(flagJSON(i, version)), string(item.Object))
+	require.Equal(b, string(w.flag(i, version)), string(item.Object))
 }
 
 // awaitVersion polls, so that no watcher is in the measurement.
@@ -125,7 +142,7 @@ type noSelector struct{}
 
 func (noSelector) Selector() subsystems.Selector { return subsystems.NoSelector() }
 
-func loadOfficial(b *testing.B, builder synchronizerBuilder, n int) official {
+func loadOfficial(b *testing.B, builder synchronizerBuilder, w workload) official {
 	synchronizer, err := builder.Build(subsystems.BasicClientContext{
 		SDKKey:  sdkKey,
 		HTTP:    subsystems.HTTPConfiguration{DefaultHeaders: http.Header{"Authorization": {sdkKey}}},
@@ -133,7 +150,7 @@ func loadOfficial(b *testing.B, builder synchronizerBuilder, n int) official {
 	})
 	require.NoError(b, err)
 	o := official{synchronizer, synchronizer.Sync(noSelector{})}
-	require.Len(b, o.next(b).Changes(), n)
+	require.Len(b, o.next(b).Changes(), w.flags)
 	return o
 }
 
@@ -149,6 +166,13 @@ func (o official) next(b *testing.B) *subsystems.ChangeSet {
 }
 
 func (o official) stop() { _ = o.Close() }
+
+// onEachWorkload runs a sub-benchmark for each.
+func onEachWorkload(b *testing.B, run func(*testing.B, workload)) {
+	for _, w := range []workload{rules, toggles} {
+		b.Run("workload="+w.name, func(b *testing.B) { run(b, w) })
+	}
+}
 
 // measure times each call of run, but not the function that it returns. Each
 // starts after a collection, so that none pays for the garbage of the last.

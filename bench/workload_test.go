@@ -53,7 +53,43 @@ func fullSet(n int) pipeline.ChangeSet {
 	return set
 }
 
-// The wire formats are written by hand, so that neither side's encoder shapes the input.
+// toggleJSON is a flag of about 270 bytes with no rules, spaced as Python writes JSON.
+func toggleJSON(i, version int) []byte {
+	return fmt.Appendf(nil, `{"clientSide": false, "deleted": false, "fallthrough": {"variation": %d}, "key": %q, `+
+		`"offVariation": 1, "on": %t, "prerequisites": [], "rules": [], "salt": "%08x", "targets": [], `+
+		`"trackEvents": false, "variations": [true, false], "version": %d}`,
+		i%2, flagKey(i), i%3 > 0, rand.New(rand.NewPCG(uint64(i), uint64(version))).Uint32(), version)
+}
+
+// A workload is a set of flags and the way a server writes them. The wire formats
+// are written by hand, so that neither side's encoder shapes the input.
+type workload struct {
+	name  string
+	flags int
+	flag  func(i, version int) []byte
+
+	putFormat       string // of a version, a key and an object
+	pollEventFormat string // of a name and its data
+}
+
+var (
+	rules = workload{
+		name: "rules", flags: usual, flag: flagJSON,
+		putFormat:       `{"version":%d,"kind":"flag","key":%q,"object":%s}`,
+		pollEventFormat: `{"event":%q,"data":%s}`,
+	}
+	// Here the envelope weighs more, and an event's data comes before its name.
+	toggles = workload{
+		name: "toggles", flags: 30_000, flag: toggleJSON,
+		putFormat:       `{"key": %[2]q, "kind": "flag", "object": %[3]s, "version": %[1]d}`,
+		pollEventFormat: "\n  {\"data\": %[2]s, \"event\": %[1]q}",
+	}
+)
+
+func (w workload) withFlags(n int) workload {
+	w.flags = n
+	return w
+}
 
 type event struct{ name, data string }
 
@@ -61,18 +97,18 @@ func intent(code string) event {
 	return event{"server-intent", `{"payloads":[{"id":"bench","target":1,"intentCode":"` + code + `","reason":"bench"}]}`}
 }
 
-func putEvent(i, version int) event {
-	return event{"put-object", fmt.Sprintf(`{"version":%d,"kind":"flag","key":%q,"object":%s}`, version, flagKey(i), flagJSON(i, version))}
+func (w workload) put(i, version int) event {
+	return event{"put-object", fmt.Sprintf(w.putFormat, version, flagKey(i), w.flag(i, version))}
 }
 
 func transferred(version int) event {
 	return event{"payload-transferred", fmt.Sprintf(`{"state":"(p:bench:%d)","version":%[1]d}`, version)}
 }
 
-func fullTransfer(n int) []event {
+func (w workload) fullTransfer() []event {
 	events := []event{intent("xfer-full")}
-	for i := range n {
-		events = append(events, putEvent(i, 1))
+	for i := range w.flags {
+		events = append(events, w.put(i, 1))
 	}
 	return append(events, transferred(1))
 }
@@ -86,28 +122,30 @@ func streamOf(events ...event) []byte {
 }
 
 // oneFlagChanges is a change set for each of the given flags. The last has the version returned.
-func oneFlagChanges(flags []int) (stream []byte, lastVersion int) {
+func (w workload) oneFlagChanges(flags []int) (stream []byte, lastVersion int) {
 	var events []event
 	for n, i := range flags {
-		events = append(events, intent("xfer-changes"), putEvent(i, n+2), transferred(n+2))
+		events = append(events, intent("xfer-changes"), w.put(i, n+2), transferred(n+2))
 	}
 	return streamOf(events...), len(flags) + 1
 }
 
-var usualStream = sync.OnceValue(func() []byte { return streamOf(fullTransfer(usual)...) })
+func (w workload) stream() []byte { return streamOf(w.fullTransfer()...) }
 
-var usualPoll = sync.OnceValue(func() []byte {
+var usualStream = sync.OnceValue(rules.stream)
+
+func (w workload) poll() []byte {
 	var list []string
-	for _, e := range fullTransfer(usual) {
-		list = append(list, fmt.Sprintf(`{"event":%q,"data":%s}`, e.name, e.data))
+	for _, e := range w.fullTransfer() {
+		list = append(list, fmt.Sprintf(w.pollEventFormat, e.name, e.data))
 	}
 	return []byte(`{"events":[` + strings.Join(list, ",") + `]}`)
-})
+}
 
-var usualFDv1Poll = sync.OnceValue(func() []byte {
+func (w workload) fdv1Poll() []byte {
 	var members []string
-	for i := range usual {
-		members = append(members, fmt.Sprintf("%q:%s", flagKey(i), flagJSON(i, 1)))
+	for i := range w.flags {
+		members = append(members, fmt.Sprintf("%q:%s", flagKey(i), w.flag(i, 1)))
 	}
 	return []byte(`{"flags":{` + strings.Join(members, ",") + `},"segments":{}}`)
-})
+}

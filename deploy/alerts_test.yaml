@@ -1,0 +1,173 @@
+# promtool test rules deploy/alerts_test.yaml
+# A value lasts a minute, and "1x9" is ten of them.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: an outage fires once for the fleet, and ends with it
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_state{job="shop", pod="a", flagpipe_state="valid"}', values: 1x9 0x29 1x9}
+      - {series: 'flagpipe_state{job="shop", pod="b", flagpipe_state="valid"}', values: 1x9 0x29 1x9}
+      - {series: 'flagpipe_state{job="shop", pod="c", flagpipe_state="valid"}', values: 1x9 0x29 1x9}
+      - {series: 'flagpipe_state{job="shop", pod="d", flagpipe_state="valid"}', values: 1x49}
+      - {series: 'flagpipe_state{job="search", pod="a", flagpipe_state="valid"}', values: 1x49}
+    alert_rule_test:
+      - {alertname: FlagsOutage, eval_time: 19m}
+      - alertname: FlagsOutage
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: critical}
+            exp_annotations:
+              summary: 75% of the pods of shop get no flag changes
+              description: They serve the last flags they had. Read the error in /flagz. To change a flag meanwhile, override it.
+      - {alertname: FlagsNotDelivered, eval_time: 23m}
+      - alertname: FlagsNotDelivered
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: No source has delivered for 15 minutes in 3 of the pods of shop
+              description: Find them with flagpipe_state{flagpipe_state="valid"} == 0, and read the error in /flagz.
+      - {alertname: FlagsOutage, eval_time: 40m}
+      - {alertname: FlagsNotDelivered, eval_time: 40m}
+
+  - name: pods that start, reconnect or go away in turn are no outage
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_state{job="shop", pod="a", flagpipe_state="valid"}', values: 0x9 stale}
+      - {series: 'flagpipe_state{job="shop", pod="b", flagpipe_state="valid"}', values: _x8 0x9 1x20}
+      - {series: 'flagpipe_state{job="shop", pod="c", flagpipe_state="valid"}', values: 1x15 0x11 1x11}
+      - {series: 'flagpipe_state{job="shop", pod="d", flagpipe_state="valid"}', values: 1x39}
+      - {series: 'flagpipe_state{job="shop", pod="e", flagpipe_state="valid"}', values: 1x39}
+    alert_rule_test:
+      - {alertname: FlagsNotDelivered, eval_time: 9m}
+      - {alertname: FlagsNotDelivered, eval_time: 16m}
+      - {alertname: FlagsNotDelivered, eval_time: 18m}
+      - {alertname: FlagsNotDelivered, eval_time: 27m}
+      - {alertname: FlagsOutage, eval_time: 18m}
+
+  - name: stale data, beside a quiet stream that confirms every 3 minutes
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_data_age_seconds{job="shop", pod="a"}', values: 0+60x29}
+      - {series: 'flagpipe_data_age_seconds{job="shop", pod="b"}', values: 0+60x29}
+      - {series: 'flagpipe_data_age_seconds{job="shop", pod="c"}', values: 180x29}
+    alert_rule_test:
+      - {alertname: FlagsStale, eval_time: 20m}
+      - alertname: FlagsStale
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: Flags are over 15 minutes old in 2 of the pods of shop
+              description: Find them with flagpipe_data_age_seconds > 900, and read the error in /flagz.
+
+  - name: one whole TTL in a new pod is ordinary
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_fallback_active{job="shop", pod="a"}', values: 1x60 0x120}
+    alert_rule_test:
+      - {alertname: FlagsFallbackProlonged, eval_time: 60m}
+      - {alertname: FlagsFallbackProlonged, eval_time: 64m}
+      - {alertname: FlagsFallbackProlonged, eval_time: 75m}
+      - {alertname: FlagsFallbackProlonged, eval_time: 120m}
+
+  - name: a second fallback fires after 75 minutes in an old pod, despite the recovery between them
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_fallback_active{job="shop", pod="a"}', values: 0x179 1x56 0 1x59}
+    alert_rule_test:
+      - {alertname: FlagsFallbackProlonged, eval_time: 254m}
+      - alertname: FlagsFallbackProlonged
+        eval_time: 255m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: 100% of the pods of shop are in a fallback that has outlasted one TTL
+              description: &FlagsFallbackProlonged The server keeps ordering FDv1. Changes still arrive if the state is valid. Check your provider's status, and do not restart pods.
+
+  - name: and as soon in pods that are replaced meanwhile
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_fallback_active{job="shop", pod="a"}', values: 1x39 stale}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="b"}', values: _x40 1x59}
+    alert_rule_test:
+      - {alertname: FlagsFallbackProlonged, eval_time: 74m}
+      - alertname: FlagsFallbackProlonged
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: 100% of the pods of shop are in a fallback that has outlasted one TTL
+              description: *FlagsFallbackProlonged
+
+  - name: a pod that missed a change, beside one in a fallback
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_data_digest{job="shop", pod="a"}', values: 281474976710001x9 281474976710002x39}
+      - {series: 'flagpipe_data_digest{job="shop", pod="b"}', values: 281474976710001x9 281474976710002x39}
+      - {series: 'flagpipe_data_digest{job="shop", pod="c"}', values: 281474976710001x49}
+      - {series: 'flagpipe_data_digest{job="shop", pod="d"}', values: 7x49}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="a"}', values: 0x49}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="b"}', values: 0x49}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="c"}', values: 0x49}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="d"}', values: 1x49}
+    alert_rule_test:
+      - {alertname: FlagsDiverged, eval_time: 19m}
+      - alertname: FlagsDiverged
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: Flags differ from the rest in 1 of the pods of shop
+              description: Compare flagpipe_data_digest between the pods, then the overrides and the timeline in /flagz.
+
+  - name: flags that change between any two scrapes have not diverged
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_data_digest{job="shop", pod="a"}', values: 1+3x39}
+      - {series: 'flagpipe_data_digest{job="shop", pod="b"}', values: 2+3x39}
+      - {series: 'flagpipe_data_digest{job="shop", pod="c"}', values: 3+3x39}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="a"}', values: 0x39}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="b"}', values: 0x39}
+      - {series: 'flagpipe_fallback_active{job="shop", pod="c"}', values: 0x39}
+    alert_rule_test:
+      - {alertname: FlagsDiverged, eval_time: 30m}
+
+  - name: overrides and unparsable items
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_override_count{job="shop", pod="a"}', values: 2x250 0}
+      - {series: 'flagpipe_override_count{job="shop", pod="b"}', values: 2x250 0}
+      - {series: 'flagpipe_override_count{job="shop", pod="c"}', values: 0x251}
+      - {series: 'flagpipe_override_failing{job="shop", pod="a"}', values: 0x9 1x9 0}
+      - {series: 'flagpipe_override_failing{job="shop", pod="b"}', values: 0x20}
+      - {series: 'flagpipe_unparsable_count{job="shop", pod="a"}', values: 0x9 5x9}
+      - {series: 'flagpipe_unparsable_count{job="shop", pod="b"}', values: 0x19}
+    alert_rule_test:
+      - {alertname: FlagsOverrideForgotten, eval_time: 239m}
+      - alertname: FlagsOverrideForgotten
+        eval_time: 240m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: An override has been in force for 4 hours in 2 of the pods of shop
+              description: Changes on the server do not reach an overridden flag. flagpipe_override_active names the keys. Make the change on the server, then lift the override.
+      - {alertname: FlagsOverrideForgotten, eval_time: 251m}
+      - {alertname: FlagsOverridesBroken, eval_time: 11m}
+      - alertname: FlagsOverridesBroken
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: The overrides cannot be read in 1 of the pods of shop
+              description: The latest edit has not applied. Running pods keep the last good set, and new ones have none. /flagz gives the cause.
+      - {alertname: FlagsUnparsable, eval_time: 14m}
+      - alertname: FlagsUnparsable
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: The SDK cannot parse some flag or segment in 1 of the pods of shop
+              description: Each pod evaluates the last version that it could parse, if any, so pods may disagree. flagpipe_unparsable_item names the keys. Fix them at their source.

@@ -10,11 +10,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-const abandonAfter = 5 * time.Second
+const (
+	abandonAfter = 5 * time.Second
+	maxErrorText = 2000 // bytes
+)
 
 var errAbandoned = fmt.Errorf("abandoned: still running %v after it was cancelled", abandonAfter)
 
@@ -25,25 +30,26 @@ type attempt struct {
 	results  <-chan pipeline.Result // nil once detached
 	returned <-chan error           // Run's error, or errAbandoned
 	cancel   context.CancelFunc
-	hasBasis bool // a Partial or a None has something to build on
+	link     *link.Link // nil once detached
+	hasBasis bool       // a Partial or a None has something to build on
 }
 
-func attach(ctx context.Context, group *errgroup.Group, source pipeline.Source, req pipeline.Request) attempt {
-	ctx, cancel := context.WithCancel(ctx)
+func attach(ctx context.Context, group *errgroup.Group, source pipeline.Source, req pipeline.Request, link *link.Link) attempt {
+	ctx, cancel := context.WithCancel(link.Into(ctx))
 	results := make(chan pipeline.Result)
 	returned := make(chan error, 1)
 	group.Go(func() error {
 		returned <- supervise(ctx, source, req, results)
 		return nil
 	})
-	return attempt{results: results, returned: returned, cancel: cancel, hasBasis: req.Selector.State != ""}
+	return attempt{results: results, returned: returned, cancel: cancel, link: link, hasBasis: req.Selector.State != ""}
 }
 
 // detach stops reading from the source and cancels it. The loop goes on, timers
 // and all, while it waits on returned.
 func (a *attempt) detach() {
 	if a.results != nil {
-		a.results = nil
+		a.results, a.link = nil, nil
 		a.cancel()
 	}
 }
@@ -72,6 +78,14 @@ func supervise(ctx context.Context, source pipeline.Source, req pipeline.Request
 		req.Logger.Error("source abandoned", "error", errAbandoned)
 		return errAbandoned
 	}
+}
+
+// bounded keeps a source's error, which may quote its server, from flooding logs and the status.
+func bounded(err error) error {
+	if err == nil || len(err.Error()) <= maxErrorText {
+		return err
+	}
+	return redact.Reword(err, redact.Cut(err.Error(), maxErrorText))
 }
 
 // catchPanic, deferred, turns a panic in a user's code into its error.

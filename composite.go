@@ -95,6 +95,7 @@ func (l *loop) run(ctx context.Context) error {
 
 	l.begin(ctx)
 	for ctx.Err() == nil {
+		l.takeReport()
 		orders := l.plan.Advance(time.Now())
 		l.obey(ctx, orders)
 		l.publish()

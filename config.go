@@ -12,6 +12,8 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+const defaultStartTimeout = 10 * time.Second
+
 // Config says where a [Composite] gets its data. It needs at least one source;
 // every other zero value means the default.
 type Config struct {
@@ -31,7 +33,8 @@ type Config struct {
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 
-	// StartTimeout is how long a source has to deliver its first data. Default 10s.
+	// StartTimeout is how long a source has to deliver its first data, or to report
+	// [pipeline.Progress]. Default 10s.
 	StartTimeout time.Duration
 	// ReadyGrace is how long readiness waits for live data while unconfirmed
 	// data, such as the cache's, is held. Default 2s.
@@ -43,11 +46,15 @@ type Config struct {
 	// primary again, less a random 0 to 20%. Default 5m.
 	ReturnAfter time.Duration
 	// RetryRetiredAfter makes a source that a terminal error retired available
-	// again after this long. By default it stays retired.
+	// again after this long. By default it stays retired, except in a Config from
+	// [LaunchDarkly], which once Ready tries it again after 5m, doubling to 1h.
 	RetryRetiredAfter time.Duration
 	// MinBackoff and MaxBackoff bound the delay between attempts, which doubles
-	// from one to the other, less a random 0 to 50%. Default 1s and 30s.
+	// from one to the other, less a random 0 to 50%. Default 1s and 30s. For a
+	// polling source it goes on up to the interval.
 	MinBackoff, MaxBackoff time.Duration
+
+	preset *preset // nil in a Config built by hand
 }
 
 // Cache configures the copy of the data on disk.
@@ -90,7 +97,7 @@ func (c Config) validate() error {
 func (c Config) withDefaults() Config {
 	c.Stages = slices.Clone(c.Stages)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	c.StartTimeout = cmp.Or(c.StartTimeout, 10*time.Second)
+	c.StartTimeout = cmp.Or(c.StartTimeout, defaultStartTimeout)
 	c.ReadyGrace = cmp.Or(c.ReadyGrace, 2*time.Second)
 	c.FailoverAfter = cmp.Or(c.FailoverAfter, 2*time.Minute)
 	c.ReturnAfter = cmp.Or(c.ReturnAfter, 5*time.Minute)
@@ -100,11 +107,27 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) plan() plan.Config {
-	return plan.Config{
+	cfg := plan.Config{
 		Initializers: namesOf(c.Initializers), Synchronizers: namesOf(c.Synchronizers), FDv1: namesOf(c.FDv1),
 		StartTimeout: c.StartTimeout, ReadyGrace: c.ReadyGrace, FailoverAfter: c.FailoverAfter, ReturnAfter: c.ReturnAfter,
 		RetryRetiredAfter: c.RetryRetiredAfter, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
 	}
+	if c.preset != nil {
+		cfg.RetrySlowly, cfg.OneUpstream = true, slices.Equal(c.preset.sources, slices.Concat(c.Synchronizers, c.FDv1))
+	}
+	if standby := c.standby(); len(standby) > 0 {
+		cfg.Standby = standby[0].Name()
+	}
+	return cfg
+}
+
+// standby has the preset's source for a server without FDv2, if there is one and
+// FDv1 has not been taken out of the Config.
+func (c Config) standby() []pipeline.Source {
+	if c.preset == nil || len(c.FDv1) == 0 {
+		return nil
+	}
+	return c.preset.standby
 }
 
 func namesOf(sources []pipeline.Source) (names []string) {

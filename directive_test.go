@@ -42,6 +42,7 @@ func TestTTL(t *testing.T) {
 
 	story(t, "the default is spread over its range, for a custom source too", func(t *testing.T) {
 		v2 := script("v2", slices.Repeat([]step{directive(0), directive(-second), directive(time.Hour + tick)}, 100)...)
+		v2.Add(full("s1"))
 		play(t, config{Synchronizers: sources(v2)}).at(300 * time.Hour)
 		requireWithin(t, 30*minute, 33*minute, slices.Min(waits(v2)))
 		requireWithin(t, 57*minute, time.Hour, slices.Max(waits(v2)))
@@ -52,7 +53,7 @@ func TestTTL(t *testing.T) {
 			time.Sleep(second)
 			return in.Set, nil
 		}
-		v2 := script("v2", send(result{Data: changeSet(pipeline.Full, "s1"), Fallback: ttl(minute)}))
+		v2 := script("v2", send(result{Data: changeSet(pipeline.Full, "s1"), Fallback: ttl(minute)}), none())
 		s := play(t, config{Synchronizers: sources(slowToStop(v2, 3*second)), Stages: []pipeline.Stage{slow}}).at(2 * minute)
 		assert.Equal(t, []time.Duration{0, minute}, s.starts(v2))
 	})
@@ -94,7 +95,7 @@ func TestFallback(t *testing.T) {
 	})
 
 	story(t, "FDv1 starts with no backoff, even after many failures", func(t *testing.T) {
-		v2, v1 := script("v2", append(failures(6), send(result{Err: errDown, Fallback: ttl(time.Hour)}))...), script("v1")
+		v2, v1 := script("v2", append(failures(6), send(result{Err: errDown, Fallback: ttl(time.Hour)}))...), script("v1", full(""))
 		s := play(t, config{Synchronizers: sources(v2), FDv1: sources(v1)}).at(2 * minute)
 		assert.Equal(t, s.starts(v2)[6:], s.starts(v1))
 	})
@@ -114,11 +115,11 @@ func TestFallback(t *testing.T) {
 	})
 
 	story(t, "another directive starts another fallback", func(t *testing.T) {
-		v1 := script("v1")
+		v1 := script("v1", full(""))
 		s := play(t, config{Synchronizers: sources(script("v2", directive(second), directive(2*second), directive(3*second))), FDv1: sources(v1)})
-		s.at(6 * second)
+		s.at(second).then(v1, full("")).at(6 * second)
 		assert.Equal(t, []time.Duration{0, second, 3 * second}, s.starts(v1))
-		assert.Equal(t, flagpipe.Counts{Fallbacks: 3, Recoveries: 3}, s.Status().Counts)
+		assert.Equal(t, flagpipe.Counts{ChangeSets: 2, Fallbacks: 3, Recoveries: 3}, s.Status().Counts)
 	})
 
 	story(t, "an initializer's directive skips the rest of them", func(t *testing.T) {
@@ -139,8 +140,8 @@ func TestDuringAFallback(t *testing.T) {
 
 	story(t, "there is no failover and no return", func(t *testing.T) {
 		spare := script("spare")
-		s := play(t, falling(time.Hour, script("silent"), spare))
-		s.at(time.Hour - tick).is("interrupted fallback on silent")
+		s := play(t, falling(time.Hour, script("riding", send(result{Err: errDown})), spare))
+		s.at(time.Hour - tick).is("interrupted fallback on riding")
 		assert.Empty(t, spare.Attempts())
 	})
 

@@ -19,6 +19,8 @@ const (
 	EventFallback EventKind = "fallback"
 	EventTTL      EventKind = "ttl"
 	EventRecovery EventKind = "recovery"
+	// EventRecoveryDeferred means that the TTL is up, and the recovery waits for FDv1 to deliver.
+	EventRecoveryDeferred EventKind = "recovery-deferred"
 
 	// EventReady and EventReadyUnconfirmed are the two ways to become Ready.
 	EventReady            EventKind = "ready"
@@ -59,6 +61,9 @@ func (e Event) String() string {
 		if e.From == "" {
 			return "starting"
 		}
+		if e.Err != nil {
+			return fmt.Sprint("taking over from ", e.Err)
+		}
 		return "taking over from " + e.From
 	case EventFailover:
 		return "failover from " + e.From
@@ -70,6 +75,8 @@ func (e Event) String() string {
 		return "fallback: the TTL is now " + span
 	case EventRecovery:
 		return "recovery: the TTL is up, back to FDv2"
+	case EventRecoveryDeferred:
+		return "fallback: the TTL is up, and recovery waits for FDv1 to deliver for at most " + span
 	case EventReadyUnconfirmed:
 		return "ready, on unconfirmed data"
 	case EventValid:

@@ -28,16 +28,6 @@ func TestState(t *testing.T) {
 		assert.Equal(t, flagpipe.Counts{ChangeSets: 2, Errors: 1}, s.Status().Counts)
 	})
 
-	story(t, "a silent attempt interrupts, and with nowhere to fail over to it goes on", func(t *testing.T) {
-		v2 := script("v2", sleep(time.Hour), full("s1", "a=1"))
-		s := play(t, config{Synchronizers: sources(v2)})
-		s.at(10*second - tick).is("initializing on v2")
-		s.at(10 * second).is("interrupted on v2")
-		require.EqualError(t, s.Status().LastError, "v2: delivered nothing in 10s")
-		s.at(time.Hour).is("valid ready on v2")
-		assert.Len(t, v2.Attempts(), 1)
-	})
-
 	story(t, "an orderly end changes nothing, unless the next attempt is silent", func(t *testing.T) {
 		v2 := script("v2", full("s1", "a=1"), end(nil))
 		s := play(t, config{Synchronizers: sources(v2)}).at(10 * second).is("valid ready on v2")
@@ -54,7 +44,7 @@ func TestState(t *testing.T) {
 
 func TestBackoff(t *testing.T) {
 	story(t, "it doubles from 1s to 30s, only ever shortened, and never gives up", func(t *testing.T) {
-		v2 := script("v2", failures(200)...)
+		v2 := script("v2", append(failures(200), full("s1"))...)
 		play(t, config{Synchronizers: sources(v2)}).at(2 * time.Hour)
 		got := waits(v2)
 		require.Len(t, got, 200)
@@ -101,6 +91,7 @@ func TestRetryAfter(t *testing.T) {
 
 	story(t, "it is lengthened by up to a fifth", func(t *testing.T) {
 		v2 := script("v2", slices.Repeat([]step{busy(100 * second)}, 100)...)
+		v2.Add(full("s1"))
 		play(t, config{Synchronizers: sources(v2)}).at(4 * time.Hour)
 		requireWithin(t, 100*second, 104*second, slices.Min(waits(v2)))
 		requireWithin(t, 116*second, 120*second, slices.Max(waits(v2)))

@@ -25,6 +25,9 @@ func (h *history) add(t plan.Transition) (total int) {
 	case plan.AwaitingRecovery, plan.AwaitingRevival:
 		e.Kind = EventWaiting
 		h.transitions.add(e)
+	case plan.FDv2Missing:
+		e.Kind = EventSwitch
+		h.transitions.add(e)
 	case plan.Failed:
 		// An outage's repeats must not push out how it began.
 		if last.Kind != EventError || faultOf(last.Source, last.Err) != faultOf(e.Source, e.Err) {

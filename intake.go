@@ -11,7 +11,8 @@ import (
 
 // accept takes the active source's change set through the stages into the
 // store, or returns why it cannot.
-func (l *loop) accept(ctx context.Context, set pipeline.ChangeSet) error {
+func (l *loop) accept(ctx context.Context, r pipeline.Result) error {
+	set := *r.Data
 	if err := check(set, l.attempt.hasBasis); err != nil {
 		return err
 	}
@@ -28,7 +29,7 @@ func (l *loop) accept(ctx context.Context, set pipeline.ChangeSet) error {
 	}
 	l.data = l.data.Apply(set)
 	l.attempt.hasBasis = true
-	l.plan.Applied(time.Now(), plan.Delivery{Intent: set.Intent, Live: live})
+	l.plan.Applied(time.Now(), plan.Delivery{Intent: set.Intent, Live: live, Age: r.Age, CutOff: bounded(r.CutOff)})
 	return nil
 }
 

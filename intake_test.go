@@ -27,7 +27,7 @@ func TestData(t *testing.T) {
 	})
 
 	story(t, "data without a selector clears it, so FDv2 then asks for everything", func(t *testing.T) {
-		v2 := script("v2", full("s1", "a=1"), end(nil), directive(minute))
+		v2 := script("v2", full("s1", "a=1"), end(nil), directive(minute), sleep(tick), full("s2"))
 		s := play(t, config{Synchronizers: sources(v2), FDv1: sources(script("v1", full("", "a=1")))})
 		s.at(2 * minute)
 		assert.Equal(t, []string{"", "s1", ""}, selectorsSent(v2))
@@ -89,6 +89,7 @@ func TestInvalidData(t *testing.T) {
 	} {
 		story(t, name, func(t *testing.T) {
 			v2 := script("v2", append([]step{full("s1", "a=1")}, test.steps...)...)
+			v2.Add(sleep(tick), full("last"))
 			play(t, config{Synchronizers: sources(v2)}).at(minute)
 			assert.Equal(t, test.want, selectorsSent(v2))
 		})
@@ -124,7 +125,7 @@ func TestStages(t *testing.T) {
 			}
 			return in.Set, nil
 		}
-		v2 := script("v2", full("s1", "a=1"), partial("bad", "-a"), partial("bad", "-a"))
+		v2 := script("v2", full("s1", "a=1"), partial("bad", "-a"), partial("bad", "-a"), full("s2"))
 		s := play(t, config{Synchronizers: sources(v2), Stages: []pipeline.Stage{guard}})
 		s.is("interrupted ready on v2").holds("a=1")
 		require.ErrorIs(t, s.Status().LastError, errRefused)

@@ -7,12 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
@@ -25,77 +24,32 @@ const (
 	minHostedInterval = 30 * time.Second
 )
 
-// Mode chooses the preset's initializers and synchronizers.
-type Mode string
-
-// The modes. The empty Mode is ModeDefault.
-const (
-	// ModeDefault starts with a poll, then streams, and fails over to polling.
-	ModeDefault Mode = "default"
-	// ModeStreaming only streams.
-	ModeStreaming Mode = "streaming"
-	// ModePolling only polls.
-	ModePolling Mode = "polling"
-	// ModeFDv1 is for a Relay Proxy without FDv2. It streams FDv1, and fails over
-	// to FDv1 polling.
-	ModeFDv1 Mode = "fdv1"
-)
-
-// FDv1Mode chooses what the preset runs during a fallback.
-type FDv1Mode string
-
-// The FDv1 modes. The empty FDv1Mode is FDv1Poll.
-const (
-	FDv1Poll   FDv1Mode = "poll"
-	FDv1Stream FDv1Mode = "stream"
-	// FDv1None runs nothing, and serves the data held until the TTL is up.
-	FDv1None FDv1Mode = "none"
-)
-
-// Options configure the [LaunchDarkly] preset. Only SDKKey is required.
-// Printed or logged, Options show no secret.
-type Options struct {
-	// SDKKey is a server-side SDK key. Space around it is trimmed.
-	SDKKey string
-	// StreamURL and PollURL are base URLs, which may have a path and a query.
-	// Each defaults to LaunchDarkly's own host, so for a Relay Proxy set both.
-	StreamURL, PollURL string
-	// CachePath is a file that keeps the last known flags; see [Cache].
-	CachePath string
-	// Mode chooses the initializers and the synchronizers.
-	Mode Mode
-	// FDv1 chooses what runs during a fallback. ModeFDv1 has no use for it.
-	FDv1 FDv1Mode
-	// PollInterval defaults to 30s, the least allowed against LaunchDarkly's host.
-	PollInterval time.Duration
-	// IdleTimeout is how long a stream may be silent. Default 5m.
-	IdleTimeout time.Duration
-	// Client and Header are used for every request; see [transport.Endpoint].
-	Client *http.Client
-	Header http.Header
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
+// A preset is what a Config from LaunchDarkly has beyond its exported fields.
+type preset struct {
+	sources []pipeline.Source // the synchronizers and FDv1 sources that it was given
+	standby []pipeline.Source // for a server without FDv2; one at most
 }
-
-// Format implements [fmt.Formatter], leaving out the secrets.
-func (o Options) Format(f fmt.State, _ rune) {
-	_, _ = fmt.Fprintf(f, "{SDKKey:%s StreamURL:%s PollURL:%s CachePath:%s Mode:%s FDv1:%s PollInterval:%v IdleTimeout:%v Header:%s}",
-		redact.Key(o.SDKKey), redact.URL(o.StreamURL), redact.URL(o.PollURL), o.CachePath,
-		o.Mode, o.FDv1, o.PollInterval, o.IdleTimeout, redact.Header(o.Header))
-}
-
-// LogValue implements [slog.LogValuer], leaving out the secrets.
-func (o Options) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(o)) }
 
 // LaunchDarkly returns the Config for LaunchDarkly's service, or a Relay Proxy.
 // It may be adjusted before it goes to [New]. Its sources are named "stream",
 // "poll", "fdv1-stream" and "fdv1-poll".
 func LaunchDarkly(o Options) (Config, error) {
+	given := o
 	o.StreamURL = cmp.Or(o.StreamURL, "https://"+defaultStreamHost)
 	o.PollURL = cmp.Or(o.PollURL, "https://"+defaultPollHost)
+	var intervalErr error
+	o.PollInterval, intervalErr = o.allowedInterval()
 	cfg, err := o.config()
-	if err != nil {
+	if err = cmp.Or(err, intervalErr); err != nil {
 		return Config{}, fmt.Errorf("flagpipe: %w", err)
+	}
+
+	log := cmp.Or(o.Logger, slog.Default())
+	if o.PollInterval != given.PollInterval {
+		log.Warn("poll interval raised to the least that LaunchDarkly's hosts allow", "from", given.PollInterval, "to", o.PollInterval)
+	}
+	if setting, host := given.unsetURL(); setting != "" {
+		log.Warn("only one URL is set, so the SDK key also goes to LaunchDarkly's host", "unset", setting, "host", host)
 	}
 	return cfg, nil
 }
@@ -108,7 +62,10 @@ func (o Options) config() (Config, error) {
 	}
 	streaming := sse.Config{Endpoint: o.endpoint(o.StreamURL), IdleTimeout: o.IdleTimeout}
 	polling := poll.Config{Endpoint: o.endpoint(o.PollURL), Interval: o.PollInterval}
-	cfg := Config{Logger: o.Logger, Cache: Cache{Path: o.CachePath, Scope: o.scope()}}
+	cfg := Config{Logger: o.Logger, Cache: Cache{Path: o.CachePath, Scope: o.scope()}, preset: &preset{}}
+	if o.HeaderTimeout > defaultStartTimeout {
+		cfg.StartTimeout = o.HeaderTimeout
+	}
 
 	switch o.FDv1 {
 	case "", FDv1Poll:
@@ -123,6 +80,9 @@ func (o Options) config() (Config, error) {
 	case "", ModeDefault:
 		cfg.Initializers = list(poll.New(polling))
 		cfg.Synchronizers = append(list(sse.New(streaming)), list(poll.New(polling))...)
+		if o.FDv1 != FDv1None {
+			cfg.preset.standby = list(sse.NewFDv1(streaming))
+		}
 	case ModeStreaming:
 		cfg.Synchronizers = list(sse.New(streaming))
 	case ModePolling:
@@ -135,16 +95,45 @@ func (o Options) config() (Config, error) {
 	default:
 		return cfg, fmt.Errorf("unknown mode %q: use default, streaming, polling or fdv1", o.Mode)
 	}
-
-	hosted := strings.EqualFold(parseURL(o.PollURL).Hostname(), defaultPollHost)
-	if hosted && o.PollInterval > 0 && o.PollInterval < minHostedInterval {
-		return cfg, fmt.Errorf("the poll interval is %v: LaunchDarkly's host may be polled every %v at most", o.PollInterval, minHostedInterval)
-	}
+	cfg.preset.sources = slices.Concat(cfg.Synchronizers, cfg.FDv1)
 	return cfg, cmp.Or(errs...)
 }
 
 func (o Options) endpoint(baseURL string) transport.Endpoint {
-	return transport.Endpoint{URL: baseURL, SDKKey: o.SDKKey, Header: o.Header, Client: o.Client}
+	return transport.Endpoint{URL: baseURL, SDKKey: o.SDKKey, Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout}
+}
+
+// allowedInterval refuses too short an interval against the default host, and
+// raises it against LaunchDarkly's others, where a refusal would break callers.
+func (o Options) allowedInterval() (time.Duration, error) {
+	switch host := hostOf(o.PollURL); {
+	case o.PollInterval <= 0 || o.PollInterval >= minHostedInterval:
+	case host == defaultPollHost:
+		return 0, fmt.Errorf("the poll interval is %v: LaunchDarkly's host may be polled every %v at most", o.PollInterval, minHostedInterval)
+	case isHosted(host):
+		return minHostedInterval, nil
+	}
+	return o.PollInterval, nil
+}
+
+func isHosted(host string) bool {
+	host = "." + strings.TrimSuffix(host, ".")
+	return strings.HasSuffix(host, ".launchdarkly.com") || strings.HasSuffix(host, ".launchdarkly.us")
+}
+
+// unsetURL names the URL that was left to its default host while the other was
+// pointed elsewhere, if any source uses it.
+func (o Options) unsetURL() (setting, host string) {
+	streams := o.Mode != ModePolling || o.FDv1 == FDv1Stream
+	polls := o.Mode != ModeStreaming || cmp.Or(o.FDv1, FDv1Poll) == FDv1Poll
+	switch {
+	case streams && o.StreamURL == "" && o.PollURL != "" && hostOf(o.PollURL) != defaultPollHost:
+		return "StreamURL", defaultStreamHost
+	case polls && o.PollURL == "" && o.StreamURL != "" && hostOf(o.StreamURL) != defaultStreamHost:
+		return "PollURL", defaultPollHost
+	default:
+		return "", ""
+	}
 }
 
 // scope covers what selects the data: the key, and a filter in a query. Hosts
@@ -154,6 +143,8 @@ func (o Options) scope() string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
 	return hex.EncodeToString(sum[:])
 }
+
+func hostOf(raw string) string { return strings.ToLower(parseURL(raw).Hostname()) }
 
 // parseURL leaves it to the transports to refuse a bad URL.
 func parseURL(raw string) *url.URL {

@@ -1,11 +1,11 @@
 package flagpipe
 
 import (
-	"context"
 	"log/slog"
 	"regexp"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/plan"
 )
 
@@ -27,6 +27,7 @@ func faultOf(source string, err error) string {
 // that matters.
 type transitionLog struct {
 	logger *slog.Logger
+	limit  loglimit.Limiter
 	outage outage
 }
 
@@ -70,6 +71,10 @@ func (l *transitionLog) write(t plan.Transition) {
 		l.line(t, slog.LevelWarn, "falling back to FDv1", slog.String("source", t.From), slog.Duration("ttl", t.Until.Sub(t.At)), recoversAt)
 	case plan.TTLReplaced:
 		l.line(t, slog.LevelDebug, "fallback TTL replaced", source, recoversAt)
+	case plan.RecoveryDeferred:
+		l.line(t, slog.LevelWarn, "recovery waits for FDv1 to deliver", source, recoversAt)
+	case plan.FDv2Missing:
+		l.line(t, slog.LevelInfo, "the server has no FDv2 route", from, to, slog.Time("retries_at", t.Until))
 	case plan.Recovered:
 		l.line(t, slog.LevelInfo, "recovering to FDv2", slog.String("cause", "the fallback's TTL is up"))
 	case plan.AwaitingRecovery:
@@ -85,7 +90,7 @@ func (l *transitionLog) write(t plan.Transition) {
 
 // line ends with the transition's kind, by which a handler can tell it from other lines.
 func (l *transitionLog) line(t plan.Transition, level slog.Level, message string, attrs ...slog.Attr) {
-	l.logger.LogAttrs(context.Background(), level, message, append(attrs, slog.Any("event", EventKind(t.Kind)))...)
+	l.limit.Log(l.logger, level, message, append(attrs, slog.Any("event", EventKind(t.Kind)))...)
 }
 
 func (l *transitionLog) fault(t plan.Transition) {

@@ -10,7 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe/internal/cache"
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -26,6 +28,7 @@ type loop struct {
 
 	data          *store.Snapshot
 	environmentID string
+	secrets       redact.Secrets
 	attempt       attempt // zero when no source's Run is under way
 
 	publisher   *publisher
@@ -38,7 +41,7 @@ type loop struct {
 func newLoop(cfg Config) *loop {
 	l := &loop{
 		cfg:     cfg,
-		sources: slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1),
+		sources: slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1, cfg.standby()),
 		random:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
 		data:    &store.Snapshot{},
 		log:     transitionLog{logger: cfg.Logger},
@@ -67,14 +70,30 @@ func (l *loop) obey(ctx context.Context, orders plan.Orders) {
 		if start.Resume {
 			req.Selector = l.data.Selector()
 		}
-		l.attempt = attach(ctx, l.group, l.sources[start.Source], req)
+		l.attempt = attach(ctx, l.group, l.sources[start.Source], req, &link.Link{
+			InLoop: true, StartTimeout: l.cfg.StartTimeout, Secrets: &l.secrets,
+		})
 		l.attempt.Start = *start
+	}
+}
+
+// takeReport passes on what the attempt has said through its link. Nothing in it
+// makes a deadline sooner, so it need not wake the loop.
+func (l *loop) takeReport() {
+	if l.attempt.link == nil {
+		return
+	}
+	report := l.attempt.link.Take()
+	l.plan.Polls(report.Interval)
+	if !report.LastProgress.IsZero() {
+		l.plan.Progressed(report.FirstProgress, report.LastProgress)
 	}
 }
 
 // receive applies a result's data, then hands the rest of it to the plan.
 func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	arrived := time.Now()
+	l.takeReport()
 	var rejected error
 	switch {
 	case ctx.Err() != nil:
@@ -85,7 +104,7 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		l.environmentID = r.EnvironmentID
 	}
 	if r.Data != nil {
-		rejected = l.accept(ctx, *r.Data)
+		rejected = bounded(l.accept(ctx, r))
 		if ctx.Err() != nil {
 			return
 		}
@@ -93,11 +112,12 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 			l.publish() // watchers see the data, and its source, before the transition that follows
 		}
 	}
-	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: r.Err, TTL: ttlOf(r.Fallback, l.random)})
+	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: bounded(r.Err), TTL: ttlOf(r.Fallback, l.random)})
 }
 
 // ended handles the return of the attempt.
 func (l *loop) ended(ctx context.Context, err error) {
+	l.takeReport()
 	l.attempt.detach()
 	l.attempt = attempt{}
 	switch {
@@ -105,7 +125,7 @@ func (l *loop) ended(ctx context.Context, err error) {
 	case errors.Is(err, errAbandoned):
 		l.plan.Abandoned(time.Now(), err)
 	default:
-		l.plan.Ended(time.Now(), err)
+		l.plan.Ended(time.Now(), bounded(err))
 	}
 }
 

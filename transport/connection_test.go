@@ -50,7 +50,7 @@ func TestEveryWaitIsBounded(t *testing.T) {
 
 		took, err = endsAfter(stalling(func(w http.ResponseWriter) { flush(w, k.head) }))
 		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
-		assert.Equal(t, k.pick(5*time.Minute, time.Minute), took, "for the body")
+		assert.Equal(t, time.Minute, took, "for the body")
 
 		took, err = endsAfter(stalling(func(w http.ResponseWriter) {
 			w.WriteHeader(http.StatusBadGateway)

@@ -23,8 +23,8 @@ func eachKindInFakeTime(t *testing.T, test func(*testing.T, kind)) {
 func TestStatusCodes(t *testing.T) {
 	eachKindInFakeTime(t, func(t *testing.T, k kind) {
 		for code, want := range map[int]struct{ terminal, retriedByAPoll bool }{
-			204: {}, 400: {}, 408: {}, 429: {}, 500: {}, 501: {}, 505: {},
-			502: {retriedByAPoll: true}, 503: {retriedByAPoll: true}, 504: {retriedByAPoll: true},
+			204: {}, 400: {}, 408: {}, 429: {}, 500: {}, 501: {}, 503: {}, 505: {},
+			502: {retriedByAPoll: true}, 504: {retriedByAPoll: true},
 			401: {terminal: true}, 403: {terminal: true}, 404: {terminal: true}, 410: {terminal: true}, 499: {terminal: true},
 		} {
 			var requests atomic.Int32

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/flagpipe/flagpipe/internal/redact"
 )
@@ -19,8 +20,13 @@ type Endpoint struct {
 	URL string
 	// SDKKey is sent as the Authorization header. Space around it is trimmed.
 	SDKKey string
-	// Header is sent with every request. Like the key, it does not follow a
-	// redirect to another scheme, host or port.
+	// SDKKeyFunc, if set, is asked for the key when the source is made and before
+	// each request. It must not block. While it returns an empty string the last key
+	// stays, which at first is SDKKey. A new key may be another environment's, so it
+	// is sent with no selector or ETag until it has brought data.
+	SDKKeyFunc func() string
+	// Header is sent with every request. Like the key, it does not follow a redirect
+	// to another scheme, host or port, except from http to https on the same host name.
 	Header http.Header
 	// Client supplies a proxy, certificates or a RoundTripper. It is not changed,
 	// and its Timeout, which would cut a healthy stream, is ignored. An
@@ -29,6 +35,9 @@ type Endpoint struct {
 	Client *http.Client
 	// MaxBytes limits one transfer, after decompression. Default 256 MiB.
 	MaxBytes int64
+	// HeaderTimeout is the wait to connect and get a response's headers. Default 10s.
+	// If the loop's StartTimeout is raised above both, that is the wait.
+	HeaderTimeout time.Duration
 }
 
 // Format implements [fmt.Formatter], leaving out the secrets.
@@ -53,7 +62,7 @@ func (e *StatusError) Error() string {
 	case e.Code == http.StatusForbidden:
 		return status + ": check the SDK key, and any proxy on the way"
 	case e.Code == http.StatusNotFound:
-		return status + ": check the base URL; a Relay Proxy without FDv2 needs mode fdv1"
+		return status + ": check the base URL"
 	case e.Code == http.StatusTooManyRequests:
 		return status + ": check how many clients connect, and how often"
 	case e.Code >= http.StatusInternalServerError:

@@ -9,15 +9,24 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// TransferLimit is how long one transfer may take in all, however steadily it advances.
-const TransferLimit = 10 * time.Minute
+const (
+	// StallLimit is how long a transfer may go without progress.
+	StallLimit = time.Minute
+	// TransferLimit is how long it may take in all, however steadily it advances.
+	TransferLimit = 10 * time.Minute
+)
 
 // ErrSelectorRefused is wrapped by the error for a request that the server may
 // serve without its selector.
 var ErrSelectorRefused = errors.New("the next request goes without the selector")
+
+// ErrRelayNotValid is wrapped by the error for a flagpipe relay's refusal to serve
+// what may be older than the data held. Without the selector it would serve that.
+var ErrRelayNotValid = errors.New("the relay has no current data: see its own status")
 
 // A Link belongs to one attempt. The loop sets the exported fields before the
 // attempt starts, and the source calls the Report methods.
@@ -28,6 +37,8 @@ type Link struct {
 	StartTimeout time.Duration
 	// HeldKey is the key with which the data held was fetched, if a source has reported one.
 	HeldKey string
+	// Secrets has every key that any of the loop's sources has used.
+	Secrets *redact.Secrets
 	// SingleRequest forbids a quick retry.
 	SingleRequest bool
 
@@ -43,6 +54,8 @@ type Report struct {
 	Interval time.Duration
 	// Key is the one that the latest result was fetched with, if keys can change.
 	Key string
+	// KeyChanged means that Key has become another than the data's since the last Take.
+	KeyChanged bool
 }
 
 type contextKey struct{}
@@ -77,17 +90,17 @@ func (l *Link) ReportInterval(interval time.Duration) {
 }
 
 // ReportKey names the key of the results that follow.
-func (l *Link) ReportKey(key string) {
+func (l *Link) ReportKey(key string, changed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.reported.Key = key
+	l.reported.Key, l.reported.KeyChanged = key, l.reported.KeyChanged || changed
 }
 
-// Take returns the report, and clears its progress.
+// Take returns the report, and clears what is only news once.
 func (l *Link) Take() Report {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	report := l.reported
-	l.reported.FirstProgress, l.reported.LastProgress = time.Time{}, time.Time{}
+	l.reported = Report{Interval: report.Interval, Key: report.Key}
 	return report
 }

@@ -17,6 +17,8 @@ const (
 	healthyAfter = time.Minute
 	maxTTL       = time.Hour
 	maxLag       = 32
+	recoveryGap  = time.Second
+	longestHold  = 10 * time.Minute
 )
 
 const (
@@ -73,11 +75,15 @@ type model struct {
 	*rules
 	now time.Duration
 
-	sources    [maxSources]source
-	turn       turn
-	attempt    attempt
-	recoversAt window  // off unless there is a fallback
-	ending     outcome // what Run returns once the attempt has gone
+	sources     [maxSources]source
+	turn        turn
+	attempt     attempt
+	recoversAt  window // off unless there is a fallback
+	recoveredAt time.Duration
+	starved     bool // nothing was delivered since the last fallback began
+	hold        hold
+	silentAt    window  // carried over from turns that a planned switch cut short
+	ending      outcome // what Run returns once the attempt has gone
 
 	backoff      time.Duration // the next, before jitter
 	healthySince time.Duration
@@ -95,7 +101,17 @@ type model struct {
 	counts     flagpipe.Counts
 }
 
+// A hold makes a recovery wait for FDv1.
+type hold int
+
+const (
+	noHold hold = iota
+	holdAhead
+	holding
+)
+
 type source struct {
+	restarts  int // for silence, since it delivered
 	standing  flagpipe.Standing
 	abandoned bool
 	heldUntil window // by RetryAfter
@@ -113,17 +129,17 @@ type turn struct {
 
 // An attempt is a call of Run that has neither returned nor been abandoned.
 type attempt struct {
-	id, source          int
-	counts              bool // it has not been detached
-	hasBasis, delivered bool
-	abandonAt           window
+	id, source           int
+	counts               bool // it has not been detached
+	hasBasis, delivered  bool
+	abandonAt, restartAt window
 }
 
-var noAttempt = attempt{id: nobody, source: nobody, abandonAt: off}
+var noAttempt = attempt{id: nobody, source: nobody, abandonAt: off, restartAt: off}
 
 func newModel(r *rules) model {
 	m := model{
-		rules: r, turn: turnOf(nobody), attempt: noAttempt, recoversAt: off, ending: blocked,
+		rules: r, turn: turnOf(nobody), attempt: noAttempt, recoversAt: off, recoveredAt: -recoveryGap, silentAt: off, ending: blocked,
 		backoff: r.MinBackoff, healthySince: never, patience: r.StartTimeout, state: flagpipe.Initializing,
 	}
 	for s := range r.names {
@@ -162,7 +178,7 @@ func (m *model) begin() {
 		if m.Staged {
 			cached.selector = pipeline.Selector{}
 		}
-		m.hold(cached)
+		m.keep(cached)
 		m.onlyCached = true
 	}
 	m.initializeFrom(0)
@@ -191,6 +207,7 @@ func (m *model) started(e event) error {
 	}
 	m.attempt = attempt{id: e.attempt, source: e.source, counts: true, hasBasis: selector.State != "", abandonAt: off}
 	m.turn.silentAt = m.after(m.patience)
+	m.attempt.restartAt = m.after(m.StartTimeout << m.sources[e.source].restarts)
 	return nil
 }
 
@@ -206,7 +223,7 @@ func (m *model) received(r pipeline.Result, f fault) {
 	case !m.running():
 	case r.Fallback != nil && m.isFDv1(s):
 		if m.inFallback() {
-			m.recoversAt = m.expiry(r.Fallback.TTL)
+			m.replaceTTL(r.Fallback.TTL)
 		}
 		if failing {
 			m.fail(f)
@@ -221,6 +238,8 @@ func (m *model) received(r pipeline.Result, f fault) {
 	case m.isInitializer(s):
 		m.initializeFrom(s + 1)
 	case failing:
+		m.attempt.restartAt = off
+		m.release()
 		m.interrupt()
 	}
 }
@@ -241,7 +260,7 @@ func (m *model) offered(set pipeline.ChangeSet) bool {
 		return false
 	}
 
-	m.hold(m.data.fold(set))
+	m.keep(m.data.fold(set))
 	m.onlyCached, m.attempt.hasBasis = false, true
 	m.counts.ChangeSets++
 	if set.Intent != pipeline.None {
@@ -250,14 +269,16 @@ func (m *model) offered(set pipeline.ChangeSet) bool {
 	if confirms {
 		m.state, m.graceOver = flagpipe.Valid, true
 		m.attempt.delivered, m.turn.delivered = true, true
-		m.turn.silentAt, m.turn.failoverAt = off, off
+		m.turn.silentAt, m.turn.failoverAt, m.silentAt, m.attempt.restartAt = off, off, off, off
+		m.sources[m.turn.source].restarts, m.starved = 0, false
+		m.release()
 		m.patience, m.barrenTurns = m.StartTimeout, 0
 		m.healthySince = min(m.healthySince, m.now)
 	}
 	return true
 }
 
-func (m *model) hold(d data) {
+func (m *model) keep(d data) {
 	if d = d.rewritten(m.Staged); d != m.data {
 		m.shown += d.String()
 	}
@@ -309,13 +330,14 @@ func (m *model) blame(f fault) {
 	if f.Kind == invalidData {
 		m.badData++
 	}
+	m.release()
 	if !m.isInitializer(m.turn.source) {
 		m.interrupt()
 	}
 }
 
 func (m *model) interrupt() {
-	m.state, m.graceOver = flagpipe.Interrupted, true
+	m.state, m.graceOver, m.silentAt = flagpipe.Interrupted, true, off
 	m.endHealth()
 }
 
@@ -346,14 +368,30 @@ func (m *model) fallBack(ttl time.Duration) {
 			m.sources[s].standing = flagpipe.Suspended
 		}
 	}
+	if m.starved && m.next(nobody) != nobody {
+		m.hold = holdAhead
+	}
+	m.starved = true
 	m.choose(m.next(nobody))
+}
+
+func (m *model) replaceTTL(ttl time.Duration) {
+	m.recoversAt, m.hold = m.expiry(ttl), min(m.hold, holdAhead)
+}
+
+// release lets a recovery come that was to wait for FDv1.
+func (m *model) release() {
+	if m.hold == holding {
+		m.recoversAt = m.after(0)
+	}
+	m.hold = noHold
 }
 
 func (m *model) expiry(ttl time.Duration) window {
 	if ttl <= 0 || ttl > maxTTL {
 		return m.between(maxTTL/2, maxTTL)
 	}
-	return m.after(ttl)
+	return m.after(max(ttl, m.recoveredAt+recoveryGap-m.now))
 }
 
 // initializeFrom goes on to initializer s, or to what follows the initializers.
@@ -395,6 +433,9 @@ func (m *model) moveOn() {
 
 func (m *model) choose(s int) {
 	m.detach()
+	if m.state != flagpipe.Interrupted && !m.isInitializer(m.turn.source) && m.turn.silentAt.to < m.silentAt.to {
+		m.silentAt = m.turn.silentAt
+	}
 	m.turn = turnOf(s)
 	switch {
 	case s != nobody:
@@ -402,7 +443,7 @@ func (m *model) choose(s int) {
 	case m.inFallback() || slices.ContainsFunc(m.steady, func(s int) bool { return m.sources[s].revivesAt != off }):
 		m.interrupt()
 	case m.hasData:
-		m.state, m.graceOver = flagpipe.Off, true
+		m.state, m.graceOver, m.silentAt = flagpipe.Off, true, off
 	default:
 		m.end(exhausted)
 	}

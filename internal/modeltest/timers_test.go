@@ -43,6 +43,13 @@ func (m *model) timers() []timer {
 		return timers
 	}
 	timers = append(timers, timer{m.recoversAt, (*model).recover}, timer{m.turn.silentAt, (*model).silence})
+	timers = append(timers, timer{m.silentAt, (*model).interrupt})
+	if s := m.turn.source; m.attempt.counts && !m.isInitializer(s) && (m.inFallback() || m.next(s) == s) {
+		timers = append(timers, timer{m.attempt.restartAt, func(m *model) {
+			m.sources[s].restarts++
+			m.fail(fault{Kind: transient})
+		}})
+	}
 	if !m.graceOver {
 		timers = append(timers, timer{window{m.ReadyGrace, m.ReadyGrace}, func(m *model) { m.graceOver = true }})
 	}
@@ -105,7 +112,11 @@ func (m *model) failOver() {
 }
 
 func (m *model) recover() {
-	m.recoversAt = off
+	if m.hold == holdAhead && m.turn.source != nobody {
+		m.hold, m.recoversAt = holding, m.after(longestHold)
+		return
+	}
+	m.recoversAt, m.recoveredAt, m.hold = off, m.now, noHold
 	m.counts.Recoveries++
 	for s := range m.names {
 		if it := &m.sources[s]; it.standing == flagpipe.Suspended || m.isFDv1(s) && !it.abandoned {

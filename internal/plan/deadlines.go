@@ -2,7 +2,6 @@ package plan
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
@@ -27,11 +26,15 @@ func (p *Plan) synchronizing() bool {
 	return p.turn.begun && p.turn.source.Role != Initializer && !p.fallback.open()
 }
 
+func (p *Plan) canFailOver() bool {
+	return p.synchronizing() && p.synchronizers.after(p.turn.source) != p.turn.source
+}
+
 func (p *Plan) failoverAt() time.Time {
-	if !p.synchronizing() || p.synchronizers.after(p.turn.source) == p.turn.source {
+	if p.turn.failoverAt.IsZero() || !p.canFailOver() {
 		return time.Time{}
 	}
-	return p.turn.failoverAt
+	return p.deferred(p.turn.failoverAt, p.startTimeout)
 }
 
 // returnAt waits out the primary's RetryAfter: leaving sooner would swap a
@@ -41,7 +44,7 @@ func (p *Plan) returnAt() time.Time {
 	if !p.synchronizing() || primary == p.turn.source {
 		return time.Time{}
 	}
-	return deadline.Later(p.turn.returnAt, primary.notBefore)
+	return p.deferred(deadline.Later(p.turn.returnAt, primary.heldUntil()), p.startTimeout)
 }
 
 // nextDeadline is when Advance next has work, recovery aside.
@@ -50,7 +53,7 @@ func (p *Plan) nextDeadline() time.Time {
 	if p.turn.source != nil && p.attached == nil {
 		start = p.startsAt()
 	}
-	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.turn.silentAt, p.failoverAt(), p.returnAt())
+	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.silentAt(), p.restartAt(), p.failoverAt(), p.returnAt())
 }
 
 // expire acts on every deadline that has come. Its order settles ties.
@@ -69,7 +72,10 @@ func (p *Plan) expire(now time.Time) {
 	if p.turn.source == nil && p.inPlay().first() != nil {
 		p.switchTo(now, p.inPlay().first())
 	}
-	if deadline.Due(p.turn.silentAt, now) {
+	if deadline.Due(p.restartAt(), now) {
+		p.restart(now)
+	}
+	if deadline.Due(p.silentAt(), now) {
 		p.silent(now)
 	}
 	if deadline.Due(p.failoverAt(), now) {
@@ -79,24 +85,6 @@ func (p *Plan) expire(now time.Time) {
 		primary := p.synchronizers.first()
 		p.emit(Transition{Kind: Returned, At: now, Source: primary.Name, From: p.turn.source.Name})
 		p.choose(now, primary)
-	}
-}
-
-func (p *Plan) revive(now time.Time, s *sourceState) {
-	s.Standing, s.revivesAt = Available, time.Time{}
-	if s.Role == Synchronizer && p.fallback.open() {
-		s.Standing = Suspended
-	}
-	p.emit(Transition{Kind: SourceRevived, At: now, Source: s.Name})
-}
-
-// silent ends an initializer's turn. Any other source goes on with its attempt.
-func (p *Plan) silent(now time.Time) {
-	err := fmt.Errorf("delivered nothing in %v", p.startTimeout)
-	if p.turn.source.Role == Initializer {
-		p.failed(now, err)
-	} else {
-		p.interrupted(now, err)
 	}
 }
 

@@ -3,26 +3,50 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport"
 )
+
+// A rejection is the loop's error for a change set. A stage may have wrapped
+// anything in it, which says nothing of the source.
+type rejection struct{ error }
+
+func (r *rejection) Unwrap() error { return r.error }
+
+func isRejection(err error) bool {
+	_, ok := errors.AsType[*rejection](err)
+	return ok
+}
+
+func isTerminal(err error) bool { return pipeline.IsTerminal(err) && !isRejection(err) }
+
+// statusCode is zero unless the source's server answered with an error.
+func statusCode(err error) int {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok && !isRejection(err) {
+		return status.Code
+	}
+	return 0
+}
 
 // failed ends the active source's attempt with an error.
 func (p *Plan) failed(now time.Time, err error) {
 	s := p.turn.source
+	s.notFound = s.Role != FDv1 && statusCode(err) == http.StatusNotFound
+	if isTerminal(err) {
+		p.retire(now, s)
+		if p.skipMissingFDv2(now, err) {
+			return
+		}
+	}
 	p.recordFailure(now, err)
 	switch {
 	case s.Role == Initializer:
-		if pipeline.IsTerminal(err) {
-			s.Standing = Retired
-		}
 		p.startNext(now)
-	case pipeline.IsTerminal(err):
-		s.Standing = Retired
-		if p.cfg.RetryRetiredAfter > 0 {
-			s.revivesAt = now.Add(p.cfg.RetryRetiredAfter)
-		}
+	case isTerminal(err):
 		p.emit(Transition{Kind: SourceRetired, At: now, Source: s.Name, Err: err, Until: s.revivesAt})
 		p.handOver(now)
 	case p.fallback.open():
@@ -34,19 +58,29 @@ func (p *Plan) failed(now time.Time, err error) {
 
 // recordFailure records the error that ends an attempt, with what it means for later ones.
 func (p *Plan) recordFailure(now time.Time, err error) {
+	s := p.turn.source
 	if delay := pipeline.RetryDelay(err); delay > 0 {
-		p.turn.source.notBefore = now.Add(delay).Add(p.jitter(delay / 5))
+		s.notBefore = now.Add(delay).Add(p.jitter(delay / 5))
 	}
-	if errors.Is(err, pipeline.ErrInvalidData) {
-		p.invalidRuns++
+	if s.interval > 0 && s.hasDelivered { // failing must not make it poll more often
+		s.nextPollAt = now.Add(s.interval).Add(p.jitter(s.interval / 5))
 	}
+	switch {
+	case errors.Is(err, pipeline.ErrInvalidData):
+		p.selector.invalidRuns++
+	case errors.Is(err, link.ErrSelectorRefused):
+		p.selector.refused = true
+	case statusCode(err) >= http.StatusInternalServerError && !errors.Is(err, link.ErrRelayNotValid):
+		s.serverErrors++
+	}
+	p.fallback.release(now)
 	p.interrupted(now, err)
 }
 
 // interrupted records an error of the active source. An initializer's leaves the state alone.
 func (p *Plan) interrupted(now time.Time, err error) {
 	s := p.turn.source
-	s.LastError = fmt.Errorf("%s: %w", s.Name, err)
+	s.setError(err)
 	p.status.LastError = s.LastError
 	p.status.Counts.Errors++
 	p.emit(Transition{Kind: Failed, At: now, Source: s.Name, Err: err})
@@ -56,6 +90,8 @@ func (p *Plan) interrupted(now time.Time, err error) {
 		p.endGrace(now)
 	}
 }
+
+func (s *sourceState) setError(err error) { s.LastError = fmt.Errorf("%s: %w", s.Name, err) }
 
 // endHealth starts the clock by which the source must deliver again, unless it
 // is running already.

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -35,34 +34,83 @@ type Delivery struct {
 	// Live data has a selector or is a None. Other data from an initializer, a file
 	// say, is unconfirmed.
 	Live bool
+	// Age and CutOff are the result's.
+	Age    time.Duration
+	CutOff error
+}
+
+// Polls says that the attached source polls at an interval, unless that is zero.
+func (p *Plan) Polls(interval time.Duration) {
+	p.attached.interval = cmp.Or(interval, p.attached.interval)
 }
 
 // Applied says that the store took a change set from the active source.
 func (p *Plan) Applied(now time.Time, d Delivery) {
-	t := &p.turn
+	s := p.turn.source
 	p.held = fromSource
 	p.status.Counts.ChangeSets++
-	t.source.LastError = nil
+	s.LastError = nil
 	if d.Intent != pipeline.None {
-		p.invalidRuns = 0
+		p.selector = selectorTrust{}
 	}
-	if t.source.Role == Initializer {
-		if !d.Live {
-			if p.graceEnd.IsZero() {
-				p.endGrace(now)
-			}
-			return
+	if s.Role == Initializer && !d.Live {
+		if p.graceEnd.IsZero() {
+			p.endGrace(now)
 		}
-		p.initializers = nil
+		return
 	}
+	p.delivered(now)
+	if d.CutOff != nil {
+		p.cutOff(now, d.CutOff)
+	} else {
+		p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
+		p.confirm(now)
+	}
+	p.backoff.beginHealth(now)
+	if d.Age >= 0 {
+		p.status.ConfirmedAt = now.Add(-d.Age)
+	}
+}
+
+// delivered clears all that was held against the active source, or waited for it.
+func (p *Plan) delivered(now time.Time) {
+	t, s := &p.turn, p.turn.source
 	if !t.delivered {
-		p.emit(Transition{Kind: Delivering, At: now, Source: t.source.Name, Role: t.source.Role})
+		p.emit(Transition{Kind: Delivering, At: now, Source: s.Name, Role: s.Role})
+	}
+	if !t.deliveredThisAttempt {
+		s.hasDelivered, s.notFound, s.retirements, s.silentRestarts = true, false, 0, 0
+		for _, each := range p.all {
+			each.serverErrors = 0
+		}
+		if s.Role == Synchronizer {
+			p.dismissStandby()
+		}
 	}
 	t.delivered, t.deliveredThisAttempt = true, true
-	t.silentAt, t.failoverAt = time.Time{}, time.Time{}
+	t.silentAt, t.restartAt, t.transfer = time.Time{}, time.Time{}, transfer{}
+	p.initializers, p.starved = nil, false
 	p.startTimeout, p.silentTurns = p.cfg.StartTimeout, 0
-	p.backoff.beginHealth(now)
-	p.confirm(now)
+	p.fallback.release(now)
+}
+
+// cutOff takes data from a relay that cannot vouch for it. The connection is
+// healthy, so a failover is of use only if it may reach another server.
+func (p *Plan) cutOff(now time.Time, err error) {
+	p.turn.source.setError(err)
+	p.status.LastError = p.turn.source.LastError
+	if !p.turn.cutOff {
+		p.status.Counts.Errors++
+		p.emit(Transition{Kind: Failed, At: now, Source: p.turn.source.Name, Err: err})
+	}
+	if p.cfg.OneUpstream {
+		p.turn.failoverAt = time.Time{}
+	} else if !p.turn.cutOff || p.turn.failoverAt.IsZero() {
+		p.turn.failoverAt = now.Add(p.cfg.FailoverAfter)
+	}
+	p.turn.cutOff = true
+	p.setState(now, Interrupted)
+	p.endGrace(now)
 }
 
 // A Result is what is left of a source's result once its data has been applied or rejected.
@@ -76,6 +124,9 @@ type Result struct {
 
 // Received takes a result from the active source.
 func (p *Plan) Received(now time.Time, r Result) {
+	if r.Rejected != nil {
+		r.Rejected = &rejection{r.Rejected}
+	}
 	initializer := p.turn.source.Role == Initializer
 	switch err := cmp.Or(r.Rejected, r.Err); {
 	case r.TTL > 0:
@@ -84,8 +135,10 @@ func (p *Plan) Received(now time.Time, r Result) {
 		p.failed(now, err)
 	case initializer && r.HadData:
 		p.startNext(now)
-	case err != nil:
-		p.interrupted(now, err) // the source is riding it out
+	case err != nil: // the source is riding it out, so it is not silent
+		p.turn.restartAt, p.turn.transfer = time.Time{}, transfer{}
+		p.fallback.release(now)
+		p.interrupted(now, err)
 	}
 }
 
@@ -110,7 +163,7 @@ func (p *Plan) Abandoned(now time.Time, err error) {
 	s := p.attached
 	p.attached = nil
 	s.abandoned, s.Standing, s.revivesAt = true, Retired, time.Time{}
-	s.LastError = fmt.Errorf("%s: %w", s.Name, err)
+	s.setError(err)
 	p.status.Counts.Errors++
 	if p.turn.source == s {
 		p.status.LastError = s.LastError

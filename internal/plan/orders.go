@@ -22,7 +22,7 @@ type Orders struct {
 
 // Start describes an attempt.
 type Start struct {
-	// Source counts through the initializers, the synchronizers and the FDv1 sources.
+	// Source counts through the initializers, the synchronizers, the FDv1 sources and the standby.
 	Source int
 	Name   string
 	Role   Role
@@ -53,12 +53,12 @@ func (p *Plan) start(now time.Time) *Start {
 	if now.Before(p.startsAt()) {
 		return nil
 	}
-	t.running, t.deliveredThisAttempt, t.silentAt = true, false, now.Add(p.startTimeout)
+	t.running, t.deliveredThisAttempt, t.transfer = true, false, transfer{}
+	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(p.allowance(t.source))
 	p.attached = t.source
 	p.emit(Transition{Kind: AttemptStarted, At: now, Source: t.source.Name, Role: t.source.Role})
-	// After repeated invalid data, the same selector would only bring the same delta again.
-	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.invalidRuns < 2}
+	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.resumes(t.source)}
 }
 
 // startsAt is the earliest that the chosen source may start; zero is at once.
-func (p *Plan) startsAt() time.Time { return deadline.Later(p.turn.startAt, p.turn.source.notBefore) }
+func (p *Plan) startsAt() time.Time { return deadline.Later(p.turn.startAt, p.turn.source.heldUntil()) }

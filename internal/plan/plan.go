@@ -15,6 +15,12 @@ import (
 // Config names the sources, and gives the timings with their defaults filled in.
 type Config struct {
 	Initializers, Synchronizers, FDv1 []string
+	// Standby names the source for a server without FDv2, if there is one.
+	Standby string
+	// RetrySlowly tries retired sources again, if RetryRetiredAfter is not set.
+	RetrySlowly bool
+	// OneUpstream means that the synchronizers all reach the same server.
+	OneUpstream bool
 
 	StartTimeout, ReadyGrace   time.Duration
 	FailoverAfter, ReturnAfter time.Duration
@@ -31,16 +37,21 @@ type Plan struct {
 	initializers  roster // those still to run
 	synchronizers roster // the FDv1 sources, if no synchronizer is configured
 	fdv1          roster
-	canFallBack   bool // there is a synchronizer to come back to
+	standby       *sourceState // nil if there is none
+	canFallBack   bool         // there is a synchronizer to come back to
 
 	turn     turn
 	attached *sourceState // whose Run has not returned; during a switch it is not turn.source
-	fallback fallback
 	backoff  backoff
+	selector selectorTrust
 
-	startTimeout time.Duration // doubles after each lap of silent turns
-	silentTurns  int
-	invalidRuns  int // failures over invalid data since a Full or Partial was applied
+	fallback    fallback
+	recoveredAt time.Time
+	starved     bool // nothing has been delivered since the last fallback began
+
+	startTimeout    time.Duration // doubles after each lap of silent turns
+	silentTurns     int
+	carriedSilentAt time.Time // the silentAt of an earlier attempt that a planned switch cut short
 
 	held        origin
 	graceEnd    time.Time // until then, unconfirmed data does not make it Ready; zero after
@@ -56,11 +67,14 @@ type turn struct {
 	running              bool         // an attempt is under way and its results count
 	delivered            bool
 	deliveredThisAttempt bool
+	cutOff               bool // its last data came from a relay that was cut off
 
 	startAt    time.Time // the end of the backoff
 	silentAt   time.Time // when having delivered nothing becomes an error
+	restartAt  time.Time // when it ends the attempt
 	failoverAt time.Time
 	returnAt   time.Time
+	transfer   transfer
 }
 
 // origin is where the data that is held came from.
@@ -84,6 +98,10 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 	p.initializers = p.enlist(Initializer, cfg.Initializers)
 	p.synchronizers = p.enlist(Synchronizer, cfg.Synchronizers)
 	p.fdv1 = p.enlist(FDv1, cfg.FDv1)
+	if cfg.Standby != "" {
+		p.standby = p.enlist(FDv1, []string{cfg.Standby})[0]
+		p.all = p.all[:p.standby.index]
+	}
 	if !p.canFallBack {
 		p.synchronizers, p.fdv1 = p.fdv1, nil
 	}
@@ -105,7 +123,10 @@ func (p *Plan) startNext(now time.Time) {
 		p.switchTo(now, p.initializers[0])
 		p.initializers = p.initializers[1:]
 	case len(p.synchronizers) == 0 && p.held == fromSource:
-		p.confirm(now) // With only initializers, their data is final.
+		if !p.turn.delivered { // With only initializers, their data is final.
+			p.confirm(now)
+			p.status.ConfirmedAt = now
+		}
 		p.turn = turn{}
 	default:
 		p.switchTo(now, p.synchronizers.first())
@@ -123,12 +144,13 @@ func (p *Plan) switchTo(now time.Time, s *sourceState) {
 // choose gives the turn to s, which detaches whatever runs. With a nil s,
 // nothing is to run.
 func (p *Plan) choose(now time.Time, s *sourceState) {
+	p.carrySilence()
 	p.turn = turn{source: s}
 	if s != nil {
 		return
 	}
 	p.backoff.endHealth(now)
-	switch revival := p.synchronizers.nextRevival(); {
+	switch revival := p.awaitedRevival(); {
 	case p.fallback.open():
 		if p.status.LastError == nil {
 			p.status.LastError = errNoFDv1Source

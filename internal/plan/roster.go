@@ -15,7 +15,20 @@ type sourceState struct {
 	notBefore time.Time // from RetryAfter; binds however the source is next chosen
 	revivesAt time.Time // when a retired source is available again; zero for never
 	abandoned bool      // its Run may still be under way, so it is retired for good
+	notFound  bool      // it is an FDv2 source, and its last attempt got a 404
+
+	interval     time.Duration // between its polls; zero if it is not known to poll
+	nextPollAt   time.Time     // like notBefore, but a fallback, a recovery or a refresh lifts it
+	hasDelivered bool
+
+	// Since it last delivered.
+	retirements, silentRestarts int
+	// Since any source delivered, or it last went without the selector.
+	serverErrors int
 }
+
+// heldUntil is the earliest that s may start, however it is chosen.
+func (s *sourceState) heldUntil() time.Time { return deadline.Later(s.notBefore, s.nextPollAt) }
 
 // name is empty for a nil source.
 func (s *sourceState) name() string {
@@ -57,6 +70,13 @@ func (r roster) change(from, to Standing) {
 		if s.Standing == from && !s.abandoned {
 			s.Standing, s.revivesAt = to, time.Time{}
 		}
+	}
+}
+
+// forgetIntervals lets each source poll at once.
+func (r roster) forgetIntervals() {
+	for _, s := range r {
+		s.nextPollAt = time.Time{}
 	}
 }
 

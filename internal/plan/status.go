@@ -74,6 +74,7 @@ func (p *Plan) Status() *Status {
 }
 
 func (p *Plan) setState(now time.Time, state State) {
+	p.carriedSilentAt = time.Time{} // data or an error has ended the silence
 	if p.status.State != state {
 		p.status.State, p.status.Since = state, now
 	}
@@ -86,7 +87,7 @@ func (p *Plan) confirm(now time.Time) {
 	} else if p.status.State != Valid {
 		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
 	}
-	p.status.Ready, p.status.ConfirmedAt, p.status.LastError = true, now, nil
+	p.status.Ready, p.status.LastError = true, nil
 	p.graceEnd = time.Time{}
 	p.setState(now, Valid)
 }

@@ -18,6 +18,8 @@ const (
 	Returned         Kind = "return"
 	FellBack         Kind = "fallback"
 	TTLReplaced      Kind = "ttl"
+	RecoveryDeferred Kind = "recovery-deferred"
+	FDv2Missing      Kind = "no-fdv2"
 	Recovered        Kind = "recovery"
 	AwaitingRecovery Kind = "awaiting-recovery"
 	AwaitingRevival  Kind = "awaiting-retry"

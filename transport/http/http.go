@@ -1,7 +1,7 @@
 // Package http gets flag data by polling, over FDv2 or FDv1.
 //
 // A source polls at once and then at an interval, and sends one result for each
-// poll. It retries a network error or a 502, 503 or 504 once, quickly; after
+// poll. It retries a network error, a 502 or a 504 once, quickly; after
 // that, retrying is the loop's job.
 package http
 
@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/transport"
@@ -26,7 +27,8 @@ type Config struct {
 	Endpoint transport.Endpoint
 	// Interval is the wait between polls. Default 30s.
 	Interval time.Duration
-	// Timeout limits one poll in all, its retry and its body included. Default 60s.
+	// Timeout limits one poll in all, its retry and its body included. By default
+	// the body may go 60s without a byte, and the poll may take 10m.
 	Timeout time.Duration
 }
 
@@ -67,19 +69,21 @@ func newSource(cfg Config, d dialect) (pipeline.Source, error) {
 		dialect:  d,
 		target:   target,
 		interval: cmp.Or(cfg.Interval, 30*time.Second),
-		timeout:  cmp.Or(cfg.Timeout, time.Minute),
+		timeout:  cfg.Timeout,
 	}
 	return pipeline.NewSource(cmp.Or(cfg.Name, d.name), p.run), nil
 }
 
 func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	session := p.target.Open()
+	session := p.target.Open(ctx)
 	defer session.Close()
 	log := cmp.Or(req.Logger, slog.Default())
+	loop := link.From(ctx)
+	loop.ReportInterval(p.interval)
 
 	// The ETag lives here, and so ends with the attempt: by the next one another
 	// source may have written, and a 304 would vouch for the wrong data.
-	next := wire.Request{Accept: "application/json", Retry: true}
+	next := wire.Request{Accept: "application/json", FDv2: p.fdv2, Retry: true}
 	if p.fdv2 {
 		next.Basis = req.Selector.State
 	}
@@ -88,13 +92,17 @@ func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipel
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		// Failing must not make it poll more often. But beside an FDv2 directive,
-		// the interval would hold up a recovery that the TTL alone should time.
-		if delivered && (result.Fallback == nil || !p.fdv2) {
+		// Failing must not make it poll more often. The loop knows the interval, and
+		// any other caller is told it, unless that would hold up a recovery.
+		if delivered && !loop.InLoop && (result.Fallback == nil || !p.fdv2) {
 			err = pipeline.RetryAfter(err, p.interval)
 		}
-		if err = p.target.Explain(err); err != nil && result.Fallback == nil {
+		err = session.Explain(err)
+		if err != nil && result.Fallback == nil {
 			return err
+		}
+		if result.Data != nil {
+			session.Delivering()
 		}
 		result.Err, delivered = err, delivered || result.Data != nil
 		if err := cmp.Or(pipeline.Send(ctx, out, result), err); err != nil {
@@ -111,7 +119,8 @@ func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipel
 // poll makes the request, and updates it for the next poll. Beside an error the
 // result may have a directive.
 func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Request, log *slog.Logger) (pipeline.Result, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.timeout, wire.Timeout("the poll did not finish", p.timeout))
+	timeout := cmp.Or(p.timeout, link.TransferLimit)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, wire.Timeout("the poll did not finish", timeout))
 	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
@@ -124,10 +133,11 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 	defer func() { _ = resp.Body.Close() }()
 
 	if resp.NotModified {
-		if req.ETag == "" && req.Basis == "" {
+		if !resp.Conditional {
 			return result, fmt.Errorf("%w: a 304 answered a request for everything", pipeline.ErrInvalidData)
 		}
 		result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
+		session.Describe(&result, resp.Upstream)
 		return result, nil
 	}
 
@@ -136,14 +146,15 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 		late := wire.Timeout("the body beside a directive did not finish", wire.DirectiveWait)
 		defer time.AfterFunc(wire.DirectiveWait, func() { giveUp(late) }).Stop()
 	}
-	outcome, err := p.read(resp)
+	outcome, err := p.read(ctx, giveUp, resp)
 	result.Data, result.Fallback = outcome.Data, cmp.Or(outcome.Fallback, result.Fallback)
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), resp.NameContent(err))
 	}
 	if outcome.Aborted {
-		log.Warn("server reported an error", "reason", p.target.Quote(outcome.Reason))
+		session.LogServerError(log, outcome.Reason)
 	}
+	session.Describe(&result, resp.Upstream)
 	if outcome.Data != nil {
 		req.ETag = resp.Header.Get("ETag")
 		if outcome.Data.Intent != pipeline.None {
@@ -153,8 +164,13 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 	return result, nil
 }
 
-func (p *poller) read(resp wire.Response) (protocol.Outcome, error) {
-	body, err := resp.Decoded(resp.Body)
+func (p *poller) read(ctx context.Context, giveUp context.CancelCauseFunc, resp wire.Response) (protocol.Outcome, error) {
+	raw := &progressReader{ctx: ctx, r: resp.Body}
+	if p.timeout == 0 {
+		raw.stall = time.AfterFunc(link.StallLimit, func() { giveUp(wire.Timeout("the poll made no progress", link.StallLimit)) })
+		defer raw.stall.Stop()
+	}
+	body, err := resp.Decoded(raw)
 	if err != nil {
 		return protocol.Outcome{}, fmt.Errorf("reading gzip: %w", err)
 	}

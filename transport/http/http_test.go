@@ -129,7 +129,7 @@ func TestOneQuickRetry(t *testing.T) {
 			assert.Equal(t, []string{"0s,,", "0s,,"}, s.requests)
 			a.Stop()
 		}
-		r := serve(t, reply{status: 503}, reply{status: 503, ttl: "7"}).start(t, poll.New, "").Next()
+		r := serve(t, reply{status: 504}, reply{status: 503, ttl: "7"}).start(t, poll.New, "").Next()
 		assert.Equal(t, &pipeline.Directive{TTL: 7 * time.Second}, r.Fallback, "the last response is kept")
 		require.ErrorContains(t, r.Err, "HTTP 503")
 	})

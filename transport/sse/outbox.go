@@ -26,12 +26,10 @@ type outbox struct {
 func newOutbox(ctx context.Context, out chan<- pipeline.Result, resp wire.Response) *outbox {
 	o := &outbox{ctx: ctx, out: out, environmentID: resp.EnvironmentID, held: resp.Directive, directed: resp.Directive != nil}
 	if o.directed {
-		o.timer = time.AfterFunc(wire.DirectiveWait, func() { _ = o.flush(nil, nil) })
+		o.timer = time.AfterFunc(wire.DirectiveWait, func() { _ = o.send(pipeline.Result{}) })
 	}
 	return o
 }
-
-func (o *outbox) send(data *pipeline.ChangeSet) error { return o.flush(data, nil) }
 
 func (o *outbox) replaceDirective(d *pipeline.Directive) {
 	o.mu.Lock()
@@ -44,16 +42,17 @@ func (o *outbox) close(cause error) {
 	if o.timer != nil {
 		o.timer.Stop()
 	}
-	_ = o.flush(nil, cause) // it fails only if the attempt was cancelled
+	_ = o.send(pipeline.Result{Err: cause}) // it fails only if the attempt was cancelled
 }
 
-func (o *outbox) flush(data *pipeline.ChangeSet, cause error) error {
+// send adds any directive that is held. With neither that nor data, it sends nothing.
+func (o *outbox) send(result pipeline.Result) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if data == nil && o.held == nil {
+	if result.Data == nil && o.held == nil {
 		return nil
 	}
-	result := pipeline.Result{Data: data, Err: cause, Fallback: o.held, EnvironmentID: o.environmentID}
+	result.Fallback, result.EnvironmentID = o.held, o.environmentID
 	o.held = nil
 	return pipeline.Send(o.ctx, o.out, result)
 }

@@ -20,7 +20,7 @@ var (
 // An event is a dispatched event, or a comment between two.
 type event struct {
 	name    string
-	data    []byte // valid until the next call of next
+	data    []byte // or the comment's text; valid until the next call of next
 	comment bool
 }
 
@@ -41,10 +41,12 @@ type eventReader struct {
 	sawField      bool // a line was one that an event stream may have
 	sawUnknown    bool
 
-	name     string
-	from, to int // the data so far is buf[from:to]
-	hasData  bool
-	names    map[string]string // so that each name is allocated once
+	name           string
+	from, to       int // the data so far is buf[from:to]
+	hasData        bool
+	size, lastSize int64 // the bytes of this event's name and data lines so far, and of the last event's
+	reads          int
+	names          map[string]string // so that each name is allocated once
 }
 
 func newEventReader(r io.Reader, limit int64) *eventReader {
@@ -62,13 +64,14 @@ func (r *eventReader) next() (event, error) {
 		case start == end:
 			e, dispatch := event{name: r.name, data: r.buf[r.from:r.to]}, r.hasData
 			r.name, r.from, r.to, r.hasData = "", 0, 0, false
+			r.lastSize, r.size = r.size, 0
 			if dispatch {
 				return e, nil
 			}
 		case r.buf[start] == ':':
 			r.sawField = true
 			if r.name == "" && !r.hasData {
-				return event{comment: true}, nil
+				return event{comment: true, data: r.buf[start+1 : end]}, nil
 			}
 		default:
 			r.field(start, end)
@@ -90,11 +93,14 @@ func (r *eventReader) field(start, end int) {
 	case "event":
 		r.name = r.intern(value)
 	case "id", "retry":
+		r.sawField = true
+		return
 	default:
 		r.sawUnknown = true
 		return
 	}
 	r.sawField = true
+	r.size += int64(end - start)
 }
 
 func (r *eventReader) intern(text []byte) string {
@@ -151,6 +157,7 @@ func (r *eventReader) fill() {
 	if live == 0 || len(r.buf) == cap(r.buf) {
 		r.compact(live)
 	}
+	r.reads++
 	var n int
 	n, r.err = r.r.Read(r.buf[len(r.buf):cap(r.buf)])
 	r.buf = r.buf[:len(r.buf)+n]
@@ -172,16 +179,27 @@ func (r *eventReader) compact(live int) {
 
 // midEvent reports whether the stream stopped inside an event.
 func (r *eventReader) midEvent() bool {
-	if r.hasData || r.name != "" {
-		return true
-	}
+	_, size := r.partial()
+	return size > 0
+}
+
+// partial describes the event that has begun to arrive: as much of its name as has
+// come, and its size, which is zero if none has begun.
+func (r *eventReader) partial() (name string, size int64) {
 	tail := r.buf[r.pos:]
-	for _, field := range []string{"event:", "data:"} {
-		if n := min(len(tail), len(field)); n > 0 && string(tail[:n]) == field[:n] {
-			return true
-		}
+	begins := func(field string) bool {
+		n := min(len(tail), len(field))
+		return string(tail[:n]) == field[:n]
 	}
-	return false
+	switch {
+	case begins("data:"):
+		return r.name, r.size + int64(len(tail))
+	case begins("event:"):
+		value := bytes.TrimPrefix(tail[min(len(tail), len("event:")):], []byte(" "))
+		return string(value[:min(len(value), maxNameLength)]), r.size + int64(len(tail))
+	default:
+		return r.name, r.size
+	}
 }
 
 // sawOther reports whether anything came that no event stream would have.

@@ -2,7 +2,8 @@
 //
 // A source makes one connection per attempt and never retries: reconnecting is
 // the loop's job. A heartbeat on a quiet stream confirms the data, at most once
-// a minute.
+// a minute. A transfer fails the attempt if it makes no progress for 60s, or takes
+// more than 10m.
 package sse
 
 import (
@@ -34,7 +35,8 @@ func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v
 // New returns a source that streams /sdk/stream, over FDv2.
 func New(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{
-		name: "stream", path: "sdk/stream", resumes: true,
+		name: "stream", path: "sdk/stream", fdv2: true,
+		dataEvents: []string{"server-intent", "put-object", "delete-object", "payload-transferred"},
 		newDecoder: func() decoder { return &protocol.Decoder{} },
 	})
 }
@@ -43,13 +45,15 @@ func New(cfg Config) (pipeline.Source, error) {
 func NewFDv1(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{
 		name: "fdv1-stream", path: "all",
+		dataEvents: []string{"put", "patch", "delete"},
 		newDecoder: func() decoder { return &fdv1Decoder{} },
 	})
 }
 
 type dialect struct {
 	name, path string
-	resumes    bool
+	fdv2       bool
+	dataEvents []string // those whose bytes are progress
 	newDecoder func() decoder
 }
 
@@ -82,26 +86,26 @@ func newSource(cfg Config, d dialect) (pipeline.Source, error) {
 }
 
 func (s *streamer) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	session := s.target.Open()
+	session := s.target.Open(ctx)
 	defer session.Close()
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
 
-	get := wire.Request{Accept: "text/event-stream"}
-	if s.resumes {
+	get := wire.Request{Accept: "text/event-stream", FDv2: s.fdv2}
+	if s.fdv2 {
 		get.Basis = req.Selector.State
 	}
 	resp, err := session.Get(connected, get)
 	box := newOutbox(ctx, out, resp)
 	if err == nil {
-		st := stream{target: s.target, decoder: s.newDecoder(), outbox: box, log: cmp.Or(req.Logger, slog.Default())}
-		err = st.read(resp, newIdleReader(resp.Body, s.idleTimeout, disconnect))
-		if err != nil {
-			err = cmp.Or(context.Cause(connected), resp.NameContent(err))
+		st := stream{
+			streamer: s, session: session, decoder: s.newDecoder(), outbox: box,
+			log: cmp.Or(req.Logger, slog.Default()), upstream: resp.Upstream,
 		}
+		err = resp.NameContent(st.read(resp, newWatchdog(connected, disconnect, resp.Body, s.idleTimeout, st.position)))
 		_ = resp.Body.Close()
 	}
-	err = s.target.Explain(err)
+	err = session.Explain(err)
 	box.close(err)
 	return cmp.Or(ctx.Err(), err)
 }

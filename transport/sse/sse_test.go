@@ -140,7 +140,7 @@ func TestHeartbeats(t *testing.T) {
 func TestIdleTimeout(t *testing.T) {
 	impatient := setup{Config: sse.Config{IdleTimeout: 10 * time.Second}}
 	story(t, "any byte resets it", impatient, func(t *testing.T, s stream) {
-		for _, b := range intent {
+		for _, b := range intent[:60] {
 			s.write(string(b)).Quiet(9 * time.Second)
 		}
 		began := time.Now()

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
@@ -17,15 +20,20 @@ const confirmEvery = time.Minute
 
 // A stream is one connection's events on their way to the loop.
 type stream struct {
-	target  *wire.Target
+	*streamer
+	session *wire.Session
+	events  *eventReader // nil until the body's gzip header has been read
 	decoder decoder
 	outbox  *outbox
 	log     *slog.Logger
 
 	delivered   bool
+	dataBytes   int64 // of every whole data event so far
+	transfers   int
 	pending     int64     // the bytes of the transfer under way
 	confirmedAt time.Time // by a heartbeat
-	lastReason  *string   // of the server's errors, to fold repeats
+	upstream    wire.Upstream
+	lastReason  *string // of the server's errors, to fold repeats
 }
 
 // read returns nil for an orderly end.
@@ -34,14 +42,14 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("reading gzip: %w", err)
 	}
-	events := newEventReader(body, s.target.MaxBytes)
+	s.events = newEventReader(body, s.target.MaxBytes)
 	for {
-		e, err := events.next()
+		e, err := s.events.next()
 		if err != nil {
-			return s.endedBy(err, events, resp)
+			return s.endedBy(err, resp)
 		}
 		if e.comment || e.name == "heart-beat" {
-			if err := s.heartbeat(); err != nil {
+			if err := s.heartbeat(e.data); err != nil {
 				return err
 			}
 			continue
@@ -55,8 +63,7 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 		case outcome.Aborted:
 			s.aborted(outcome.Reason)
 		case outcome.Data != nil:
-			s.delivered = true
-			if err := s.outbox.send(outcome.Data); err != nil {
+			if err := s.deliver(outcome.Data); err != nil {
 				return err
 			}
 		}
@@ -64,34 +71,72 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 }
 
 func (s *stream) decode(e event) (protocol.Outcome, error) {
-	if s.pending += int64(len(e.data)); s.pending > s.target.MaxBytes {
+	s.pending += int64(len(e.data))
+	if s.pending > s.target.MaxBytes {
 		return protocol.Outcome{}, s.target.TooLarge()
 	}
 	outcome, err := s.decoder.Decode(e.name, e.data)
+	if slices.Contains(s.dataEvents, e.name) {
+		s.dataBytes += s.events.lastSize
+	}
+	if !s.decoder.Pending() {
+		s.transfers++
+	}
 	if outcome.Aborted || !s.decoder.Pending() {
 		s.pending = 0
 	}
 	return outcome, err
 }
 
+func (s *stream) position() position {
+	if s.events == nil {
+		return position{}
+	}
+	at := position{
+		dataBytes: s.dataBytes, transfers: s.transfers, reads: s.events.reads,
+		inTransfer: s.decoder.Pending(), delivered: s.delivered,
+	}
+	name, size := s.events.partial()
+	if size > 0 && slices.ContainsFunc(s.dataEvents, func(known string) bool { return strings.HasPrefix(known, name) }) {
+		at.dataBytes, at.inTransfer = at.dataBytes+size, true
+	}
+	return at
+}
+
+func (s *stream) deliver(data *pipeline.ChangeSet) error {
+	if !s.delivered {
+		s.delivered = true
+		s.session.Delivering()
+	}
+	result := pipeline.Result{Data: data}
+	s.session.Describe(&result, s.upstream)
+	return s.outbox.send(result)
+}
+
 // heartbeat lets the data's age tell a quiet stream from a dead one.
-func (s *stream) heartbeat() error {
+func (s *stream) heartbeat(text []byte) error {
+	if report, ok := freshness.FromComment(text); ok {
+		if report.CutOff != s.upstream.CutOff {
+			s.confirmedAt = time.Time{} // that is news at any time
+		}
+		s.upstream = wire.UpstreamOf(report)
+	}
 	if !s.delivered || s.decoder.Pending() || time.Since(s.confirmedAt) < confirmEvery {
 		return nil
 	}
 	s.confirmedAt = time.Now()
-	return s.outbox.send(&pipeline.ChangeSet{Intent: pipeline.None})
+	return s.deliver(&pipeline.ChangeSet{Intent: pipeline.None})
 }
 
 func (s *stream) aborted(reason string) {
 	if s.lastReason == nil || *s.lastReason != reason {
 		s.lastReason = &reason
-		s.log.Warn("server reported an error", "reason", s.target.Quote(reason))
+		s.session.LogServerError(s.log, reason)
 	}
 }
 
 func (s *stream) goodbye(outcome protocol.Outcome) error {
-	reason := s.target.Quote(outcome.Reason)
+	reason := s.session.Quote(outcome.Reason)
 	s.log.Debug("server said goodbye", "reason", reason)
 	if outcome.Fallback != nil {
 		s.outbox.replaceDirective(outcome.Fallback)
@@ -103,10 +148,12 @@ func (s *stream) goodbye(outcome protocol.Outcome) error {
 }
 
 // endedBy tells an orderly end from a cut, and both from a page that never was a stream.
-func (s *stream) endedBy(err error, events *eventReader, resp wire.Response) error {
-	switch {
+func (s *stream) endedBy(err error, resp wire.Response) error {
+	switch events := s.events; {
 	case errors.Is(err, errEventTooLarge):
 		return s.target.TooLarge()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return err
 	case !errors.Is(err, io.EOF):
 		return fmt.Errorf("the stream broke: %w", err)
 	case s.decoder.Pending() || events.midEvent():

@@ -10,19 +10,17 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-retryablehttp"
 
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 const (
-	quickRetry    = 100 * time.Millisecond // and up to as much again
-	maxRetryAfter = 5 * time.Minute
+	quickRetry = 100 * time.Millisecond // and up to as much again
 
 	// DirectiveWait is how long a header's directive waits for the data beside it.
 	DirectiveWait = 5 * time.Second
@@ -31,6 +29,7 @@ const (
 // A Request is what differs from one GET to the next.
 type Request struct {
 	Accept string
+	FDv2   bool
 	Basis  string
 	ETag   string
 	Retry  bool // once, quickly, after a network error or a gateway's error
@@ -41,19 +40,28 @@ type Response struct {
 	Header        http.Header
 	Body          io.ReadCloser // as sent; see Decoded
 	NotModified   bool
+	Conditional   bool // the request had a selector or an ETag
 	Directive     *pipeline.Directive
 	EnvironmentID string
+	Upstream      Upstream
 }
 
 // Get makes a request. The Response has any directive even beside an error, and
 // has a Body, to be closed, only without one.
 func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
 	s.directive, s.elsewhere = nil, ""
-	req, err := s.target.newRequest(ctx, r)
+	sameKey, err := s.askKey()
 	if err != nil {
 		return Response{}, err
 	}
-	resp, err := s.do(req, r.Retry) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
+	if !sameKey {
+		r.Basis, r.ETag = "", ""
+	}
+	req, err := s.newRequest(ctx, r)
+	if err != nil {
+		return Response{}, err
+	}
+	resp, err := s.do(req, r.Retry && !s.link.SingleRequest) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
 	result := Response{Directive: s.directive}
 	if err != nil {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
@@ -62,16 +70,19 @@ func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
 		return result, err
 	}
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusNotModified {
-		return result, s.nameRedirect(statusError(resp))
+		return result, s.statusError(resp, r)
 	}
 	result.Header, result.Body = resp.Header, resp.Body
-	result.NotModified = resp.StatusCode == http.StatusNotModified
-	result.EnvironmentID = resp.Header.Get("X-LD-EnvID")
+	result.NotModified, result.Conditional = resp.StatusCode == http.StatusNotModified, r.Basis != "" || r.ETag != ""
+	result.EnvironmentID = s.Quote(resp.Header.Get("X-LD-EnvID"))
+	if report, ok := freshness.FromHeader(resp.Header); ok {
+		result.Upstream = UpstreamOf(report)
+	}
 	return result, nil
 }
 
-func (t *Target) newRequest(ctx context.Context, r Request) (*http.Request, error) {
-	u := *t.url
+func (s *Session) newRequest(ctx context.Context, r Request) (*http.Request, error) {
+	u := *s.target.url
 	if r.Basis != "" {
 		u.RawQuery = strings.TrimPrefix(u.RawQuery+"&basis="+url.QueryEscape(r.Basis), "&")
 	}
@@ -80,7 +91,8 @@ func (t *Target) newRequest(ctx context.Context, r Request) (*http.Request, erro
 		return nil, errors.New("the URL cannot be requested")
 	}
 	req.Header.Set("User-Agent", userAgent)
-	maps.Copy(req.Header, t.header.Clone())
+	maps.Copy(req.Header, s.target.header.Clone())
+	req.Header.Set("Authorization", s.key)
 	req.Header.Set("Accept", r.Accept)
 	req.Header.Set("Accept-Encoding", "gzip")
 	if r.ETag != "" {
@@ -105,38 +117,11 @@ func (s *Session) do(req *http.Request, retry bool) (*http.Response, error) {
 	return retrier.Do(&retryablehttp.Request{Request: req})
 }
 
+// worthRetrying leaves out a 503, with which a server sheds load.
 func (s *Session) worthRetrying(ctx context.Context, resp *http.Response, err error) (bool, error) {
 	passing := err != nil ||
-		resp.StatusCode >= http.StatusBadGateway && resp.StatusCode <= http.StatusGatewayTimeout && resp.Header.Get("Retry-After") == ""
+		(resp.StatusCode == http.StatusBadGateway || resp.StatusCode == http.StatusGatewayTimeout) && resp.Header.Get("Retry-After") == ""
 	return passing && s.directive == nil && ctx.Err() == nil, nil
-}
-
-func statusError(resp *http.Response) error {
-	err := error(&transport.StatusError{Code: resp.StatusCode})
-	switch resp.StatusCode {
-	case http.StatusBadRequest, http.StatusRequestTimeout, http.StatusTooManyRequests:
-	default:
-		if resp.StatusCode/100 == 4 {
-			return pipeline.Terminal(err)
-		}
-	}
-	return pipeline.RetryAfter(err, retryAfter(resp.Header.Get("Retry-After")))
-}
-
-// nameRedirect keeps a right key from taking the blame for a 401.
-func (s *Session) nameRedirect(err error) error {
-	if s.elsewhere == "" {
-		return err
-	}
-	return fmt.Errorf("redirected to %.200q, which is not sent the key (if it should be, make it the base URL): %w", s.elsewhere, err)
-}
-
-func retryAfter(value string) time.Duration {
-	if date, err := http.ParseTime(value); err == nil {
-		return min(time.Until(date), maxRetryAfter)
-	}
-	seconds, _ := strconv.ParseUint(value, 10, 32) // zero if unreadable, the most if too large
-	return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 }
 
 // NameContent adds the content type to an error about invalid data. It is often
@@ -145,7 +130,7 @@ func (r Response) NameContent(err error) error {
 	if !errors.Is(err, pipeline.ErrInvalidData) {
 		return err
 	}
-	return fmt.Errorf("%w (content type %.80q)", err, r.Header.Get("Content-Type"))
+	return fmt.Errorf("%w (content type %q)", err, r.Header.Get("Content-Type"))
 }
 
 // Timeout returns the error for a wait that ran out. It is a net.Error.

@@ -12,37 +12,48 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 )
 
 const (
-	headerTimeout = 10 * time.Second // to connect and get the response's headers
-	pingAfter     = 30 * time.Second
-	pingTimeout   = 15 * time.Second
-	maxRedirects  = 10
+	defaultHeaderTimeout = 10 * time.Second
+	pingAfter            = 30 * time.Second
+	pingTimeout          = 15 * time.Second
+	maxRedirects         = 10
 )
 
 // A Session is the connections of one attempt. It makes one request at a time.
 type Session struct {
-	target  *Target
+	target        *Target
+	link          *link.Link
+	headerTimeout time.Duration
+	heldKey       string // the key of the data held
+
 	client  *http.Client
 	base    http.RoundTripper
 	own     *http.Transport // base, if its connections are the session's alone
 	sockets sockets         // own's
 
 	// Of the current request.
+	key       string
 	directive *pipeline.Directive // from any hop or try
 	elsewhere string              // the other origin that a redirect last led to
 }
 
-// Open starts a session, which must be closed.
-func (t *Target) Open() *Session {
-	s := &Session{target: t, base: t.client.Transport}
+// Open starts the session of the attempt that has ctx. It must be closed.
+func (t *Target) Open(ctx context.Context) *Session {
+	s := &Session{target: t, link: link.From(ctx), headerTimeout: t.headerTimeout, base: t.client.Transport}
+	s.heldKey = cmp.Or(s.link.HeldKey, t.keys.first)
+	if s.link.StartTimeout > defaultHeaderTimeout {
+		s.headerTimeout = max(s.headerTimeout, s.link.StartTimeout)
+	}
 	if s.base == nil {
 		s.base = http.DefaultTransport
 	}
-	if s.own = ownCopy(s.base); s.own != nil {
+	s.own = ownCopy(s.base, s.headerTimeout)
+	if s.own != nil {
 		s.base = s.own
 		s.sockets.watch(s.own)
 	}
@@ -54,7 +65,7 @@ func (t *Target) Open() *Session {
 
 // ownCopy returns a transport with the settings of base and a pool of its own,
 // or nil if that cannot be had.
-func ownCopy(base http.RoundTripper) *http.Transport {
+func ownCopy(base http.RoundTripper, headerTimeout time.Duration) *http.Transport {
 	shared, ok := base.(*http.Transport)
 	if !ok {
 		return nil
@@ -68,7 +79,9 @@ func ownCopy(base http.RoundTripper) *http.Transport {
 		own.ForceAttemptHTTP2 = true
 	}
 	// net/http lets a handshake go on after the request that began it has given up.
-	own.TLSHandshakeTimeout = cmp.Or(own.TLSHandshakeTimeout, headerTimeout)
+	if own.TLSHandshakeTimeout == 0 || base == http.DefaultTransport {
+		own.TLSHandshakeTimeout = headerTimeout
+	}
 	own.HTTP2 = cmp.Or(own.HTTP2, &http.HTTP2Config{})
 	own.HTTP2.SendPingTimeout = cmp.Or(own.HTTP2.SendPingTimeout, pingAfter)
 	own.HTTP2.PingTimeout = cmp.Or(own.HTTP2.PingTimeout, pingTimeout)
@@ -96,7 +109,7 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.WithContext(ctx)
 	req.Close = s.own == nil // the only way to leave nothing open in a pool that is not ours
 
-	timer := time.AfterFunc(headerTimeout, func() { cancel(Timeout("no response", headerTimeout)) })
+	timer := time.AfterFunc(s.headerTimeout, func() { cancel(Timeout("no response", s.headerTimeout)) })
 	resp, err := s.base.RoundTrip(req)
 	timer.Stop()
 	if err != nil {
@@ -120,14 +133,15 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 	req.Header.Del("Referer")
 	s.elsewhere = ""
-	if origin(req.URL) != origin(s.target.url) {
+	if !s.target.trusts(req.URL) {
 		s.elsewhere = origin(req.URL)
 		for name := range s.target.header {
 			req.Header.Del(name)
 		}
+		req.Header.Del("Authorization")
 		req.Header.Set("User-Agent", userAgent)
 	} else {
-		req.Header.Set("Authorization", s.target.header.Get("Authorization")) //nolint:gosec // back at the key's own origin
+		req.Header.Set("Authorization", s.key)
 	}
 	if theirs := s.target.client.CheckRedirect; theirs != nil {
 		return theirs(req, via)
@@ -136,6 +150,13 @@ func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 		return errors.New("stopped after 10 redirects")
 	}
 	return nil
+}
+
+// trusts reports whether u may be sent the key: it is the target's own origin, or
+// its upgrade to https on any port.
+func (t *Target) trusts(u *url.URL) bool {
+	upgrade := t.url.Scheme == "http" && u.Scheme == "https" && strings.EqualFold(u.Hostname(), t.url.Hostname())
+	return upgrade || origin(u) == origin(t.url)
 }
 
 func origin(u *url.URL) string {

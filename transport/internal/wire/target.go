@@ -10,7 +10,9 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
@@ -27,34 +29,34 @@ const (
 type Target struct {
 	MaxBytes int64
 
-	url     *url.URL
-	header  http.Header // the key and the user's headers
-	client  http.Client
-	secrets *strings.Replacer
+	url           *url.URL
+	keys          keySource
+	header        http.Header // the user's
+	headerTimeout time.Duration
+	client        http.Client
+	secrets       redact.Secrets
+	logLimit      loglimit.Limiter
 }
 
 // NewTarget checks e. Its errors quote nothing that could be a secret.
 func NewTarget(e transport.Endpoint, path string) (*Target, error) {
-	key := strings.TrimSpace(e.SDKKey)
-	switch {
-	case key == "":
-		return nil, errors.New("the SDK key is missing")
-	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
-		return nil, errors.New("the SDK key has a character that cannot be in an HTTP header: copy it again")
+	t := &Target{MaxBytes: cmp.Or(e.MaxBytes, DefaultMaxBytes), headerTimeout: cmp.Or(e.HeaderTimeout, defaultHeaderTimeout)}
+	switch err := t.keys.init(e); {
+	case err != nil:
+		return nil, err
 	case e.MaxBytes < 0:
 		return nil, fmt.Errorf("MaxBytes is negative (%d)", e.MaxBytes)
+	case e.HeaderTimeout < 0:
+		return nil, fmt.Errorf("HeaderTimeout is negative (%v)", e.HeaderTimeout)
 	}
 	base, err := parseBase(e.URL)
 	if err != nil {
 		return nil, err
 	}
-	header, err := checkedHeader(e.Header)
-	if err != nil {
+	if t.header, err = checkedHeader(e.Header); err != nil {
 		return nil, err
 	}
-	header.Set("Authorization", key)
-
-	t := &Target{MaxBytes: cmp.Or(e.MaxBytes, DefaultMaxBytes), header: header, secrets: secretsOf(key, base)}
+	t.addSecrets(base)
 	base.Path = cmp.Or(base.Path, "/")
 	t.url = base.JoinPath(path)
 	if e.Client != nil {
@@ -99,38 +101,13 @@ func (t *Target) TooLarge() error {
 	return fmt.Errorf("%w: a transfer is larger than the limit of %d bytes (transport.Endpoint.MaxBytes)", pipeline.ErrInvalidData, t.MaxBytes)
 }
 
-// secretsOf guards against text that is not ours: a server or a proxy may echo
-// the request. Anything very short is left, or it would blank ordinary words.
-func secretsOf(key string, u *url.URL) *strings.Replacer {
+func (t *Target) addSecrets(u *url.URL) {
 	password, _ := u.User.Password()
-	secrets := []string{key, password, u.RawQuery}
+	secrets := []string{t.keys.first, password, u.RawQuery}
 	for _, values := range u.Query() {
 		secrets = append(secrets, values...)
 	}
-	var pairs []string
 	for _, secret := range secrets {
-		if len(secret) >= 6 {
-			pairs = append(pairs, secret, redact.Mask)
-		}
+		t.secrets.Add(secret)
 	}
-	return strings.NewReplacer(pairs...)
 }
-
-// Quote makes a server's text fit for a log: short, and without secrets.
-func (t *Target) Quote(text string) string { return fmt.Sprintf("%.200s", t.secrets.Replace(text)) }
-
-// Explain puts the URL before err, and takes the secrets out. Explain(nil) is nil.
-func (t *Target) Explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &explained{text: redact.URL(t.url.String()) + ": " + t.secrets.Replace(err.Error()), cause: err}
-}
-
-type explained struct {
-	text  string
-	cause error
-}
-
-func (e *explained) Error() string { return e.text }
-func (e *explained) Unwrap() error { return e.cause }

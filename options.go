@@ -1,0 +1,75 @@
+package flagpipe
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/flagpipe/flagpipe/internal/redact"
+)
+
+// Mode chooses the preset's initializers and synchronizers.
+type Mode string
+
+// The modes. The empty Mode is ModeDefault.
+const (
+	// ModeDefault starts with a poll, then streams, and fails over to polling. If the
+	// server has no FDv2, it streams FDv1.
+	ModeDefault Mode = "default"
+	// ModeStreaming only streams.
+	ModeStreaming Mode = "streaming"
+	// ModePolling only polls.
+	ModePolling Mode = "polling"
+	// ModeFDv1 never tries FDv2. It streams FDv1, and fails over to FDv1 polling.
+	ModeFDv1 Mode = "fdv1"
+)
+
+// FDv1Mode chooses what the preset runs during a fallback.
+type FDv1Mode string
+
+// The FDv1 modes. The empty FDv1Mode is FDv1Poll.
+const (
+	FDv1Poll   FDv1Mode = "poll"
+	FDv1Stream FDv1Mode = "stream"
+	// FDv1None runs nothing, and serves the data held until the TTL is up.
+	FDv1None FDv1Mode = "none"
+)
+
+// Options configure the [LaunchDarkly] preset. Only SDKKey is required.
+// Printed or logged, Options show no secret.
+type Options struct {
+	// SDKKey is a server-side SDK key. Space around it is trimmed.
+	SDKKey string
+	// StreamURL and PollURL are base URLs, which may have a path and a query.
+	// Each defaults to LaunchDarkly's own host, so for a Relay Proxy set both.
+	StreamURL, PollURL string
+	// CachePath is a file that keeps the last known flags; see [Cache].
+	CachePath string
+	// Mode chooses the initializers and the synchronizers.
+	Mode Mode
+	// FDv1 chooses what runs during a fallback. ModeFDv1 has no use for it.
+	FDv1 FDv1Mode
+	// PollInterval defaults to 30s, the least allowed against LaunchDarkly's hosts.
+	PollInterval time.Duration
+	// IdleTimeout is how long a stream may be silent. Default 5m.
+	IdleTimeout time.Duration
+	// HeaderTimeout is the wait to connect and get a response's headers. Default 10s.
+	// A longer one raises [Config.StartTimeout] with it.
+	HeaderTimeout time.Duration
+	// Client and Header are used for every request; see [transport.Endpoint].
+	Client *http.Client
+	Header http.Header
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Format implements [fmt.Formatter], leaving out the secrets.
+func (o Options) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "{SDKKey:%s StreamURL:%s PollURL:%s CachePath:%s Mode:%s FDv1:%s PollInterval:%v IdleTimeout:%v Header:%s}",
+		redact.Key(o.SDKKey), redact.URL(o.StreamURL), redact.URL(o.PollURL), o.CachePath,
+		o.Mode, o.FDv1, o.PollInterval, o.IdleTimeout, redact.Header(o.Header))
+}
+
+// LogValue implements [slog.LogValuer], leaving out the secrets.
+func (o Options) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(o)) }

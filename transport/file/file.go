@@ -20,8 +20,7 @@ import (
 )
 
 const (
-	// Content is compared, since a save can keep a file's size and time, and
-	// change notifications miss swapped links and network file systems.
+	// Change notifications miss swapped links and network file systems.
 	lookEvery = 250 * time.Millisecond
 	// Half a YAML file is often valid YAML, so a save must look finished.
 	settleTime   = time.Second
@@ -33,7 +32,7 @@ type Config struct {
 	// Name defaults to "file".
 	Name string
 	// Paths are the files, which together make one Full with no selector. A key
-	// may be in only one of them.
+	// may be in only one of them, unless FirstWins is set.
 	Paths []string
 	// MaxBytes limits the files together, and also what their YAML aliases expand
 	// to. Default 256 MiB.
@@ -42,6 +41,9 @@ type Config struct {
 	// as a file of overrides usually does. The first read is delivered at once,
 	// however new the files are.
 	Optional bool
+	// FirstWins takes a key that several files have from the first of them in
+	// Paths, so that a local file can be laid over a shared one.
+	FirstWins bool
 }
 
 // New returns a source that reads the files. They need not exist yet.
@@ -52,28 +54,24 @@ func New(cfg Config) (pipeline.Source, error) {
 	case cfg.MaxBytes < 0:
 		return nil, fmt.Errorf("MaxBytes is negative (%d)", cfg.MaxBytes)
 	}
-	f := files{paths: slices.Clone(cfg.Paths), maxBytes: cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes), optional: cfg.Optional}
-	return pipeline.NewSource(cmp.Or(cfg.Name, "file"), f.run), nil
+	cfg.Paths = slices.Clone(cfg.Paths)
+	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes)
+	return pipeline.NewSource(cmp.Or(cfg.Name, "file"), files(cfg).run), nil
 }
 
-type files struct {
-	paths    []string
-	maxBytes int64
-	optional bool
-}
+type files Config
 
 func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 
-	seen := f.look()
-	// At the start, the files' own times say how long they have been still.
-	stillSince := time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
-	if f.optional {
-		stillSince = time.Time{}
+	seen := f.read()
+	var stillSince time.Time
+	if !f.Optional { // the files' own times say how long they have been still
+		stillSince = time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
 	}
 	var (
-		reported   *fingerprint
+		reported   uint64 // a fingerprint
 		valid      bool
 		reportedAt time.Time
 	)
@@ -81,14 +79,15 @@ func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.
 		var result pipeline.Result
 		switch {
 		case time.Since(stillSince) < settleTime:
-		case reported == nil || *reported != seen.fingerprint:
-			if read, contents := f.read(); read.fingerprint == seen.fingerprint {
-				result.Data, result.Err = f.parse(ctx, contents, read.err)
-				reported, valid = &read.fingerprint, result.Err == nil
+		case seen.fingerprint != reported:
+			if result.Err = seen.err; result.Err == nil {
+				result.Data, result.Err = f.parse(ctx, seen.contents)
 			}
+			reported, valid = seen.fingerprint, result.Err == nil
 		case valid && time.Since(reportedAt) >= confirmEvery:
 			result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
 		}
+		seen.contents = nil
 		if result.Data != nil || result.Err != nil {
 			reportedAt = time.Now()
 			if err := pipeline.Send(ctx, out, result); err != nil {
@@ -101,8 +100,10 @@ func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if now := f.look(); now.fingerprint != seen.fingerprint {
-			seen, stillSince = now, time.Now()
+		if last := seen.fingerprint; last != reported || f.mayDiffer(seen) {
+			if seen = f.read(); seen.fingerprint != last {
+				stillSince = time.Now()
+			}
 		}
 	}
 }

@@ -25,7 +25,7 @@ func FuzzFlagFile(f *testing.F) {
 	f.Add([]byte(`{"flags":{"a":{"on":true,"version":3}},"flagValues":{"b":[1.10,"\u00e9"]},"segments":{"s":{}}}`))
 	f.Add([]byte("x: &x {on: true, n: [0x1F, +.5, 1_000, 2024-01-02]}\nflags:\n  on:\n    <<: *x\nflagValues:\n  2024: |\n    text\n  b: !!str 5\n"))
 	parse := func(content []byte) (*pipeline.ChangeSet, error) {
-		return files{paths: []string{"the-file"}, maxBytes: 1 << 20}.parse(context.Background(), []bytes.Buffer{*bytes.NewBuffer(content)}, nil)
+		return files{Paths: []string{"the-file"}, MaxBytes: 1 << 20}.parse(context.Background(), [][]byte{content})
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		set, err := parse(content)
@@ -37,7 +37,9 @@ func FuzzFlagFile(f *testing.F) {
 		members := map[pipeline.Kind][][]byte{}
 		for _, c := range set.Changes {
 			require.True(t, json.Valid(c.Object), "%s", c.Object)
-			members[c.Kind] = append(members[c.Kind], fmt.Appendf(nil, "%s:%s", quote(nil, c.Key), c.Object))
+			key, err := json.Marshal(c.Key)
+			require.NoError(t, err)
+			members[c.Kind] = append(members[c.Kind], fmt.Appendf(nil, "%s:%s", key, c.Object))
 		}
 		comma := []byte(",")
 		again, err := parse(fmt.Appendf(nil, `{"flags":{%s},"segments":{%s}}`,

@@ -31,7 +31,7 @@ func TestTheLifeOfAnOptionalFile(t *testing.T) {
 		a := start(t, file.Config{Paths: []string{path}, Optional: true})
 		requireNoItems(t, a, 0)
 
-		for _, lifted := range []string{"", " \n", "\uFEFF", "---\n", "# flags:\n#   a: {}\n", "flags:\n#  a: {}\n", "{}"} {
+		for _, lifted := range []string{"", " \n", "\uFEFF", "---\n", "# flags:\n#   a: {}\n", "flags:\n#  a: {}\n", "{}", "x-off: &off {on: false}\n"} {
 			save(t, path, atVersion(1))
 			requireOneUpdate(t, a, 1)
 			save(t, path, lifted)

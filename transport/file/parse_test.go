@@ -1,7 +1,11 @@
 package file_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,7 +21,11 @@ import (
 
 // read gives files of these contents, named 1.txt and so on, to a source.
 func read(t *testing.T, maxBytes int64, contents ...string) (*pipeline.ChangeSet, error) {
-	dir, cfg := t.TempDir(), file.Config{MaxBytes: maxBytes}
+	return readWith(t, file.Config{MaxBytes: maxBytes}, contents...)
+}
+
+func readWith(t *testing.T, cfg file.Config, contents ...string) (*pipeline.ChangeSet, error) {
+	dir := t.TempDir()
 	for i, content := range contents {
 		cfg.Paths = append(cfg.Paths, filepath.Join(dir, fmt.Sprint(i+1, ".txt")))
 		save(t, cfg.Paths[i], content)
@@ -61,9 +69,11 @@ func TestYAMLIsTakenAsTyped(t *testing.T) {
 	}
 	for typed, want := range map[string]string{
 		"2024-01-02": `"2024-01-02"`, "2024-01-02T03:04:05Z": `"2024-01-02T03:04:05Z"`, "12:30": `"12:30"`, "1.2.3": `"1.2.3"`, ".": `"."`,
-		"123456789012345678901234567890": "123456789012345678901234567890", "1.10": "1.10", "+.5": "0.5", "-1_000.": "-1000.0", "1e3": "1e3", "0x1F": "31",
+		"123456789012345678901234567890": "123456789012345678901234567890", "1.10": "1.10", "+.5": "0.5", "-1_000.": "-1000", "1e3": "1e3", "0x1F": "31",
 		"False": "false", "~": "null", `"no"`: `"no"`, "'007'": `"007"`, "!!str 5": `"5"`, `!!int "5"`: "5", "|\n    two\n    lines": `"two\nlines"`,
-		"[&x {k: 1, j: 1}, {<<: [*x, {m: 3}], j: 2}, *x]": `[{"k":1,"j":1},{"j":2,"k":1,"m":3},{"k":1,"j":1}]`,
+		"[&x {k: 1, j: 1}, {<<: [*x, {m: 3}], j: 2}, *x]": `[{"j":1,"k":1},{"j":2,"k":1,"m":3},{"j":1,"k":1}]`,
+		"{<<: {a: 1}, <<: {b: 2}}":                        `{"a":1,"b":2}`, "[&n 1.50, *n, {*n : null}, <<]": `[1.50,1.50,{"1.50":null},"<<"]`,
+		"12345678901234567890123abc": `"12345678901234567890123abc"`, `"\xff1"`: `"ÿ1"`,
 	} {
 		set, err := read(t, 0, "flagValues:\n  a: "+typed)
 		require.NoError(t, err, typed)
@@ -73,44 +83,61 @@ func TestYAMLIsTakenAsTyped(t *testing.T) {
 
 func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 	for content, want := range map[string]string{
-		"":                                         "the file is empty",
-		"# only a comment":                         "the file is empty, or all comments",
-		"a: true":                                  `the file has no "flags"`,
-		"[1]":                                      "line 1: the file must map",
-		"flags: {}\nflag_values: {}":               `line 2: the section "flag_values" should be spelt "flagValues"`,
-		"{\n\"flag\": {}}":                         `line 2: the section "flag" should be spelt "flags"`,
-		"flags: {}\nsegmnts: {}":                   `line 2: the section "segmnts" should be spelt "segments"`,
-		"falgs: {}":                                `line 1: the section "falgs" should be spelt "flags"`,
-		"flags: [a]":                               `line 1: "flags" must map keys to values`,
-		"{\n\"flags\": []}":                        `line 2: "flags" must map keys to values`,
-		"flags:\n  a: true":                        `line 2: "a" in "flags" must be an object`,
-		"{\"flags\": {\n\"a\": {},\n}}":            "line 2: not valid JSON",
-		"{\"flags\": {\n// a comment\n}}":          "line 2: not valid JSON",
-		"{\"flags\": {}}\n{}":                      "line 2: more follows",
-		"{\"flags\": {\"a\": {},\n\"a\": {}}}":     `line 2: the key "a" is there twice`,
-		"flagValues:\n  a: 1\n  a: 2":              `line 3: the key "a" is also on line 2`,
-		"flags:\n  a: {}\nflagValues:\n  a: 1":     `line 4: the key "a" in "flagValues" is also in "flags" of`,
-		"flagValues:\n\ta: 1":                      "line 2: not valid YAML: indent with spaces, not tabs",
-		"```json\n{}\n```":                         "line 1: not valid YAML: remove the Markdown fence",
-		"// ours\n{\n\"flags\": {}}":               "line 1: not valid YAML: // starts no comment",
-		"flagValues:\n  a:\u00a01\n  b: 2":         "line 2: not valid YAML: replace the no-break space",
-		"flags: {}\nflagValues:\n\u00a0\u00a0a: 1": "line 3: replace the no-break space",
-		"flags: {}\nflagValues:\na: 1":             `line 3: "a" is not indented under the empty "flagValues"`,
-		"flags:\n  a: {version: '3'}":              `line 2: the version of "a" must be a whole number`,
-		"flagValues:\n  a: *nowhere":               "line 2: not valid YAML",
-		"flagValues:\n  a: 1\n  b:":                `line 3: "b" has no value`,
-		"flagValues:\n  a: yes":                    "line 2: yes could be a boolean or text",
-		"flagValues:\n  a: N":                      "line 2: N could be a boolean or text",
-		"flagValues:\n  a: 123e4567":               "line 2: 123e4567 could be a huge number or text",
-		"flagValues:\n  a: 0x10000000000000000":    "line 2: 0x10000000000000000 could be a huge number or text",
-		"flagValues:\n  a: [0123]":                 "line 2: 0123 could be octal",
-		"flagValues:\n  a: -.inf":                  "line 2: -.inf is not a number that JSON has",
-		"flagValues:\n  a: !secret x":              `line 2: the tag "!secret"`,
-		"flagValues:\n  [a]: 1":                    "line 2: a key must be plain text",
-		"flagValues:\n  <<: 1":                     "line 2: << can merge only a mapping",
-		"flagValues:\n  a: &a [*a]":                `line 2: the anchor "a" contains itself`,
-		"flagValues:\n  a: caf\xe9":                "line 2: not UTF-8 text",
-		"flags: {}\n---\nflagValues:\n  a: 1\n":    "line 3: a second YAML document",
+		"":                                           "the file is empty",
+		"# only a comment":                           "the file is empty",
+		"x-shared: &shared {on: true}":               "the file is empty",
+		"a: true":                                    `the file has no "flags"`,
+		`{"a": true}`:                                `the file has no "flags"`,
+		"[1]":                                        "line 1: the file must map",
+		"flags: {}\nflag_values: {}":                 `line 2: the section "flag_values" should be spelt "flagValues"`,
+		"{\n\"flag\": {}}":                           `line 2: the section "flag" should be spelt "flags"`,
+		"flags: {}\nsegmnts: {}":                     `line 2: the section "segmnts" should be spelt "segments"`,
+		"flags:\nsegmnts: {}":                        `line 2: the section "segmnts" should be spelt "segments"`,
+		"falgs: {}":                                  `line 1: the section "falgs" should be spelt "flags"`,
+		"flags: [a]":                                 `line 1: "flags" must map keys to values`,
+		"{\n\"flags\": []}":                          `line 2: "flags" must map keys to values`,
+		"flags:\n  a: true":                          `line 2: "a" in "flags" must be an object`,
+		"{\"flags\": {\n\"a/b\": 1}}":                `line 2: "a/b" in "flags" must be an object`,
+		"{\"flags\": {\n\"a\": {},\n}}":              "line 3: not valid JSON",
+		"{\"flags\": {\n// a comment\n}}":            "line 2: not valid JSON",
+		"{\n// a comment\n\"flags\": {}}":            "line 2: not valid JSON",
+		"// ours\n{\n\"flags\": {}}":                 "line 1: not valid JSON",
+		`{"flagValues": {"a": ture}}`:                "line 1: not valid JSON",
+		"{\"flags\": {}}\n{}":                        "line 2: not valid JSON",
+		"{\"flags\": {\n":                            "line 2: not valid JSON",
+		"{\"flags\": {\"a\": {},\n\"a\": {}}}":       `line 2: the key "a" is there twice`,
+		"flagValues:\n  a: 1\n  'a': 2":              `line 3: the key "a" is also on line 2`,
+		"flags:\n  a: {}\nflagValues:\n  a: 1":       `line 2: "a" in "flags" is also in`,
+		"flagValues:\n\ta: 1":                        `line 2: not valid YAML: found character that cannot start any token, near ["flagValues:" "\ta: 1"]`,
+		"```json\n{}\n```":                           "line 1: not valid YAML",
+		"{flagValues: {\n// ours\na: 1}}":            `line 2: "// ours a" is no key`,
+		"flagValues:\n  // a: 1":                     `line 2: "// a" is no key`,
+		"flagValues:\n  a:\u00a01\n  b: 2":           `line 3: not valid YAML: mapping values are not allowed in this context, near ["  a:\u00a01" "  b: 2"]`,
+		"flags: {}\nflagValues:\n\u00a0\u00a0a: 1":   `line 3: "\u00a0\u00a0a" is not indented, with spaces`,
+		"flagValues:\n  a: 1\n\u00a0\u00a0b: 1":      `line 3: "\u00a0\u00a0b" is no key`,
+		"flags: {}\nflagValues:\na: 1":               `line 3: "a" is not indented`,
+		"flags:\n  a: {version: '3'}":                `line 2: "a" in "flags" must have a whole number as its version`,
+		"flags:\n  a: {version: 3.0}":                `line 2: "a" in "flags" must have a whole number as its version`,
+		"flagValues:\n  a: *nowhere":                 "line 2: not valid YAML",
+		"flagValues:\n  a: 1\n  b:":                  `line 3: "b" has no value`,
+		"flagValues:\n  a: yes":                      "line 2: yes could be a boolean or text",
+		"x-a: &a [N]\nflagValues:\n  a: *a":          "line 1: N could be a boolean or text",
+		"flagValues:\n  a: 123e4567":                 `line 2: "123e4567" could be a number or text`,
+		"flagValues:\n  a: 0x10000000000000000":      `line 2: "0x10000000000000000" could be a number or text`,
+		"flagValues:\n  a: [0123]":                   `line 2: "0123" could be a number or text`,
+		"flagValues:\n  a: 089":                      `line 2: "089" could be a number or text`,
+		"flagValues:\n  a: -.inf":                    `line 2: "-.inf" could be a number or text`,
+		"flagValues:\n  a: .NaN":                     `line 2: ".NaN" could be a number or text`,
+		"flagValues:\n  a: !secret x":                `line 2: the tag "!secret"`,
+		"flagValues:\n  a: !join [x]":                `line 2: the tag "!join"`,
+		"flagValues:\n  a: !!int x":                  `line 2: the tag "!!int"`,
+		"flagValues:\n  [a]: 1":                      "line 2: a key must be plain text",
+		"flagValues:\n  <<: 1":                       "line 2: not valid YAML",
+		"flagValues:\n  a: &a [*a]":                  "line 2: an anchor contains itself",
+		"flagValues:\n  a: caf\xe9":                  "line 2: not plain UTF-8 text: save the file as UTF-8",
+		"\uFEFF{\"flagValues\":\n{\"a\": \"\xe9\"}}": "line 2: not plain UTF-8 text: save the file as UTF-8",
+		"f\x00l\x00a\x00g\x00":                       "binary data",
+		"flags: {}\n---\nflagValues:\n  a: 1\n":      "line 3: a second YAML document",
 	} {
 		set, err := read(t, 0, content)
 		require.ErrorIs(t, err, pipeline.ErrInvalidData, content)
@@ -126,7 +153,58 @@ func TestSeveralFiles(t *testing.T) {
 
 	_, err = read(t, 0, "flagValues: {a: 1}", "\n"+`{"flags": {"a": {}}}`)
 	require.Error(t, err)
-	assert.Regexp(t, `2\.txt: .*line 2: the key "a" .*1\.txt, line 1`, err.Error())
+	assert.Regexp(t, `2\.txt: .*line 2: "a" .*1\.txt, line 1`, err.Error())
+}
+
+func TestTheFirstFileCanWin(t *testing.T) {
+	layered := file.Config{FirstWins: true, Optional: true}
+	set, err := readWith(t, layered, "", "flagValues: {a: local}\nflags: {gone: null}", `{"flags": {"a": {}, "b": {}, "gone": {}}, "segments": {"a": {}}}`)
+	require.NoError(t, err)
+	assert.Equal(t, "full "+valueFlag("a", `"local"`)+" flag/b:0={} segment/a:0={}", testkit.Describe(set))
+
+	_, err = readWith(t, layered, "flagValues: {a: 1}\nflags: {a: {}}")
+	require.ErrorContains(t, err, "is also in", "one file may not have a key twice")
+}
+
+func TestAcceptedForms(t *testing.T) {
+	oneFlag := "full " + valueFlag("a", "true")
+	for content, want := range map[string]string{
+		"{flagValues: {a: true}}":                                        oneFlag,
+		"{\n  # ours\n  flagValues: {a: true},\n}":                       oneFlag,
+		"x-flags: &x {a: true}\nflagValues: *x":                          oneFlag,
+		".segments: &s {s: {}}\nsegments: {<<: *s}":                      "full segment/s:0={}",
+		"x-all: &all {flagValues: {a: true}}\n<<: *all":                  oneFlag,
+		"about: {reviewed: yes, id: !ticket 007}\nflagValues: {a: true}": oneFlag,
+		"flags:\n#  b: {}\nx-notes: none\nflagValues: {a: true}":         oneFlag,
+		"flags:\n#  b: {}\nshared: &yes true\nflagValues: {a: *yes}":     oneFlag,
+		"{}":                                  "full",
+		"flagValues:\n  # a: true\n":          "full",
+		`{"flags": null}`:                     "full",
+		`{"flags": {"a": {"deleted": true}}}`: "full",
+		`{"flags": {"a": {"Version": "x", "b": "\ud800"}}}`: `full flag/a:0={"Version":"x","b":"�"}`,
+	} {
+		set, err := read(t, 0, content)
+		require.NoError(t, err, content)
+		assert.Equal(t, want, testkit.Describe(set), content)
+	}
+}
+
+func TestBinaryDataIsNotToldToChangeItsEncoding(t *testing.T) {
+	var archive bytes.Buffer
+	compressor := gzip.NewWriter(&archive)
+	_, err := compressor.Write([]byte("flags: {}"))
+	require.NoError(t, errors.Join(err, compressor.Close()))
+	caches, err := filepath.Glob("../../internal/cache/testdata/*.cache")
+	require.NoError(t, err)
+	require.NotEmpty(t, caches)
+	cache, err := os.ReadFile(caches[0])
+	require.NoError(t, err)
+
+	for _, content := range [][]byte{archive.Bytes(), cache} {
+		_, err := read(t, 0, string(content))
+		require.ErrorContains(t, err, "binary data")
+		assert.NotContains(t, err.Error(), "UTF-8")
+	}
 }
 
 func TestTheSizeLimit(t *testing.T) {
@@ -136,12 +214,11 @@ func TestTheSizeLimit(t *testing.T) {
 	_, err = read(t, int64(len(small)+5), small, "flags: {}")
 	require.ErrorContains(t, err, "2.txt: invalid flag data: larger than the limit of 23 bytes")
 
-	doubling := "flagValues:\n  k0: &k0 [x]\n"
-	for i := 1; i < 100; i++ {
-		doubling += fmt.Sprintf("  k%d: &k%[1]d [*k%d, *k%[2]d]\n", i, i-1)
-	}
-	_, err = read(t, 0, doubling)
-	require.ErrorContains(t, err, "with its aliases expanded the data is larger than the limit of 268435456 bytes")
+	repeated := "x-a: &a " + strings.Repeat("x", 100) + "\nflagValues: {a: [*a, *a, *a]}"
+	_, err = read(t, 400, repeated)
+	require.NoError(t, err)
+	_, err = read(t, 300, repeated)
+	require.ErrorContains(t, err, "with its aliases expanded the data is larger than the limit")
 
 	for _, deep := range []string{`{"flagValues": {"a": %s}}`, "flagValues:\n  a: %s"} {
 		_, err = read(t, 0, fmt.Sprintf(deep, strings.Repeat("[", 10_001)+strings.Repeat("]", 10_001)))

@@ -1,11 +1,9 @@
 package file
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -13,67 +11,73 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+// A file system with coarse times can hide a save, so files that look unchanged
+// are still read at this many bytes a second, and at least once a minute.
+const rereadRate = 64 << 10
+
 var seed = maphash.MakeSeed()
 
-// A fingerprint differs when the files' content does, or why they cannot be read.
-type fingerprint uint64
-
-// A sighting is the files at one moment.
-type sighting struct {
-	fingerprint fingerprint
-	modified    time.Time // the latest of them
+// A reading is the files at one moment.
+type reading struct {
+	fingerprint uint64 // of their content, or of why they cannot be read
+	contents    [][]byte
+	infos       []fs.FileInfo // nil for a file that cannot be opened
+	modified    time.Time     // the latest of them
+	rereadAt    time.Time
 	err         error
 }
 
-// look reads the files without keeping them.
-func (f files) look() sighting { return f.scan(func(int) io.Writer { return io.Discard }) }
-
-func (f files) read() (sighting, []bytes.Buffer) {
-	contents := make([]bytes.Buffer, len(f.paths))
-	return f.scan(func(i int) io.Writer { return &contents[i] }), contents
+func (f files) read() reading {
+	r := reading{contents: make([][]byte, len(f.Paths))}
+	var size int64
+	for i, path := range f.Paths {
+		info, err := stat(path)
+		r.infos = append(r.infos, info)
+		switch {
+		case err != nil:
+		case info.Size() > f.MaxBytes-size:
+			err = fmt.Errorf("%s: %w: larger than the limit of %d bytes (MaxBytes)", path, pipeline.ErrInvalidData, f.MaxBytes)
+		default:
+			size += info.Size()
+			r.contents[i], err = os.ReadFile(path) //nolint:gosec // reading the user's path is the purpose
+			if info.ModTime().After(r.modified) {
+				r.modified = info.ModTime()
+			}
+		}
+		if err != nil && (!f.Optional || !errors.Is(err, fs.ErrNotExist)) {
+			r.err, r.fingerprint = err, maphash.String(seed, err.Error())
+			break
+		}
+		r.fingerprint = maphash.Comparable(seed, [2]uint64{r.fingerprint, maphash.Bytes(seed, r.contents[i])})
+	}
+	r.rereadAt = time.Now().Add(min(time.Duration(size/rereadRate)*time.Second, confirmEvery))
+	return r
 }
 
-func (f files) scan(sink func(i int) io.Writer) (s sighting) {
-	var hash maphash.Hash
-	hash.SetSeed(seed)
-	room := f.maxBytes
-	for i, path := range f.paths {
-		size, modified, err := f.copy(io.MultiWriter(&hash, sink(i)), path, room)
-		if err != nil && (!f.optional || !errors.Is(err, fs.ErrNotExist)) {
-			return sighting{fingerprint: fingerprint(maphash.String(seed, err.Error())), err: err}
-		}
-		room -= size
-		maphash.WriteComparable(&hash, size)
-		if modified.After(s.modified) {
-			s.modified = modified
+// mayDiffer reports, without reading them, whether the files need reading again.
+func (f files) mayDiffer(r reading) bool {
+	for i, was := range r.infos {
+		is, _ := stat(f.Paths[i])
+		if (is == nil) != (was == nil) || is != nil && !unchanged(is, was) {
+			return true
 		}
 	}
-	s.fingerprint = fingerprint(hash.Sum64())
-	return s
+	return !time.Now().Before(r.rereadAt)
 }
 
-func (f files) copy(dst io.Writer, path string, room int64) (size int64, modified time.Time, err error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return 0, modified, err
-	case !info.Mode().IsRegular(): // opening a pipe could block for good
-		return 0, modified, fmt.Errorf("%s: not a regular file", path)
-	case info.Size() > room:
-		return 0, modified, fmt.Errorf("%s: %w: %w", path, pipeline.ErrInvalidData, tooLarge(f.maxBytes))
+func unchanged(a, b fs.FileInfo) bool {
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()) && changeTime(a) == changeTime(b)
+}
+
+// stat opens the file, since NFS answers a bare stat from its cache.
+func stat(path string) (fs.FileInfo, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe could block for good
+		return nil, fmt.Errorf("%s: not a regular file", path)
 	}
 	file, err := os.Open(path) //nolint:gosec // reading the user's path is the purpose
 	if err != nil {
-		return 0, modified, err
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	size, err = io.Copy(dst, io.LimitReader(file, room))
-	if grown := size != info.Size(); grown {
-		return size, time.Now(), err
-	}
-	return size, info.ModTime(), err
-}
-
-func tooLarge(limit int64) error {
-	return fmt.Errorf("larger than the limit of %d bytes (MaxBytes)", limit)
+	return file.Stat()
 }

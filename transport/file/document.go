@@ -1,0 +1,80 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	errEmpty = errors.New("the file is empty, but for any comments and anchors (for no flags, write {})")
+
+	// What is meant as JSON is not tried as YAML, which would read a comment or a
+	// misspelt true as text.
+	startsAsJSON = regexp.MustCompile(`^\s*(?:\{\s*["/]|/[/*])`)
+	// A server can send half a surrogate pair, and dump writes it out.
+	lenient = jsontext.AllowInvalidUTF8(true)
+)
+
+// A document is one file as JSON, whichever its syntax.
+type document struct {
+	path string
+	top  map[string]jsontext.Value
+	size int64
+	line func(jsontext.Pointer) int // of a top-level name, or of a key under one
+}
+
+func errorAt(line int, format string, args ...any) error {
+	return fmt.Errorf("line %d: %w", line, fmt.Errorf(format, args...))
+}
+
+func lastLine(text []byte) int { return bytes.Count(text, []byte("\n")) + 1 }
+
+// decode reads one file, whose YAML may expand to room bytes.
+func decode(ctx context.Context, raw []byte, room int64) (doc document, err error) {
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
+	if err != nil {
+		return doc, notText(raw, lastLine(text))
+	}
+	if startsAsJSON.Match(text) {
+		doc.line = func(name jsontext.Pointer) int { return lineInJSON(text, name) }
+	} else if text, doc.line, err = yamlToJSON(ctx, text, room); err != nil {
+		return doc, err
+	}
+	doc.size = int64(len(text))
+	err = json.Unmarshal(text, &doc.top, lenient)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		line := lastLine(text[:syntax.ByteOffset])
+		if errors.Is(err, jsontext.ErrDuplicateName) {
+			return doc, errorAt(line, "the key %.80q is there twice", syntax.JSONPointer.LastToken())
+		}
+		return doc, errorAt(line, "not valid JSON: %w", syntax.Err)
+	}
+	return doc, err
+}
+
+func notText(raw []byte, line int) error {
+	if kind := http.DetectContentType(raw); !strings.HasPrefix(kind, "text/") {
+		return fmt.Errorf("binary data (%s), such as an archive, a cache or UTF-16 with no byte order mark: a flag file is JSON or YAML", kind)
+	}
+	return errorAt(line, "not plain UTF-8 text: save the file as UTF-8")
+}
+
+func lineInJSON(text []byte, name jsontext.Pointer) int {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), lenient)
+	for {
+		if _, err := decoder.ReadToken(); err != nil || decoder.StackDepth() <= 2 && decoder.StackPointer() == name {
+			return lastLine(text[:decoder.InputOffset()])
+		}
+	}
+}

@@ -41,12 +41,13 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 				require.NoError(t, err)
 				return pipelinetest.Fixture{
 					Source: source,
-					Publish: func(flag pipeline.Item) error {
-						server.Apply(pipeline.Change{Item: flag})
+					Publish: func(item pipeline.Item) error {
+						server.Apply(pipeline.Change{Item: item})
 						return nil
 					},
-					Delete: func(key string, version int) error {
-						server.Apply(pipeline.Delete(pipeline.KindFlag, key, version))
+					OtherKinds: []pipeline.Kind{pipeline.KindSegment},
+					DeleteItem: func(id pipeline.ItemID, version int) error {
+						server.Apply(pipeline.Delete(id.Kind, id.Key, version))
 						return nil
 					},
 				}
@@ -58,19 +59,21 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 func TestTheFileSourcePassesTheKit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
-			path, flags := filepath.Join(t.TempDir(), "flags.json"), map[string]json.RawMessage{}
-			set := func(key string, object json.RawMessage) error {
-				flags[key] = object
-				content, err := json.Marshal(map[string]map[string]json.RawMessage{"flags": flags})
+			path := filepath.Join(t.TempDir(), "flags.json")
+			sections := map[pipeline.Kind]map[string]json.RawMessage{"flags": {}, "segments": {}}
+			set := func(id pipeline.ItemID, object json.RawMessage) error {
+				sections[id.Kind+"s"][id.Key] = object
+				content, err := json.Marshal(sections)
 				require.NoError(t, err)
 				return os.WriteFile(path, content, 0o600)
 			}
 			source, err := file.New(file.Config{Paths: []string{path}})
 			require.NoError(t, err)
 			return pipelinetest.Fixture{
-				Source:  source,
-				Publish: func(flag pipeline.Item) error { return set(flag.Key, flag.Object) },
-				Delete:  func(key string, _ int) error { return set(key, nil) },
+				Source:     source,
+				Publish:    func(item pipeline.Item) error { return set(item.ID(), item.Object) },
+				OtherKinds: []pipeline.Kind{pipeline.KindSegment},
+				DeleteItem: func(id pipeline.ItemID, _ int) error { return set(id, nil) },
 			}
 		}))
 	})

@@ -24,6 +24,13 @@ type Fixture struct {
 	Delete func(key string, version int) error
 	// Timeout is how long a published flag may take to arrive. Default 10s.
 	Timeout time.Duration
+
+	// OtherKinds are the kinds besides flags that Publish takes, such as
+	// [pipeline.KindSegment]. Every rule then covers them too, under the same
+	// keys as the flags. Without them, a source that drops segments passes.
+	OtherKinds []pipeline.Kind
+	// DeleteItem is Delete for an item of any kind, and is used in its place.
+	DeleteItem func(id pipeline.ItemID, version int) error
 }
 
 // TestSource checks a source that keeps running and follows changes, as a

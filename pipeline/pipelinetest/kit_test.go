@@ -32,17 +32,18 @@ type logSource struct {
 	log []pipeline.Change
 }
 
+func (s *logSource) add(c pipeline.Change) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.log = append(s.log, c)
+	return nil
+}
+
 func (s *logSource) fixture() pipelinetest.Fixture {
-	add := func(c pipeline.Change) error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.log = append(s.log, c)
-		return nil
-	}
 	return pipelinetest.Fixture{
 		Source:  pipeline.NewSource("log", s.run),
-		Publish: func(item pipeline.Item) error { return add(pipeline.Change{Item: item}) },
-		Delete:  func(key string, version int) error { return add(pipeline.Delete(pipeline.KindFlag, key, version)) },
+		Publish: func(item pipeline.Item) error { return s.add(pipeline.Change{Item: item}) },
+		Delete:  func(key string, version int) error { return s.add(pipeline.Delete(pipeline.KindFlag, key, version)) },
 	}
 }
 
@@ -89,6 +90,12 @@ func (s *logSource) follow(ctx context.Context, intent pipeline.Intent, out chan
 		switch {
 		case s.flaw == "drops deletions" && set.Changes[0].Deleted:
 			continue
+		case s.flaw == "drops segments":
+			set.Changes = slices.DeleteFunc(set.Changes, func(c pipeline.Change) bool { return c.Kind == pipeline.KindSegment })
+		case s.flaw == "deletes only flags" && set.Changes[0].Deleted:
+			set.Changes[0].Kind = pipeline.KindFlag
+		case s.flaw == "deletes a key in every kind" && set.Changes[0].Deleted:
+			set.Changes = append(set.Changes, pipeline.Delete(pipeline.KindSegment, set.Changes[0].Key, 0))
 		case s.flaw == "drops versions":
 			set.Changes[0].Version = 0
 		case s.flaw == "garbles objects":
@@ -145,6 +152,37 @@ func TestEachFlawIsNamedByItsRule(t *testing.T) {
 				}
 				assert.Equal(t, want, got, "%v", err)
 				time.Sleep(time.Minute) // for the flawed source's stragglers
+			})
+		})
+	}
+}
+
+func TestOtherKindsAreCheckedForAFixtureThatHasThem(t *testing.T) {
+	for flaw, want := range map[string]string{
+		"none":                        "",
+		"drops segments":              `the segment "a" is missing`,
+		"deletes only flags":          `the segment "a" should not be there`,
+		"deletes a key in every kind": `the segment "b" is missing`,
+	} {
+		t.Run(flaw, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture { return (&logSource{flaw: flaw}).fixture() }), "with flags alone")
+
+				err := pipelinetest.TestSource(func() pipelinetest.Fixture {
+					source := &logSource{flaw: flaw}
+					fixture := source.fixture()
+					fixture.OtherKinds = []pipeline.Kind{pipeline.KindSegment, "setting"}
+					fixture.DeleteItem = func(id pipeline.ItemID, version int) error {
+						return source.add(pipeline.Delete(id.Kind, id.Key, version))
+					}
+					return fixture
+				})
+				if want == "" {
+					require.NoError(t, err)
+				} else {
+					require.ErrorContains(t, err, `broken rule "delivers what is published"`)
+					require.ErrorContains(t, err, want)
+				}
 			})
 		})
 	}

@@ -123,7 +123,7 @@ func runsAgain(t *trial) error {
 		return errOtherRule
 	}
 	second := t.start(first.selector)
-	second.flags = first.flags
+	second.items = first.items
 	if err := second.catchUp(); err != nil {
 		return fmt.Errorf("in the second attempt: %w", err)
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"reflect"
 	"runtime/pprof"
 	"slices"
@@ -21,37 +20,56 @@ import (
 // A trial is one fixture, and what has been published to it.
 type trial struct {
 	Fixture
-	published map[string]pipeline.Item
+	published map[pipeline.ItemID]pipeline.Item
 	version   int
 	attempts  []*attempt
 }
 
-// publish gives each key a new version.
+// publish gives each key a new version, in every kind.
 func (t *trial) publish(keys ...string) error {
 	if t.published == nil {
-		t.published = map[string]pipeline.Item{}
+		t.published = map[pipeline.ItemID]pipeline.Item{}
 	}
 	for _, key := range keys {
-		t.version++
-		item := pipeline.Item{Kind: pipeline.KindFlag, Key: key, Version: t.version}
-		item.Object = fmt.Appendf(nil, `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`, key, t.version)
-		t.published[key] = item
-		item.Object = bytes.Clone(item.Object)
-		if err := t.Publish(item); err != nil {
-			return fmt.Errorf("the fixture's Publish failed: %w", err)
+		for _, kind := range append([]pipeline.Kind{pipeline.KindFlag}, t.OtherKinds...) {
+			t.version++
+			item := sampleItem(kind, key, t.version)
+			t.published[item.ID()] = item
+			item.Object = bytes.Clone(item.Object)
+			if err := t.Publish(item); err != nil {
+				return fmt.Errorf("the fixture's Publish failed: %w", err)
+			}
 		}
 	}
 	return nil
 }
 
-func (t *trial) delete(key string) error {
-	if t.Delete == nil {
-		return nil
+func sampleItem(kind pipeline.Kind, key string, version int) pipeline.Item {
+	format := `{"key":%q,"version":%d,"included":["user-%[2]d"]}`
+	if kind == pipeline.KindFlag {
+		format = `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`
 	}
-	t.version++
-	delete(t.published, key)
-	if err := t.Delete(key, t.version); err != nil {
-		return fmt.Errorf("the fixture's Delete failed: %w", err)
+	return pipeline.Item{Kind: kind, Key: key, Version: version, Object: fmt.Appendf(nil, format, key, version)}
+}
+
+// delete skips the kinds that the fixture cannot delete.
+func (t *trial) delete(key string, kinds ...pipeline.Kind) error {
+	for _, kind := range kinds {
+		id := pipeline.ItemID{Kind: kind, Key: key}
+		t.version++
+		var err error
+		switch {
+		case t.DeleteItem != nil:
+			err = t.DeleteItem(id, t.version)
+		case t.Delete != nil && kind == pipeline.KindFlag:
+			err = t.Delete(key, t.version)
+		default:
+			continue
+		}
+		if err != nil {
+			return fmt.Errorf("the fixture's Delete failed: %w", err)
+		}
+		delete(t.published, id)
 	}
 	return nil
 }
@@ -66,7 +84,8 @@ func (t *trial) runThroughChanges() (*attempt, error) {
 		{"at the start", func() error { return nil }},
 		{"after a change", func() error { return t.publish("a") }},
 		{"after an addition", func() error { return t.publish("c") }},
-		{"after a deletion", func() error { return t.delete("b") }},
+		{"after a deletion", func() error { return t.delete("b", pipeline.KindFlag) }},
+		{"after a deletion in the other kinds", func() error { return t.delete("a", t.OtherKinds...) }},
 	} {
 		if err := step.take(); err != nil {
 			return a, err
@@ -106,7 +125,7 @@ type attempt struct {
 	returned chan struct{}
 	err      error // Run's, once returned is closed
 
-	flags      map[string]pipeline.Item
+	items      map[pipeline.ItemID]pipeline.Item
 	selector   pipeline.Selector
 	handedOver []handover
 }
@@ -115,7 +134,7 @@ func (t *trial) start(selector pipeline.Selector) *attempt {
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &attempt{
 		trial: t, label: rand.Text(), cancel: cancel, selector: selector,
-		out: make(chan pipeline.Result), returned: make(chan struct{}), flags: map[string]pipeline.Item{},
+		out: make(chan pipeline.Result), returned: make(chan struct{}), items: map[pipeline.ItemID]pipeline.Item{},
 	}
 	t.attempts = append(t.attempts, a)
 	go pprof.Do(ctx, pprof.Labels("pipelinetest", a.label), func(ctx context.Context) {
@@ -146,7 +165,7 @@ func (a *attempt) nextData() (*pipeline.ChangeSet, error) {
 }
 
 func (a *attempt) nextDataBefore(timeout <-chan time.Time) (*pipeline.ChangeSet, error) {
-	late := fmt.Errorf("the published flags had not arrived after %v", a.trial.Timeout)
+	late := fmt.Errorf("the published items had not arrived after %v", a.trial.Timeout)
 	for err := late; ; {
 		select {
 		case r, open := <-a.out:
@@ -159,7 +178,7 @@ func (a *attempt) nextDataBefore(timeout <-chan time.Time) (*pipeline.ChangeSet,
 				err = fmt.Errorf("%w; the last error was: %w", late, r.Err)
 			}
 		case <-a.returned:
-			return nil, fmt.Errorf("Run returned (%v) before the published flags arrived", a.err) //nolint:errorlint // it may be nil
+			return nil, fmt.Errorf("Run returned (%v) before the published items arrived", a.err) //nolint:errorlint // it may be nil
 		case <-timeout:
 			return nil, err
 		}
@@ -169,16 +188,35 @@ func (a *attempt) nextDataBefore(timeout <-chan time.Time) (*pipeline.ChangeSet,
 // catchUp receives until the store equals what has been published.
 func (a *attempt) catchUp() error {
 	timeout := time.After(a.trial.Timeout)
-	for !maps.EqualFunc(a.flags, a.trial.published, sameItem) {
+	for differences := a.differences(); differences != ""; differences = a.differences() {
 		set, err := a.nextDataBefore(timeout)
 		if err == nil {
 			err = a.apply(set)
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("%w (%s)", err, differences)
 		}
 	}
 	return nil
+}
+
+// differences describes how the store differs from what has been published.
+func (a *attempt) differences() string {
+	var found []string
+	for id, want := range a.trial.published {
+		if got, held := a.items[id]; !held {
+			found = append(found, fmt.Sprintf("the %s %q is missing", id.Kind, id.Key))
+		} else if !sameItem(got, want) {
+			found = append(found, fmt.Sprintf("the %s %q has another version or JSON", id.Kind, id.Key))
+		}
+	}
+	for id := range a.items {
+		if _, wanted := a.trial.published[id]; !wanted {
+			found = append(found, fmt.Sprintf("the %s %q should not be there", id.Kind, id.Key))
+		}
+	}
+	slices.Sort(found)
+	return strings.Join(found, ", ")
 }
 
 func (a *attempt) apply(set *pipeline.ChangeSet) error {
@@ -193,7 +231,7 @@ func (a *attempt) apply(set *pipeline.ChangeSet) error {
 	case pipeline.None:
 		return nil
 	case pipeline.Full:
-		clear(a.flags)
+		clear(a.items)
 	case pipeline.Partial:
 	default:
 		return errors.New("a change set has no valid intent")
@@ -203,11 +241,11 @@ func (a *attempt) apply(set *pipeline.ChangeSet) error {
 		switch {
 		case c.Kind == "" || !c.Deleted && !json.Valid(c.Object):
 			return fmt.Errorf("the change to %q lacks a kind, or its object is not JSON", c.Key)
-		case c.Kind != pipeline.KindFlag:
+		case c.Kind != pipeline.KindFlag && !slices.Contains(a.trial.OtherKinds, c.Kind):
 		case c.Deleted:
-			delete(a.flags, c.Key)
+			delete(a.items, c.ID())
 		default:
-			a.flags[c.Key] = c.Item
+			a.items[c.ID()] = c.Item
 		}
 	}
 	return nil

@@ -3,6 +3,8 @@ package ldsdk_test
 import (
 	"fmt"
 	"log"
+	"path/filepath"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,23 +44,63 @@ func makeClient(t *testing.T, config ld.Config, wait time.Duration) client {
 	var loggers ldlog.Loggers
 	loggers.SetBaseLogger(log.New(c.logs, "", 0))
 	loggers.SetMinLevel(ldlog.Debug)
-	config.Events, config.DiagnosticOptOut, config.Logging = ldcomponents.NoEvents(), true, ldcomponents.Logging().Loggers(loggers)
+	config.Logging = ldcomponents.Logging().Loggers(loggers).LogDataSourceOutageAsErrorAfter(0) // its timer outlives Close
+	config.Events, config.DiagnosticOptOut = ldcomponents.NoEvents(), true
 	if c.LDClient, c.err = ld.MakeCustomClient(sdkKey, config, wait); c.LDClient != nil {
 		t.Cleanup(func() { _ = c.Close() })
 	}
 	return c
 }
 
-// ready makes a client, which must start within the SDK's usual wait.
-func ready(t *testing.T, system *ldsdk.System) client {
-	c := makeClient(t, ld.Config{DataSystem: system}, 5*time.Second)
+// A form is one of the two ways to give a System to the SDK.
+type form string
+
+const (
+	configure  form = "Configure"
+	dataSystem form = "DataSystem"
+)
+
+func (f form) config(system *ldsdk.System, config ld.Config) ld.Config {
+	if f == configure {
+		return system.Configure(config)
+	}
+	config.DataSystem = system
+	return config
+}
+
+// start makes a client with the SDK's usual wait.
+func (f form) start(t *testing.T, system *ldsdk.System) client {
+	return makeClient(t, f.config(system, ld.Config{}), 5*time.Second)
+}
+
+// ready makes a client, which must start in time.
+func (f form) ready(t *testing.T, system *ldsdk.System) client {
+	c := f.start(t, system)
 	require.NoError(t, c.err)
 	return c
+}
+
+func eachForm(t *testing.T, test func(*testing.T, form)) {
+	for _, f := range []form{configure, dataSystem} {
+		t.Run(string(f), func(t *testing.T) { test(t, f) })
+	}
+}
+
+// inFakeTime runs a test on each form, in synctest's time.
+func inFakeTime(t *testing.T, test func(*testing.T, form)) {
+	eachForm(t, func(t *testing.T, f form) { synctest.Test(t, func(t *testing.T) { test(t, f) }) })
 }
 
 func (c client) value(key string) int {
 	value, _ := c.IntVariation(key, user, -1)
 	return value
+}
+
+func (c client) values(keys ...string) (values []int) {
+	for _, key := range keys {
+		values = append(values, c.value(key))
+	}
+	return values
 }
 
 // settled waits for the SDK to catch up, under synctest.
@@ -88,12 +130,38 @@ func flag(key string, version, value int) pipeline.Change {
 		fmt.Appendf(nil, `{"key":%q,"version":%d,"on":false,"variations":[%d],"offVariation":0}`, key, version, value))
 }
 
+func deleted(key string) pipeline.Change { return pipeline.Delete(pipeline.KindFlag, key, 0) }
+
+// numbered returns flags "0", "1" and so on.
+func numbered(n int, each func(key string) pipeline.Change) (changes []pipeline.Change) {
+	for i := range n {
+		changes = append(changes, each(strconv.Itoa(i)))
+	}
+	return changes
+}
+
+func atVersion(version int) func(string) pipeline.Change {
+	return func(key string) pipeline.Change { return flag(key, version, version) }
+}
+
 func unparsable(key string) pipeline.Change {
 	return pipeline.Put(pipeline.KindFlag, key, 99, []byte(`{"on":"maybe"}`))
 }
 
 func sending(intent pipeline.Intent, changes ...pipeline.Change) pipelinetest.Step {
 	return pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: intent, Changes: changes, Selector: pipeline.Selector{State: "s"}}})
+}
+
+// serving returns a source that starts with these items.
+func serving(items ...pipeline.Change) *pipelinetest.Script {
+	return pipelinetest.NewScript("source", sending(pipeline.Full, items...))
+}
+
+// cacheOf returns the path of a cache that holds these items.
+func cacheOf(t *testing.T, items ...pipeline.Change) string {
+	path := filepath.Join(t.TempDir(), "flags.cache")
+	require.NoError(t, configure.ready(t, scripted(serving(items...), path)).Close())
+	return path
 }
 
 func scripted(source pipeline.Source, cachePath string) *ldsdk.System {
@@ -110,10 +178,12 @@ func newServer(t *testing.T) *flagtest.Server {
 	return server
 }
 
-// withServer runs a test in synctest's time, with options that reach a server in memory.
-func withServer(t *testing.T, test func(*testing.T, *flagtest.Server, flagpipe.Options)) {
-	server := newServer(t)
-	synctest.Test(t, func(t *testing.T) {
-		test(t, server, flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, server)})
+// withServer runs a test on each form, in synctest's time, with options that reach a server in memory.
+func withServer(t *testing.T, test func(*testing.T, form, *flagtest.Server, flagpipe.Options)) {
+	eachForm(t, func(t *testing.T, f form) {
+		server := newServer(t)
+		synctest.Test(t, func(t *testing.T) {
+			test(t, f, server, flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, server)})
+		})
 	})
 }

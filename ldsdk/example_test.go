@@ -25,12 +25,11 @@ func ExampleDataSystem() {
 	server.SetFlag("new-checkout", []byte("true"))
 
 	system := ldsdk.DataSystem(flagpipe.Options{})
-	client, err := ld.MakeCustomClient("sdk-key", ld.Config{
-		DataSystem:       system,
+	client, err := ld.MakeCustomClient("sdk-key", system.Configure(ld.Config{
 		ServiceEndpoints: ldcomponents.RelayProxyEndpoints(server.URL()),
 		Events:           ldcomponents.NoEvents(),
 		DiagnosticOptOut: true,
-	}, 5*time.Second)
+	}), 5*time.Second)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -55,7 +54,7 @@ func ExampleCustom() {
 		cfg.Initializers = slices.Insert(cfg.Initializers, 0, defaults)
 		return cfg, err
 	})
-	client, err := ld.MakeCustomClient(os.Getenv("LD_SDK_KEY"), ld.Config{DataSystem: system}, 5*time.Second)
+	client, err := ld.MakeCustomClient(os.Getenv("LD_SDK_KEY"), system.Configure(ld.Config{}), 5*time.Second)
 	if err != nil {
 		log.Fatal(err)
 	}

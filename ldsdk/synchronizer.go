@@ -1,64 +1,89 @@
 package ldsdk
 
 import (
-	"context"
-	"errors"
+	"sync"
+	"sync/atomic"
 
+	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 )
 
-// A synchronizer runs the Composite for as long as the SDK wants it.
+type result = subsystems.DataSynchronizerResult
+
+// A synchronizer runs the feed of a client in the DataSystem form.
 type synchronizer struct {
-	composite *flagpipe.Composite
-	follower  *follower
-	stop      context.CancelFunc
-	group     errgroup.Group
+	// The nil interface supplies Fetch, whose signature varies with the SDK's
+	// version. The SDK calls that only on an initializer.
+	subsystems.DataSynchronizer
+
+	feed    *feed
+	sdk     atomic.Pointer[subsystems.DataSelector] // the SDK's copy of the data, once it syncs
+	sending sync.WaitGroup
+
+	// Only the sending goroutine touches these.
+	mirror mirror
+	told   toldStatus
 }
 
-func (s *synchronizer) Build(subsystems.ClientContext) (subsystems.DataSynchronizer, error) {
-	return s, nil
+func newSynchronizer(f *feed) *synchronizer {
+	s := &synchronizer{feed: f, mirror: mirror{catalog: f.catalog}}
+	f.sdkHasData = func() bool {
+		sdk := s.sdk.Load()
+		return sdk != nil && (*sdk).Selector().IsDefined()
+	}
+	return s
 }
 
 func (s *synchronizer) Name() string { return "flagpipe" }
 
-// Fetch is in the SDK's interface for its initializers, and this is never one.
-func (s *synchronizer) Fetch(subsystems.DataSelector, context.Context) (*subsystems.Basis, bool, error) { //nolint:revive // the SDK's order of arguments
-	return nil, false, errors.ErrUnsupported
-}
-
 // Sync never closes its channel: the SDK would rebuild the synchronizer in a tight loop.
-func (s *synchronizer) Sync(subsystems.DataSelector) <-chan subsystems.DataSynchronizerResult {
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	results := make(chan subsystems.DataSynchronizerResult)
-	updates := s.composite.Watch(ctx)
-	s.group.Go(func() error { return s.composite.Run(ctx) })
-	s.group.Go(func() error {
-		for update := range updates {
+func (s *synchronizer) Sync(sdk subsystems.DataSelector) <-chan result {
+	s.sdk.Store(&sdk)
+	results, states := make(chan result), backlog.New[state]()
+	ctx := s.feed.start(states)
+	s.sending.Go(func() {
+		for now := range states {
 			if ctx.Err() != nil {
-				continue // nobody is left to parse it for
+				return
 			}
-			for _, result := range s.follower.follow(update) {
+			for _, r := range s.resultsFor(now) {
 				select {
-				case results <- result:
+				case results <- r:
 				case <-ctx.Done():
 				}
 			}
 		}
-		return nil
 	})
 	return results
 }
 
+func (s *synchronizer) resultsFor(now state) (results []result) {
+	// The SDK applies data only on a VALID result, and the first one ends its start
+	// wait. So data is held back until it is to be served, and the true state follows it.
+	if now.serving {
+		if set := s.mirror.catchUp(now.data); set != nil {
+			s.told.setValid()
+			results = append(results, result{State: s.told.state, ChangeSet: set})
+		}
+	}
+	if sdkState(now.status) == interfaces.DataSourceStateInitializing {
+		return results // the SDK would ignore it
+	}
+	environmentID := s.told.newEnvironment(now.status)
+	if s.told.update(now.status) || environmentID.IsDefined() && len(results) == 0 {
+		results = append(results, result{State: s.told.state, Error: s.told.problem})
+	}
+	if environmentID.IsDefined() {
+		results[0].EnvironmentID = environmentID
+	}
+	return results
+}
+
+// Close leaves a persistent store open: the SDK closes that when the client closes.
 func (s *synchronizer) Close() error {
-	if s.stop != nil {
-		s.stop()
-	}
-	if err := s.group.Wait(); !errors.Is(err, flagpipe.ErrExhausted) { // the SDK has that one in its status
-		return err
-	}
+	s.feed.stop()
+	s.sending.Wait()
 	return nil
 }

@@ -3,66 +3,46 @@ package ldsdk
 import (
 	"errors"
 	"io"
-	"log/slog"
 	"net"
 	"time"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
-	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
 
-type result = subsystems.DataSynchronizerResult
-
-// A follower turns a watcher's updates into the results that the SDK expects.
-type follower struct {
-	mirror     mirror
-	persistent bool
-	sending    bool // data has begun to flow
-
-	// What the SDK was last told.
+// A toldStatus is what the SDK was last told of the pipeline's status.
+type toldStatus struct {
 	state         interfaces.DataSourceState
 	problem       interfaces.DataSourceErrorInfo
 	environmentID string
 }
 
-func newFollower(log *slog.Logger, persistent bool) *follower {
-	return &follower{mirror: newMirror(log, persistent), persistent: persistent}
+func (t *toldStatus) setValid() {
+	t.state, t.problem = interfaces.DataSourceStateValid, interfaces.DataSourceErrorInfo{}
 }
 
-func (f *follower) follow(u flagpipe.Update) (results []result) {
-	// The SDK applies data only on a VALID result, and the first one ends its
-	// start wait. So data is held back until Ready, and the true state follows it.
-	f.sending = f.sending || u.Status.State == flagpipe.Valid || u.Status.Ready && !f.persistent
-	if !f.sending {
-		f.mirror.holdBack(u.Snapshot)
-	} else {
-		for _, set := range f.mirror.catchUp(u) {
-			f.state, f.problem = interfaces.DataSourceStateValid, interfaces.DataSourceErrorInfo{}
-			results = append(results, result{State: f.state, ChangeSet: set})
-		}
+// update takes the state and the error from s, and reports whether they are news.
+func (t *toldStatus) update(s flagpipe.Status) bool {
+	state, problem := sdkState(s), sdkError(s)
+	if state == interfaces.DataSourceStateInitializing || state == t.state && problem.Message == t.problem.Message {
+		return false
 	}
+	t.state, t.problem = state, problem
+	return true
+}
 
-	state, problem := sdkState(u.Status), sdkError(u.Status)
-	if state == interfaces.DataSourceStateInitializing {
-		return results // the SDK would ignore it
+// newEnvironment returns the ID only if it has changed, since the SDK's write of
+// it races with evaluations.
+func (t *toldStatus) newEnvironment(s flagpipe.Status) ldvalue.OptionalString {
+	if s.EnvironmentID == t.environmentID {
+		return ldvalue.OptionalString{}
 	}
-	newEnvironment := u.Status.EnvironmentID != f.environmentID
-	if state != f.state || problem.Message != f.problem.Message {
-		f.state, f.problem = state, problem
-		results = append(results, result{State: state, Error: problem})
-	} else if newEnvironment && len(results) == 0 {
-		results = append(results, result{State: f.state, Error: f.problem})
-	}
-	if newEnvironment { // only then: the SDK's write of it races with evaluations
-		f.environmentID = u.Status.EnvironmentID
-		results[0].EnvironmentID = ldvalue.NewOptionalString(f.environmentID)
-	}
-	return results
+	t.environmentID = s.EnvironmentID
+	return ldvalue.NewOptionalString(s.EnvironmentID)
 }
 
 func sdkState(s flagpipe.Status) interfaces.DataSourceState {

@@ -28,11 +28,11 @@ import (
 )
 
 func TestEvaluationsFollowAFallbackAndARecovery(t *testing.T) {
-	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 		server.SetFlag("other", []byte("0"))
 		system := ldsdk.DataSystem(options)
 		assert.Nil(t, system.Composite())
-		c := ready(t, system).settled()
+		c := f.ready(t, system).settled()
 		flags, states := c.GetFlagTracker().AddFlagChangeListener(), c.GetDataSourceStatusProvider().AddStatusListener()
 		requireChange := func(value int, source string) {
 			t.Helper()
@@ -67,9 +67,9 @@ func TestEvaluationsFollowAFallbackAndARecovery(t *testing.T) {
 }
 
 func TestTheFirstDataMayComeOverFDv1(t *testing.T) {
-	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 		server.Override(flagtest.Override{Status: http.StatusForbidden, Header: flagtest.DirectiveHeader("")}, flagtest.Poll)
-		c := ready(t, ldsdk.DataSystem(options)).settled()
+		c := f.ready(t, ldsdk.DataSystem(options)).settled()
 		assert.True(t, c.Initialized())
 		assert.Equal(t, 1, c.value("a"))
 		assert.Empty(t, c.logs.With("before client initialization"))
@@ -78,10 +78,10 @@ func TestTheFirstDataMayComeOverFDv1(t *testing.T) {
 }
 
 func TestAWrongKeyFailsFast(t *testing.T) {
-	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 		options.SDKKey = "sdk-wrong-key"
 		began := time.Now()
-		c := makeClient(t, ld.Config{DataSystem: ldsdk.DataSystem(options)}, 5*time.Second)
+		c := f.start(t, ldsdk.DataSystem(options))
 		require.ErrorIs(t, c.err, ld.ErrInitializationFailed)
 		assert.Zero(t, time.Since(began))
 
@@ -98,30 +98,30 @@ func TestAWrongKeyFailsFast(t *testing.T) {
 func TestStartingFromTheCacheInAnOutage(t *testing.T) {
 	for name, outage := range map[string]flagtest.Override{"refuses": {Status: 503}, "hangs": {Hang: true}} {
 		t.Run(name, func(t *testing.T) {
-			withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+			withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 				options.CachePath = filepath.Join(t.TempDir(), "flags.cache")
-				require.NoError(t, ready(t, ldsdk.DataSystem(options)).Close())
+				require.NoError(t, f.ready(t, ldsdk.DataSystem(options)).Close())
 				server.SetFlag("a", []byte("2"))
 
 				server.Override(outage)
 				began := time.Now()
-				c := ready(t, ldsdk.DataSystem(options)).settled()
+				c := f.ready(t, ldsdk.DataSystem(options)).settled()
 				assert.LessOrEqual(t, time.Since(began), 2*time.Second)
 				assert.Equal(t, 1, c.value("a"))
 				assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
 				require.NoError(t, c.Close())
 
 				server.Restore()
-				assert.Equal(t, 2, ready(t, ldsdk.DataSystem(options)).value("a"), "with a healthy server it starts on live data")
+				assert.Equal(t, 2, f.ready(t, ldsdk.DataSystem(options)).value("a"), "with a healthy server it starts on live data")
 			})
 		})
 	}
 }
 
 func TestStatus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
 		source := pipelinetest.NewScript("source", sending(pipeline.Full, flag("a", 1, 1)))
-		c := ready(t, scripted(source, "")).settled()
+		c := f.ready(t, scripted(source, "")).settled()
 		states := c.GetDataSourceStatusProvider().AddStatusListener()
 		describe := func(s interfaces.DataSourceStatus) string {
 			return fmt.Sprint(s.State, " ", s.LastError.Kind, " ", s.LastError.StatusCode, " ", s.LastError.Message)
@@ -140,7 +140,8 @@ func TestStatus(t *testing.T) {
 		}
 
 		source.Add(pipelinetest.Return(pipeline.Terminal(&transport.StatusError{Code: 403})))
-		assert.Equal(t, []string{"INTERRUPTED", "OFF"}, received(states, stateName), "the SDK puts the first in")
+		want := map[form][]string{configure: {"OFF"}, dataSystem: {"INTERRUPTED", "OFF"}} // there the SDK puts the first in
+		assert.Equal(t, want[f], received(states, stateName))
 		assert.Equal(t, 403, c.status().LastError.StatusCode)
 		assert.Equal(t, 1, c.value("a"))
 	})
@@ -161,17 +162,19 @@ func (h environmentHook) AfterEvaluation(
 }
 
 // With the race detector, this also shows that the environment ID is not set again.
-func TestNoReaderSeesHalfAChangeSet(t *testing.T) {
+func TestNoReaderSeesHalfAChangeSet(t *testing.T) { eachForm(t, testNoReaderSeesHalfAChangeSet) }
+
+func testNoReaderSeesHalfAChangeSet(t *testing.T, f form) {
 	server, last := newServer(t), 200
 	server.Apply(flag("a", 1, 1), flag("b", 1, 1))
 	var environment string
-	c := makeClient(t, ld.Config{
-		DataSystem: ldsdk.DataSystem(flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL(), Mode: flagpipe.ModeStreaming}),
-		Hooks:      []ldhooks.Hook{environmentHook{seen: &environment}},
-	}, time.Minute)
+	system := ldsdk.DataSystem(flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL(), Mode: flagpipe.ModeStreaming})
+	c := makeClient(t, f.config(system, ld.Config{Hooks: []ldhooks.Hook{environmentHook{seen: &environment}}}), time.Minute)
 	require.NoError(t, c.err)
 
 	for sent, deadline := 1, time.Now().Add(time.Minute); c.value("a") < last; {
+		first := c.value("a")
+		require.GreaterOrEqual(t, c.value("b"), first, "a later read is never from an earlier change set")
 		all := c.AllFlagsState(user)
 		require.Equal(t, all.GetValue("a"), all.GetValue("b"))
 		require.True(t, time.Now().Before(deadline))

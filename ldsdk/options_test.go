@@ -36,12 +36,11 @@ func TestTheSDKsOwnSettingsApplyToEveryRequest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server := newServer(t)
 			url, httpConfig := reach(t, server)
-			c := makeClient(t, ld.Config{
-				DataSystem:       ldsdk.DataSystem(flagpipe.Options{Header: http.Header{"x-team": {"checkout"}}}),
+			c := makeClient(t, ldsdk.DataSystem(flagpipe.Options{Header: http.Header{"x-team": {"checkout"}}}).Configure(ld.Config{
 				ServiceEndpoints: ldcomponents.RelayProxyEndpoints(url),
 				HTTP:             httpConfig.Header("X-Theirs", "yes").Wrapper("wrapper", "1"),
 				ApplicationInfo:  interfaces.ApplicationInfo{ApplicationID: "shop"},
-			}, time.Minute)
+			}), time.Minute)
 			require.NoError(t, c.err)
 			testkit.Await(t, "the stream", func() bool { return server.Streams() == 1 })
 			server.FallBack(time.Hour)
@@ -64,13 +63,12 @@ func TestTheSDKsOwnSettingsApplyToEveryRequest(t *testing.T) {
 }
 
 func TestTheSDKsTimeoutDoesNotCutAStream(t *testing.T) {
-	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 		theirs, logs := options.Client, &testkit.Logs{}
 		theirs.Timeout, options.Client, options.Logger = 3*time.Second, nil, logs.Logger()
-		c := makeClient(t, ld.Config{
-			DataSystem: ldsdk.DataSystem(options),
-			HTTP:       ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return theirs }),
-		}, time.Second)
+		c := makeClient(t, f.config(ldsdk.DataSystem(options), ld.Config{
+			HTTP: ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return theirs }),
+		}), time.Second)
 		time.Sleep(time.Hour)
 		assert.Len(t, server.Requests(), 2)
 		assert.NotEmpty(t, logs.With("source delivering"))
@@ -79,12 +77,12 @@ func TestTheSDKsTimeoutDoesNotCutAStream(t *testing.T) {
 }
 
 // completed returns the options that a config function is given. Nothing connects.
-func completed(t *testing.T, options flagpipe.Options, endpoints interfaces.ServiceEndpoints) (got flagpipe.Options) {
+func completed(t *testing.T, options flagpipe.Options, config ld.Config) (got flagpipe.Options) {
 	errSeenEnough := errors.New("seen enough")
-	c := makeClient(t, ld.Config{ServiceEndpoints: endpoints, DataSystem: ldsdk.Custom(options, func(o flagpipe.Options) (flagpipe.Config, error) {
+	c := makeClient(t, ldsdk.Custom(options, func(o flagpipe.Options) (flagpipe.Config, error) {
 		got = o
 		return flagpipe.Config{}, errSeenEnough
-	})}, 0)
+	}).Configure(config), 0)
 	require.ErrorIs(t, c.err, errSeenEnough)
 	return got
 }
@@ -105,15 +103,45 @@ func TestARelayUserNeverReachesTheDefaultHosts(t *testing.T) {
 		{options: flagpipe.Options{StreamURL: "127.0.0.1:1"}, stream: "127.0.0.1:1", poll: "127.0.0.1:1"}, // does not parse
 		{options: flagpipe.Options{StreamURL: other}, endpoints: ldcomponents.RelayProxyEndpoints(relay), stream: other, poll: relay},
 	} {
-		got := completed(t, test.options, test.endpoints)
+		got := completed(t, test.options, ld.Config{ServiceEndpoints: test.endpoints})
 		assert.Equal(t, []string{sdkKey, test.stream, test.poll}, []string{got.SDKKey, got.StreamURL, got.PollURL})
 	}
 }
 
 func TestAShortPollIntervalIsRaised(t *testing.T) {
 	for given, want := range map[time.Duration]time.Duration{0: 30 * time.Second, time.Second: 30 * time.Second, time.Hour: time.Hour} {
-		assert.Equal(t, want, completed(t, flagpipe.Options{PollInterval: given}, interfaces.ServiceEndpoints{}).PollInterval)
+		assert.Equal(t, want, completed(t, flagpipe.Options{PollInterval: given}, ld.Config{}).PollInterval)
 	}
+}
+
+func TestARaisedConnectTimeoutIsTheWaitForHeaders(t *testing.T) {
+	for _, test := range []struct{ theirs, ours, want time.Duration }{
+		{theirs: 3 * time.Second},
+		{theirs: 30 * time.Second, want: 30 * time.Second},
+		{theirs: 30 * time.Second, ours: 15 * time.Second, want: 15 * time.Second},
+	} {
+		config := ld.Config{HTTP: ldcomponents.HTTPConfiguration().ConnectTimeout(test.theirs)}
+		assert.Equal(t, test.want, completed(t, flagpipe.Options{HeaderTimeout: test.ours}, config).HeaderTimeout)
+	}
+}
+
+func TestAClientStartsOnHeadersThatComeLate(t *testing.T) {
+	eachForm(t, func(t *testing.T, f form) {
+		server := newServer(t)
+		synctest.Test(t, func(t *testing.T) {
+			slow := testkit.ServeInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				time.Sleep(11 * time.Second)
+				server.ServeHTTP(w, r)
+			}))
+			slow.Timeout = 30 * time.Second
+			c := makeClient(t, f.config(ldsdk.DataSystem(flagpipe.Options{Mode: flagpipe.ModeStreaming}), ld.Config{
+				ServiceEndpoints: ldcomponents.RelayProxyEndpoints(testkit.PipeURL),
+				HTTP:             ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return slow }),
+			}), 12*time.Second)
+			require.NoError(t, c.err)
+			assert.Equal(t, 1, c.value("a"))
+		})
+	})
 }
 
 func TestASystemPrintsNoSecret(t *testing.T) {
@@ -129,14 +157,14 @@ func TestABadConfigFailsMakeCustomClient(t *testing.T) {
 		"no function":  ldsdk.Custom(flagpipe.Options{}, nil),
 		"nil source":   scripted(nil, ""),
 	} {
-		assert.ErrorContains(t, makeClient(t, ld.Config{DataSystem: system}, 0).err, want)
+		eachForm(t, func(t *testing.T, f form) { assert.ErrorContains(t, f.start(t, system).err, want) })
 	}
 }
 
 func TestNothingConnectsWhenOffline(t *testing.T) {
-	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
 		system := ldsdk.DataSystem(options)
-		c := makeClient(t, ld.Config{DataSystem: system, Offline: true}, time.Second)
+		c := makeClient(t, f.config(system, ld.Config{Offline: true}), time.Second)
 		require.NoError(t, c.err)
 		synctest.Wait()
 		assert.Equal(t, -1, c.value("a"))

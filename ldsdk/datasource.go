@@ -1,0 +1,81 @@
+package ldsdk
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
+)
+
+// A dataSource runs the feed of a client made with Configure. Evaluations read the
+// dataStore, so all that the SDK needs from it is the status and what has changed.
+// Each goes through a goroutine of its own, which an unread listener may block.
+type dataSource struct {
+	feed    *feed
+	sink    subsystems.DataSourceUpdateSink
+	telling sync.WaitGroup
+}
+
+func (s *dataSource) IsInitialized() bool { return s.feed.gate.isOpen() }
+
+func (s *dataSource) Start(closeWhenReady chan<- struct{}) {
+	// MakeCustomClient returns once both goroutines have told of the first data, so
+	// that a listener added afterwards does not hear of it.
+	endWait := sync.OnceFunc(func() { close(closeWhenReady) })
+	var told atomic.Int32
+	toldFirstData := func() {
+		if told.Add(1) == 2 {
+			endWait()
+		}
+	}
+
+	statuses, changes := backlog.New[state](), backlog.New[state]()
+	ctx := s.feed.start(statuses, changes)
+	s.telling.Go(func() {
+		defer endWait()
+		s.reportStatuses(statuses, toldFirstData, endWait)
+	})
+	s.telling.Go(func() {
+		n := notifier{sink: s.sink, catalog: s.feed.catalog, overStore: s.feed.persistent != nil}
+		n.run(ctx, changes, toldFirstData)
+	})
+}
+
+func (s *dataSource) reportStatuses(states <-chan state, toldFirstData, giveUp func()) {
+	var told toldStatus
+	serving := false
+	for now := range states {
+		if id := told.newEnvironment(now.status); id.IsDefined() {
+			if sink, ok := s.sink.(subsystems.DataSourceUpdateSinkWithEnvironmentID); ok {
+				sink.SetEnvironmentID(id)
+			}
+		}
+		first := now.serving && !serving
+		if first { // the SDK leaves INITIALIZING only for VALID, so the true state follows that
+			serving = true
+			told.setValid()
+			s.sink.UpdateStatus(told.state, told.problem)
+		}
+		if told.update(now.status) {
+			s.sink.UpdateStatus(told.state, told.problem)
+		}
+		if first {
+			toldFirstData()
+		} else if !serving && now.status.State == flagpipe.Off {
+			giveUp()
+		}
+	}
+	s.sink.UpdateStatus(interfaces.DataSourceStateOff, interfaces.DataSourceErrorInfo{})
+}
+
+// Close writes the cache and the persistent store first. Only then does it wait for
+// any unread listener, as the SDK's own Close goes on to do.
+func (s *dataSource) Close() error {
+	err := s.feed.close()
+	s.telling.Wait()
+	return err
+}

@@ -1,0 +1,132 @@
+package ldsdk
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/consumer"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// A feed runs one client's pipeline, in either form. Its follower waits for
+// neither the SDK nor a persistent store: whatever may block has a goroutine of
+// its own, and a backlog.
+type feed struct {
+	composite  *flagpipe.Composite
+	catalog    *catalog.Catalog
+	persistent *persist.Store // or nil
+	gate       *gate
+	offline    bool
+	// sdkHasData reports whether evaluations use the pipeline's data.
+	sdkHasData func() bool
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	close   func() error
+}
+
+// A state is the pipeline at one moment, as the SDK should see it.
+type state struct {
+	status flagpipe.Status
+	// data has the last good version of each item that does not parse.
+	data *store.Snapshot
+	// serving means that data is for evaluations. It is never withdrawn.
+	serving bool
+}
+
+func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStore) (*feed, error) {
+	cfg, err := s.config(sdk)
+	if err != nil {
+		return nil, err
+	}
+	composite, err := flagpipe.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	log := cmp.Or(cfg.Logger, slog.Default())
+	f := &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
+	if persistent.builder != nil && !f.offline {
+		if f.persistent, err = persist.Open(sdk, persistent.builder, persistent.mode, log); err != nil {
+			return nil, err
+		}
+	}
+	f.gate = &gate{composite: composite, persistent: f.persistent}
+	f.sdkHasData = f.gate.isOpen
+	f.close = sync.OnceValue(func() error {
+		f.stop()
+		if f.persistent == nil {
+			return nil
+		}
+		return f.persistent.Close()
+	})
+	return f, nil
+}
+
+// start runs the pipeline, and adds its states to each backlog, which it closes at
+// the end. The context that it returns ends when the feed is told to stop.
+func (f *feed) start(backlogs ...backlog.Backlog[state]) context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	f.cancel = cancel
+	hooks := consumer.Hooks{Unparsable: f.catalog.Unparsable}
+	if f.persistent != nil {
+		hooks.FullTransfer = f.persistent.Look
+	}
+	updates := f.composite.Watch(context.Background()) // read to its end, so that the last change is persisted
+
+	f.running.Go(func() { _ = f.composite.Run(hooks.Into(ctx)) }) // its error is in the last status
+	f.running.Go(func() {
+		f.follow(ctx, updates, backlogs)
+		for _, b := range backlogs {
+			close(b)
+		}
+	})
+	return ctx
+}
+
+func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backlogs []backlog.Backlog[state]) {
+	var now state
+	var storeChecked <-chan bool // nil until the store is asked
+	for {
+		select {
+		case u, more := <-updates:
+			if !more {
+				return
+			}
+			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
+				continue // being closed casts no doubt on the data that is still to be persisted
+			}
+			now.status, now.data = u.Status, f.catalog.Follow(u.Snapshot)
+		case hasFlags := <-storeChecked:
+			if hasFlags {
+				continue
+			}
+			f.gate.giveUpOnStore()
+		}
+
+		now.serving = now.serving || f.gate.admit(now.status)
+		if now.status.Ready && !now.serving && storeChecked == nil {
+			storeChecked = f.gate.checkStore()
+		}
+		for _, b := range backlogs {
+			b.Add(now)
+		}
+		if f.persistent != nil && now.serving {
+			f.persistent.DropCache()
+			f.persistent.Offer(now.data.WithoutOverrides(), now.status.State == flagpipe.Valid)
+		}
+	}
+}
+
+// stop ends the pipeline, and waits for it and the follower.
+func (f *feed) stop() {
+	f.cancel()
+	f.running.Wait()
+}

@@ -1,0 +1,76 @@
+// Package model converts flagpipe's items to the SDK's data model.
+package model
+
+import (
+	"github.com/launchdarkly/go-server-sdk-evaluation/v3/ldmodel"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// Parsed is a flag or a segment as the SDK evaluates it. Its Item is nil for a
+// deleted or missing one.
+type Parsed = ldstoretypes.ItemDescriptor
+
+// NotFound is what a store answers for a key that it does not have.
+func NotFound() Parsed { return Parsed{}.NotFound() }
+
+// Known reports whether the SDK has a use for items of this kind.
+func Known(kind pipeline.Kind) bool { return kind == pipeline.KindFlag || kind == pipeline.KindSegment }
+
+// SDKKind returns the SDK's name for a [Known] kind.
+func SDKKind(kind pipeline.Kind) ldstoretypes.DataKind {
+	if kind == pipeline.KindSegment {
+		return ldstoreimpl.Segments()
+	}
+	return ldstoreimpl.Features()
+}
+
+// KindOf is the inverse of [SDKKind].
+func KindOf(kind ldstoretypes.DataKind) (_ pipeline.Kind, known bool) {
+	switch kind {
+	case ldstoreimpl.Features():
+		return pipeline.KindFlag, true
+	case ldstoreimpl.Segments():
+		return pipeline.KindSegment, true
+	default:
+		return "", false
+	}
+}
+
+// Parse runs the SDK's parser on an item of a [Known] kind. The result has the
+// version inside the object, which is the one that a persistent store compares.
+func Parse(item pipeline.Item) (Parsed, error) { return SDKKind(item.Kind).Deserialize(item.Object) }
+
+// Needs lists the prerequisites and segments that an item names.
+func Needs(p Parsed) (ids []pipeline.ItemID) {
+	switch item := p.Item.(type) {
+	case *ldmodel.FeatureFlag:
+		for _, prerequisite := range item.Prerequisites {
+			ids = append(ids, pipeline.ItemID{Kind: pipeline.KindFlag, Key: prerequisite.Key})
+		}
+		for _, rule := range item.Rules {
+			ids = appendSegments(ids, rule.Clauses)
+		}
+	case *ldmodel.Segment:
+		for _, rule := range item.Rules {
+			ids = appendSegments(ids, rule.Clauses)
+		}
+	}
+	return ids
+}
+
+func appendSegments(ids []pipeline.ItemID, clauses []ldmodel.Clause) []pipeline.ItemID {
+	for _, clause := range clauses {
+		if clause.Op != ldmodel.OperatorSegmentMatch {
+			continue
+		}
+		for _, value := range clause.Values {
+			if value.IsString() {
+				ids = append(ids, pipeline.ItemID{Kind: pipeline.KindSegment, Key: value.StringValue()})
+			}
+		}
+	}
+	return ids
+}

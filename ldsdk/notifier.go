@@ -1,0 +1,121 @@
+package ldsdk
+
+import (
+	"context"
+	"time"
+
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
+
+	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// surveyDelay keeps the one pass over the first data out of a service's start.
+const surveyDelay = time.Second
+
+// A notifier tells the SDK's flag listeners which flags a change may affect.
+type notifier struct {
+	sink       subsystems.DataSourceUpdateSink
+	catalog    *catalog.Catalog
+	told       *store.Snapshot // nil before the first data
+	dependants dependants      // of told, or nil before the survey
+
+	// Before the first data, overrides are served only over a persistent store's.
+	overStore     bool
+	toldOverrides *store.Snapshot
+}
+
+func (n *notifier) run(ctx context.Context, states <-chan state, toldFirstData func()) {
+	var surveyDue <-chan time.Time
+	for {
+		select {
+		case <-surveyDue:
+			n.survey(ctx)
+		case now, more := <-states:
+			switch {
+			case !more || ctx.Err() != nil:
+				return
+			case n.told != nil:
+				n.tellChanges(ctx, now.data)
+			case now.serving:
+				n.tellFirstData(now.data)
+				toldFirstData()
+				surveyDue = time.After(surveyDelay)
+			case n.overStore:
+				n.tellOverrides(now.data.Overrides())
+			}
+		}
+	}
+}
+
+// tellOverrides cannot name their dependants, which only the persistent store has.
+func (n *notifier) tellOverrides(overrides *store.Snapshot) {
+	for _, change := range overrides.Diff(n.toldOverrides) {
+		if change.Kind == pipeline.KindFlag {
+			n.tell(change.Key)
+		}
+	}
+	n.toldOverrides = overrides
+}
+
+// tellFirstData announces every flag. Given no data, the sink's Init does that with
+// all that the store holds, and with no listeners it reads nothing.
+func (n *notifier) tellFirstData(data *store.Snapshot) {
+	n.told, n.toldOverrides = data, nil
+	n.sink.Init(nil)
+	n.catalog.Release()
+}
+
+// survey parses each item once, and keeps only what depends on what. It thereby
+// finds the items that do not parse, whether or not they are ever read.
+func (n *notifier) survey(ctx context.Context) {
+	if n.dependants != nil {
+		return
+	}
+	n.dependants = dependants{}
+	for item := range n.told.All() {
+		if ctx.Err() != nil {
+			return
+		}
+		n.dependants.add(item.ID(), n.needs(item))
+	}
+}
+
+func (n *notifier) needs(item pipeline.Item) []pipeline.ItemID {
+	if !model.Known(item.Kind) {
+		return nil
+	}
+	parsed, _ := n.catalog.Parse(item)
+	return model.Needs(parsed)
+}
+
+func (n *notifier) tellChanges(ctx context.Context, next *store.Snapshot) {
+	changes := next.Diff(n.told)
+	if len(changes) > 0 {
+		n.survey(ctx)
+	}
+	changed := make([]pipeline.ItemID, len(changes))
+	for i, change := range changes {
+		changed[i] = change.ID()
+		if old, held := n.told.Get(change.Kind, change.Key); held && model.Known(change.Kind) {
+			parsed, _ := model.Parse(old)
+			n.dependants.remove(change.ID(), model.Needs(parsed))
+		}
+		if !change.Deleted {
+			n.dependants.add(change.ID(), n.needs(change.Item))
+		}
+	}
+	n.told = next
+	for _, id := range n.dependants.affectedBy(changed) {
+		if id.Kind == pipeline.KindFlag && ctx.Err() == nil {
+			n.tell(id.Key)
+		}
+	}
+}
+
+// tell gives the SDK no item, so that its own tracker finds no dependants to tell twice.
+func (n *notifier) tell(flagKey string) {
+	n.sink.Upsert(model.SDKKind(pipeline.KindFlag), flagKey, model.Parsed{})
+}

@@ -1,0 +1,70 @@
+package ldsdk_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	ld "github.com/launchdarkly/go-server-sdk/v7"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+)
+
+func probe(handler http.Handler) string {
+	synctest.Wait()
+	response := httptest.NewRecorder()
+	handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/readyz", nil))
+	return fmt.Sprint(response.Code, " ", strings.TrimSpace(response.Body.String()))
+}
+
+func TestReadinessFollowsThePipeline(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		source := pipelinetest.NewScript("source")
+		system := scripted(source, "")
+		anyAge, recent := system.Readiness(0), system.Readiness(time.Minute)
+		assert.Equal(t, "503 not ready: the client has not been made", probe(anyAge))
+
+		f.start(t, system)
+		assert.Equal(t, "503 not ready: initializing", probe(anyAge))
+
+		source.Add(sending(pipeline.Full, flag("a", 1, 1)))
+		assert.Equal(t, []string{"200 ready", "200 ready"}, []string{probe(anyAge), probe(recent)})
+
+		time.Sleep(2 * time.Minute)
+		assert.Equal(t, []string{"200 ready", "503 stale: last confirmed 2m0s ago"}, []string{probe(anyAge), probe(recent)})
+	})
+}
+
+func TestReadinessCountsAPersistentStore(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		system := db.behind(scripted(pipelinetest.NewScript("silent"), ""))
+		c := f.start(t, system)
+		assert.Equal(t, "503 not ready: initializing", probe(system.Readiness(0)))
+
+		pod(t, f, db, flag("a", 1, 1))
+		assert.Equal(t, "200 ready: from the persistent store", probe(system.Readiness(0)))
+		assert.Equal(t, "503 stale: no source has confirmed the data", probe(system.Readiness(time.Hour)))
+		assert.Equal(t, 1, c.value("a"))
+
+		db.set(faults{down: true})
+		assert.Equal(t, -1, c.value("a"))
+		assert.Equal(t, "503 not ready: the persistent store is down", probe(system.Readiness(0)))
+	})
+}
+
+func TestAnOfflineClientIsReady(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		system := db.behind(scripted(serving(flag("a", 1, 1)), ""))
+		makeClient(t, f.config(system, ld.Config{Offline: true}), time.Second)
+		assert.Equal(t, "200 ready: offline", probe(system.Readiness(time.Minute)))
+		assert.Equal(t, counts{}, db.counted())
+	})
+}

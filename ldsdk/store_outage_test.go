@@ -1,0 +1,131 @@
+package ldsdk_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+const allThree = "map[a:1 b:1 c:1]"
+
+func three() []pipeline.Change {
+	return []pipeline.Change{flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1)}
+}
+
+func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, source := pod(t, f, db, three()...)
+		time.Sleep(time.Hour)
+		assert.Equal(t, counts{gets: 60}, db.counted(), "a look is one read")
+
+		db.empty()
+		time.Sleep(time.Minute)
+		assert.Equal(t, allThree, db.contents())
+
+		db.empty()
+		source.Add(sending(pipeline.Partial, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)))
+		time.Sleep(time.Minute)
+		db.counted()
+		assert.True(t, db.IsInitialized(), "even when upserts have brought back every flag")
+	})
+}
+
+func TestPodsLookAtDifferentTimesAndOneRefills(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		const pods = 20
+		db := newDatabase()
+		for range pods {
+			pod(t, f, db, three()...)
+		}
+		busySeconds := 0
+		for range 60 {
+			time.Sleep(time.Second)
+			busySeconds += min(db.counted().gets, 1)
+		}
+		assert.Greater(t, busySeconds, 5)
+
+		db.empty()
+		time.Sleep(time.Minute)
+		assert.Equal(t, 1, db.counted().inits)
+	})
+}
+
+func TestAnotherSDKsRewriteIsNotTakenForAnEmptiedStore(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		pod(t, f, db, three()...)
+		db.empty()
+		db.put("a", 2) // it is ahead, and has seen c deleted
+		db.put("b", 1)
+		time.Sleep(time.Hour)
+		assert.Equal(t, "map[a:2 b:1]", db.contents())
+
+		db.put("b", 0) // whereas one upsert does not make a store whole
+		time.Sleep(time.Minute)
+		assert.Equal(t, allThree, db.contents())
+	})
+}
+
+func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
+	for name, outage := range map[string]struct {
+		meanwhile func(*database)
+		rewrites  int
+	}{
+		"as it was":     {func(*database) {}, 0},
+		"from a backup": {func(db *database) { db.put("a", 1) }, 0},
+		"empty":         {(*database).empty, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T, f form) {
+				db := newDatabase()
+				c, source := pod(t, f, db, three()...)
+				statuses := c.GetDataStoreStatusProvider().AddStatusListener()
+				source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
+				db.counted()
+
+				db.set(faults{down: true})
+				source.Add(sending(pipeline.Partial, flag("b", 2, 2)), sending(pipeline.Partial, deleted("c")))
+				assert.Equal(t, []int{2, 2, -1}, c.settled().values("a", "b", "c"))
+				time.Sleep(time.Hour)
+				assert.Equal(t, counts{refused: 1}, db.counted())
+				assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
+
+				outage.meanwhile(db)
+				db.set(faults{})
+				time.Sleep(500 * time.Millisecond) // the SDK's health check
+				assert.Equal(t, "map[a:2 b:2]", db.contents())
+				assert.Equal(t, outage.rewrites, db.counted().inits)
+				assert.True(t, c.GetDataStoreStatusProvider().IsStatusMonitoringEnabled())
+				assert.Equal(t, []string{"false", "true"}, received(statuses, func(s interfaces.DataStoreStatus) string { return fmt.Sprint(s.Available) }))
+			})
+		})
+	}
+}
+
+func TestAStoreThatRefusesWritesIsRetriedSlowly(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		db.set(faults{refusesWrites: true})
+		c := f.ready(t, db.behind(scripted(serving(three()...), "")))
+		unread := c.GetDataStoreStatusProvider().AddStatusListener()
+		time.Sleep(time.Hour)
+		assert.InDelta(t, 125, db.counted().refused, 5)
+
+		db.set(faults{})
+		time.Sleep(30 * time.Second)
+		assert.Equal(t, allThree, db.contents())
+		marker, err := db.Get(ldstoreimpl.Features(), "$flagpipe-empty")
+		require.NoError(t, err)
+		assert.True(t, marker.Deleted)
+		received(unread, func(interfaces.DataStoreStatus) string { return "" })
+		assert.True(t, c.GetDataStoreStatusProvider().GetStatus().Available)
+	})
+}

@@ -1,0 +1,185 @@
+package ldsdk_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+)
+
+var fault = pipelinetest.Send(pipeline.Result{Err: errors.New("a fault")})
+
+// pod starts a client that shares db, and returns once it has written it.
+func pod(t *testing.T, f form, db *database, items ...pipeline.Change) (client, *pipelinetest.Script) {
+	source := serving(items...)
+	c := f.ready(t, db.behind(scripted(source, "")))
+	require.Equal(t, 1, db.counted().inits)
+	return c, source
+}
+
+func TestAPersistentStoreGetsEveryChange(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		c, source := pod(t, f, db, flag("a", 5, 5), flag("b", 5, 5), segment("s", 1, "user"))
+		flags := c.GetFlagTracker().AddFlagChangeListener()
+		for _, step := range []struct {
+			change    pipeline.Change
+			want      string
+			rewrites  int
+			listeners []string
+		}{
+			{flag("a", 6, 6), "map[a:6 b:5 s:1]", 0, []string{"a"}},
+			{flag("a", 2, 2), "map[a:2 b:5 s:1]", 1, []string{"a"}},
+			{flag("a", 2, 3), "map[a:2 b:5 s:1]", 1, []string{"a"}},
+			{unparsable("a"), "map[a:2 b:5 s:1]", 0, nil},
+			{unparsable("never-good"), "map[a:2 b:5 s:1]", 0, nil},
+			{deleted("b"), "map[a:2 s:1]", 0, []string{"b"}},
+			{flag("b", 1, 1), "map[a:2 b:1 s:1]", 1, []string{"b"}},
+			{pipeline.Delete(pipeline.KindSegment, "s", 2), "map[a:2 b:1]", 0, nil},
+			{deleted("a"), "map[b:1]", 0, []string{"a"}},
+			{flag("a", 4, 4), "map[a:4 b:1]", 0, []string{"a"}},
+		} {
+			source.Add(sending(pipeline.Partial, step.change))
+			assert.Equal(t, step.want, db.contents())
+			assert.Equal(t, step.rewrites, db.counted().inits, step.want)
+			assert.Equal(t, step.listeners, received(flags, flagKey), step.want)
+		}
+	})
+}
+
+func TestTheFirstRewriteClearsBothKinds(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		pod(t, f, db, flag("a", 1, 1), segment("s", 1, "user"))
+		c, _ := pod(t, f, db)
+		assert.Equal(t, "map[]", db.contents())
+		assert.Empty(t, c.AllFlagsState(user).ToValuesMap())
+	})
+}
+
+func TestADeletionIsOneWrite(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, source := pod(t, f, db, numbered(1000, atVersion(5))...)
+		for _, deletion := range numbered(10, deleted) {
+			source.Add(sending(pipeline.Partial, deletion))
+		}
+		assert.Equal(t, counts{writes: 10}, db.counted())
+		tombstone, err := db.Get(ldstoreimpl.Features(), "9")
+		require.NoError(t, err)
+		assert.True(t, tombstone.Deleted)
+		assert.Equal(t, 6, tombstone.Version)
+	})
+}
+
+func TestASlowStoreDelaysNoChangeAndGetsThemMerged(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		c, source := pod(t, f, db, append(numbered(30, atVersion(1)), flag("kill", 1, 1), flag("gone", 1, 1))...)
+		db.set(faults{latency: time.Second})
+		for _, deletion := range numbered(30, deleted) {
+			source.Add(sending(pipeline.Partial, deletion))
+		}
+		for version := 2; version <= 50; version++ {
+			source.Add(sending(pipeline.Partial, flag("kill", version, version), flag("gone", version, version)))
+			require.Equal(t, version, c.settled().value("kill"), "no time has passed")
+		}
+		db.put("gone", 50) // by a process that is not slowed
+		source.Add(sending(pipeline.Partial, deleted("gone")))
+
+		time.Sleep(time.Minute)
+		assert.Equal(t, "map[kill:50]", db.contents())
+		written := db.counted()
+		assert.Zero(t, written.inits)
+		assert.InDelta(t, 33, written.writes, 1, "one for each key, and those that were under way")
+	})
+}
+
+func TestTheSlowerOfTwoPodsUndoesNothing(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db, first := newDatabase(), []pipeline.Change{flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1)}
+		_, fast := pod(t, f, db, first...)
+		_, slow := pod(t, f, db, first...)
+		changes := []pipeline.Change{deleted("a"), flag("b", 2, 2), flag("b", 3, 3), deleted("c")}
+		for _, change := range changes {
+			fast.Add(sending(pipeline.Partial, change))
+		}
+		require.Equal(t, "map[b:3]", db.contents())
+		for _, change := range changes {
+			slow.Add(sending(pipeline.Partial, change))
+			time.Sleep(time.Minute)
+			assert.Equal(t, "map[b:3]", db.contents())
+		}
+		assert.Zero(t, db.counted().inits)
+
+		fast.Add(sending(pipeline.Partial, flag("b", 1, 1)))
+		assert.Equal(t, 1, db.counted().inits)
+		slow.Add(sending(pipeline.Partial, flag("b", 1, 1)))
+		assert.Zero(t, db.counted().inits, "one rewrite serves the fleet")
+	})
+}
+
+func TestOnlyAValidPodRewrites(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, source := pod(t, f, db, flag("a", 5, 5), flag("b", 5, 5))
+		db.set(faults{latency: time.Second})
+		source.Add(sending(pipeline.Partial, flag("a", 1, 1)), fault)
+		time.Sleep(90 * time.Second)
+		assert.Equal(t, "map[a:5 b:5]", db.contents())
+
+		db.empty()
+		time.Sleep(90 * time.Second)
+		assert.Equal(t, "map[]", db.contents())
+
+		db.set(faults{})
+		source.Add(sending(pipeline.None))
+		assert.Equal(t, "map[a:1 b:5]", db.contents())
+	})
+}
+
+func TestAReadOnlyStoreIsNeverWritten(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db, source := newDatabase(), serving(flag("a", 5, 5), flag("b", 5, 5))
+		c := f.ready(t, scripted(source, "").WithStore(db.builder(), subsystems.DataStoreModeRead))
+		source.Add(sending(pipeline.Partial, deleted("a"), flag("b", 1, 1)))
+		time.Sleep(time.Hour)
+		assert.Equal(t, []int{-1, 1}, c.values("a", "b"))
+		require.NoError(t, c.Close())
+		assert.Equal(t, counts{closes: 1}, db.counted())
+	})
+}
+
+func TestAnItemIsWrittenAfterThoseThatItNeeds(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, source := pod(t, f, db, requiring("a", 1, "b"), requiring("b", 1, "c"), matching(pipeline.KindFlag, "c", "s"), segment("s", 1, "user"))
+		source.Add(sending(pipeline.Partial, deleted("c"), requiring("a", 2, "b"), requiring("b", 2, "d"), flag("d", 1, 1)))
+		db.counted()
+		order := slices.DeleteFunc(db.order, func(key string) bool { return key == "$flagpipe-empty" })
+		assert.Equal(t, []string{"s", "c", "b", "a", "d", "b", "a", "c"}, order)
+	})
+}
+
+func TestCloseWritesWhatIsLeftButDoesNotWaitLong(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		db.set(faults{latency: time.Second})
+		require.NoError(t, f.ready(t, db.behind(scripted(serving(flag("a", 1, 1)), ""))).Close())
+		assert.Equal(t, "map[a:1]", db.contents())
+
+		db.set(faults{latency: time.Minute})
+		began := time.Now()
+		require.NoError(t, f.ready(t, db.behind(scripted(serving(flag("a", 2, 2)), ""))).Close())
+		assert.Equal(t, 5*time.Second, time.Since(began))
+		time.Sleep(time.Minute)
+	})
+}

@@ -1,52 +1,117 @@
 package bench
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldcontext"
 	ld "github.com/launchdarkly/go-server-sdk/v7"
 	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
-	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/ldsdk"
 )
 
-type dataSystem = subsystems.ComponentConfigurer[subsystems.DataSystemConfiguration]
+// A service reads this many of the flags.
+const evaluated = 100
 
-// BenchmarkClient is MakeCustomClient until it is ready, and the heap that the client then holds.
-func BenchmarkClient(b *testing.B) {
-	s := serve(b, usualStream())
-	for _, side := range []struct {
-		name   string
-		system func() dataSystem
-	}{
-		{"official", func() dataSystem { return ldcomponents.DataSystem().WithRelayProxyEndpoints(s.url).Streaming() }},
-		{"flagpipe", func() dataSystem {
-			return ldsdk.DataSystem(flagpipe.Options{StreamURL: s.url, PollURL: s.url, Mode: flagpipe.ModeStreaming})
-		}},
-	} {
-		b.Run("side="+side.name, func(b *testing.B) {
-			before := liveHeap()
-			stop := makeClient(b, side.system())
-			held := liveHeap() - before
-			stop()
+var (
+	device        = ldcontext.NewBuilder("d").Kind("device").SetInt("build", 9999).Build()
+	evaluatedKeys = sync.OnceValue(func() (keys []string) {
+		for i := range evaluated {
+			keys = append(keys, flagKey(i*usual/evaluated))
+		}
+		return keys
+	})
+)
 
-			measure(b, func() func() { return makeClient(b, side.system()) })
-			b.ReportMetric(held, "held-B")
-		})
-	}
+const deviceValue = `café → C:\orders`
+
+// A clientSide is one way to give a whole SDK client its data.
+type clientSide struct {
+	name string
+	// settles outwaits what a client does just after its start: connecting its
+	// stream and, through Configure, one pass over the flags.
+	settles time.Duration
+	config  func(url string, mode flagpipe.Mode) ld.Config
 }
 
-func makeClient(b *testing.B, system dataSystem) (stop func()) {
-	client, err := ld.MakeCustomClient(sdkKey, ld.Config{
-		DataSystem: system, Events: ldcomponents.NoEvents(), DiagnosticOptOut: true, Logging: ldcomponents.NoLogging(),
-	}, patience)
+var clientSides = []clientSide{
+	{"official", time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config {
+		modes := ldcomponents.DataSystem().WithRelayProxyEndpoints(url)
+		if mode == flagpipe.ModeStreaming {
+			return ld.Config{DataSystem: modes.Streaming()}
+		}
+		return ld.Config{DataSystem: modes.Default()}
+	}},
+	{"flagpipe", 2 * time.Second, func(url string, mode flagpipe.Mode) ld.Config { return systemFor(url, mode).Configure(ld.Config{}) }},
+	{"flagpipe-datasystem", time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config { return ld.Config{DataSystem: systemFor(url, mode)} }},
+}
+
+func systemFor(url string, mode flagpipe.Mode) *ldsdk.System {
+	return ldsdk.DataSystem(flagpipe.Options{StreamURL: url, PollURL: url, Mode: mode})
+}
+
+// start returns a client that is ready, and has evaluated the flags that a service reads.
+func (s clientSide) start(b *testing.B, url string, mode flagpipe.Mode) (client *ld.LDClient, stop func()) {
+	config := s.config(url, mode)
+	config.Events, config.DiagnosticOptOut, config.Logging = ldcomponents.NoEvents(), true, ldcomponents.NoLogging()
+	client, err := ld.MakeCustomClient(sdkKey, config, patience)
 	require.NoError(b, err)
-	device := ldcontext.NewBuilder("d").Kind("device").SetInt("build", 9999).Build()
-	value, err := client.StringVariation(flagKey(usual-1), device, "")
-	require.NoError(b, err)
-	require.Equal(b, `café → C:\orders`, value)
-	return func() { require.NoError(b, client.Close()) }
+	for _, key := range evaluatedKeys() {
+		value, err := client.StringVariation(key, device, "")
+		require.NoError(b, err)
+		require.Equal(b, deviceValue, value)
+	}
+	return client, func() { require.NoError(b, client.Close()) }
+}
+
+// serveClients answers a poll, and a stream, which resumes from any selector.
+func serveClients(b *testing.B) (url string) {
+	poll, stream, resumed := rules.poll(), usualStream(), streamOf(intent("none"))
+	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "stream") {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write(poll)
+			return
+		}
+		w.Header().Set("Content-Type", "text/event-stream")
+		if r.URL.Query().Get("basis") == "" {
+			_, _ = w.Write(stream)
+		} else {
+			_, _ = w.Write(resumed)
+		}
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	b.Cleanup(s.Close)
+	return s.URL
+}
+
+// BenchmarkClient is MakeCustomClient and the first evaluations, and the heap
+// that the client holds once it has settled.
+func BenchmarkClient(b *testing.B) {
+	url := serveClients(b)
+	for _, mode := range []flagpipe.Mode{flagpipe.ModeDefault, flagpipe.ModeStreaming} {
+		for _, side := range clientSides {
+			b.Run("mode="+string(mode)+"/side="+side.name, func(b *testing.B) {
+				before := liveHeap()
+				_, stop := side.start(b, url, mode)
+				time.Sleep(side.settles)
+				held := liveHeap() - before
+				stop()
+
+				measure(b, func() func() {
+					_, stop := side.start(b, url, mode)
+					return stop
+				})
+				b.ReportMetric(held, "held-B")
+			})
+		}
+	}
 }

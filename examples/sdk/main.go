@@ -37,14 +37,12 @@ func run() error {
 	defer upstream.Close()
 
 	system := ldsdk.DataSystem(flagpipe.Options{FDv1: flagpipe.FDv1Stream})
-	client, err := ld.MakeCustomClient(sdkKey, ld.Config{
-		DataSystem: system, // the one line that a service adds
-
+	client, err := ld.MakeCustomClient(sdkKey, system.Configure(ld.Config{ // the one call that a service adds
 		// These keep the example on this machine.
 		ServiceEndpoints: ldcomponents.RelayProxyEndpoints(upstream.URL()),
 		Events:           ldcomponents.NoEvents(),
 		DiagnosticOptOut: true,
-	}, 5*time.Second)
+	}), 5*time.Second)
 	if err != nil {
 		return err
 	}
@@ -53,16 +51,17 @@ func run() error {
 	if err != nil {
 		return errors.Join(err, client.Close())
 	}
-	service := &http.Server{Handler: routes(client, system.Composite()), ReadHeaderTimeout: 10 * time.Second}
+	service := &http.Server{Handler: routes(client, system), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = service.Serve(listener) }() // returns when closed
 
 	err = incident(upstream, "http://"+listener.Addr().String())
 	return errors.Join(err, service.Close(), client.Close())
 }
 
-func routes(client *ld.LDClient, flags *flagpipe.Composite) http.Handler {
+func routes(client *ld.LDClient, system *ldsdk.System) http.Handler {
+	flags := system.Composite()
 	mux := http.NewServeMux()
-	mux.Handle("GET /readyz", health.Readiness(flags, 0))
+	mux.Handle("GET /readyz", system.Readiness(0))
 	mux.Handle("GET /flagz", health.Status(flags))
 	mux.HandleFunc("GET /banner", func(w http.ResponseWriter, _ *http.Request) {
 		banner, _ := client.StringVariation("banner", ldcontext.New("visitor"), "") // on an error, the default

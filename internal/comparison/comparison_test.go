@@ -71,7 +71,8 @@ func (tr *trial) start() (*ld.LDClient, error) {
 		config.DataSystem = ldcomponents.DataSystem().Custom().Synchronizers(ldcomponents.StreamingDataSourceV2().BaseURI(tr.url))
 	}
 	if !tr.official {
-		config.DataSystem = ldsdk.DataSystem(options)
+		config.DataSystem = nil
+		config = ldsdk.DataSystem(options).Configure(config)
 	}
 	client, err := ld.MakeCustomClient(sdkKey, config, 5*time.Second)
 	tr.t.Cleanup(func() { _ = client.Close() })

@@ -54,8 +54,14 @@ type sourceParams struct {
 	InitialRetryDelayMs, PollIntervalMs millis
 }
 
-func (c configuration) newClient() (*ld.LDClient, error) {
-	client, err := ld.MakeCustomClient(c.Credential, c.sdkConfig(), cmp.Or(c.StartWaitTimeMs.duration(), 5*time.Second))
+func (c configuration) newClient(asDataSystem bool) (*ld.LDClient, error) {
+	config, system := c.sdkConfig(), ldsdk.Custom(flagpipe.Options{PollInterval: c.pollInterval()}, c.pipelineConfig)
+	if asDataSystem {
+		config.DataSystem = system
+	} else {
+		config = system.Configure(config)
+	}
+	client, err := ld.MakeCustomClient(c.Credential, config, cmp.Or(c.StartWaitTimeMs.duration(), 5*time.Second))
 	if err == nil || client != nil && c.InitCanFail {
 		return client, nil
 	}
@@ -74,7 +80,6 @@ func (c configuration) sdkConfig() ld.Config {
 	}
 	config := ld.Config{
 		ApplicationInfo:  c.Tags,
-		DataSystem:       ldsdk.Custom(flagpipe.Options{PollInterval: c.pollInterval()}, c.pipelineConfig),
 		DiagnosticOptOut: !c.Events.EnableDiagnostics,
 		Events:           ldcomponents.NoEvents(),
 		HTTP:             httpConfig,

@@ -18,13 +18,17 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // The harness is not in this repository, so this keeps the service working between its runs.
 func TestAClientsLife(t *testing.T) {
+	t.Run("Configure", func(t *testing.T) { testAClientsLife(t, newService(false, func() {})) })
+	t.Run("DataSystem", func(t *testing.T) { testAClientsLife(t, newService(true, func() {})) })
+}
+
+func testAClientsLife(t *testing.T, service http.Handler) {
 	server, err := flagtest.NewServer("key")
 	require.NoError(t, err)
 	defer server.Close()
 	server.SetFlag("a", []byte("7"))
 	server.Override(flagtest.Override{Status: 500, Header: flagtest.DirectiveHeader("")}, flagtest.Stream)
 
-	service := newService(func() {})
 	call := func(method, path, body string) *httptest.ResponseRecorder {
 		response := httptest.NewRecorder()
 		service.ServeHTTP(response, httptest.NewRequest(method, path, strings.NewReader(body)))

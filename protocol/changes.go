@@ -1,10 +1,6 @@
 package protocol
 
-import (
-	"slices"
-
-	"github.com/flagpipe/flagpipe/pipeline"
-)
+import "github.com/flagpipe/flagpipe/pipeline"
 
 const blockSize = 1024
 
@@ -32,7 +28,15 @@ func (l *changeList) join() []pipeline.Change {
 	if l.blocks == nil {
 		return l.last
 	}
-	return slices.Concat(append(l.blocks, l.last)...)
+	size := len(l.last)
+	for _, block := range l.blocks {
+		size += len(block)
+	}
+	joined := make([]pipeline.Change, 0, size) // under -race, slices.Concat allocates it twice
+	for _, block := range l.blocks {
+		joined = append(joined, block...)
+	}
+	return append(joined, l.last...)
 }
 
 // withoutDeletions carries out the deletions inside a Full, in place, so that

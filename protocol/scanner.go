@@ -173,11 +173,15 @@ func (s *scanner) unquote(quoted []byte) []byte {
 	if isPlain(text) {
 		return text
 	}
-	if len(text) > longText && !utf8.Valid(text) { // each byte replaced would take three
-		s.err = invalid(fmt.Sprintf("a text that is not UTF-8 is past the limit of %d bytes", longText))
-		return nil
+	size := len(text)
+	if !utf8.Valid(text) {
+		if size > longText {
+			s.err = invalid(fmt.Sprintf("a text that is not UTF-8 is past the limit of %d bytes", longText))
+			return nil
+		}
+		size *= utf8.RuneLen(utf8.RuneError)
 	}
-	text, _ = jsontext.AppendUnquote(nil, quoted)
+	text, _ = jsontext.AppendUnquote(make([]byte, 0, size+len(`""`)), quoted)
 	return text
 }
 

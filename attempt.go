@@ -21,6 +21,8 @@ const (
 	maxErrorText = 2000 // bytes
 )
 
+var errClosedChannel = errors.New("the source closed the loop's channel")
+
 var errAbandoned = fmt.Errorf("abandoned: still running %v after it was cancelled", abandonAfter)
 
 // An attempt is one call of a source's Run. Each has a channel of its own, so
@@ -31,6 +33,7 @@ type attempt struct {
 	returned <-chan error           // Run's error, or errAbandoned
 	cancel   context.CancelFunc
 	link     *link.Link // nil once detached
+	key      string     // that its results were fetched with, if keys can change
 	hasBasis bool       // a Partial or a None has something to build on
 }
 

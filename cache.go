@@ -6,48 +6,58 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/cache"
-	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// openCache loads the cache, if one is configured, and starts its writer.
-func (l *loop) openCache(ctx context.Context) {
-	if l.cfg.Cache.Path == "" {
-		return
-	}
-	file, log := cache.File{Path: l.cfg.Cache.Path, Scope: l.cfg.Cache.Scope}, l.cfg.Logger.With("path", l.cfg.Cache.Path)
-	loaded, err := l.loadCache(ctx, file)
-	switch {
-	case ctx.Err() != nil:
-		return
-	case errors.Is(err, cache.ErrMissing):
-		log.Debug("no cache yet")
-	case err != nil:
-		log.Warn("cache skipped", "error", err)
-	default:
-		log.Info("cache loaded", "items", l.data.Len(), "confirmed_at", loaded.At)
+const cacheSource = "cache"
+
+// openCache starts the cache's reader and its writer, and reports whether there is
+// a cache. Neither is in the errgroup, since a file system can hang for good.
+func (l *loop) openCache(ctx context.Context) bool {
+	settings := l.cfg.Cache
+	if settings.Path == "" {
+		return false
 	}
 	// A later run without the stages must not resume from rewritten data.
-	l.cache = cache.NewWriter(file, log, len(l.cfg.Stages) == 0, loaded)
-	l.group.Go(l.cache.Run)
+	l.cache = cache.NewWriter(l.cfg.disk, settings.Path, l.cfg.Logger.With("path", settings.Path), len(l.cfg.Stages) == 0)
+	go l.cache.Run()
+	go func() {
+		set, confirmedAt, err := l.cfg.disk.Read(cache.File{Path: settings.Path, Scope: settings.Scope}, settings.MaxAge)
+		l.tell(ctx, func() { l.takeCache(ctx, set, confirmedAt, err) })
+	}()
+	return true
 }
 
-func (l *loop) loadCache(ctx context.Context, file cache.File) (loaded cache.Confirmed, err error) {
-	set, confirmedAt, err := file.Read(l.cfg.Cache.MaxAge)
-	if err != nil {
-		return loaded, err
+// takeCache handles the outcome of reading the cache, however late it comes.
+func (l *loop) takeCache(ctx context.Context, set pipeline.ChangeSet, confirmedAt time.Time, err error) {
+	log := l.cfg.Logger.With("path", l.cfg.Cache.Path)
+	if !l.plan.WantsCache() {
+		log.Debug("cache read after other data came")
+		return
 	}
-	if set, err = l.runStages(ctx, set, "cache", false); err != nil {
-		return loaded, err
+	if err == nil {
+		set, err = l.runStages(ctx, set, cacheSource, false)
 	}
-	if err := ctx.Err(); err != nil {
-		return loaded, err
+	now := time.Now()
+	switch {
+	case ctx.Err() != nil:
+	case errors.Is(err, cache.ErrMissing):
+		log.Debug("no cache yet")
+		l.plan.CacheDone(now)
+	case err != nil:
+		log.Warn("cache skipped", "error", err)
+		l.plan.CacheDone(now)
+	default:
+		if len(l.cfg.Stages) > 0 {
+			set.Selector = pipeline.Selector{} // the stages may have changed since it was written
+		}
+		l.apply(now, set, cacheSource)
+		if confirmedAt.After(now) {
+			confirmedAt = now // and the first confirmation replaces the file
+		} else {
+			l.cache.Holds(cache.Confirmed{Data: l.data(), At: confirmedAt, Scope: l.cacheScope})
+		}
+		log.Info("cache loaded", "items", l.data().Len(), "confirmed_at", confirmedAt)
+		l.plan.CacheLoaded(now, confirmedAt)
 	}
-	if len(l.cfg.Stages) > 0 {
-		set.Selector = pipeline.Selector{} // the stages may have changed since it was written
-	}
-	l.data = l.data.Apply(set)
-	loaded = cache.Confirmed{Data: l.data, At: deadline.Earliest(confirmedAt, time.Now())}
-	l.plan.CacheLoaded(loaded.At)
-	return loaded, nil
 }

@@ -9,14 +9,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
 // A Composite runs one source at a time and holds the data that they deliver.
 // Its methods are safe for concurrent use.
 type Composite struct {
-	started   atomic.Bool
+	hooks     atomic.Pointer[consumer.Hooks] // nil until Run is called
 	loop      *loop
 	publisher *publisher
 }
@@ -31,17 +33,19 @@ func New(cfg Config) (*Composite, error) {
 	return &Composite{loop: l, publisher: l.publisher}, nil
 }
 
-// Run keeps the data current until ctx ends, then stops the source, writes the
-// cache and returns nil. It may be called once.
+// Run keeps the data current until ctx ends, then stops the source, gives the
+// cache's last write up to 5s, and returns nil. It may be called once.
 //
 // If every source is retired before there is anything to serve, Run returns an
 // error that wraps [ErrExhausted]. Once Ready it returns no error, so that a
 // stray 403 cannot take down a service that runs it in an errgroup.
 func (c *Composite) Run(ctx context.Context) error {
-	if c.started.Swap(true) {
+	hooks := consumer.From(ctx)
+	if !c.hooks.CompareAndSwap(nil, &hooks) {
 		return errors.New("flagpipe: Run was already called")
 	}
 	l := c.loop
+	l.hooks = hooks
 	l.group, ctx = errgroup.WithContext(ctx)
 	l.group.Go(func() error { return l.run(ctx) })
 	err := l.group.Wait()
@@ -59,7 +63,7 @@ func (c *Composite) WaitReady(ctx context.Context) error {
 	select {
 	case <-c.publisher.ready:
 	case <-c.publisher.closed:
-		cause = errors.New("stopped")
+		cause = errStopped
 	case <-ctx.Done():
 		cause = ctx.Err()
 	}
@@ -75,11 +79,21 @@ func (c *Composite) WaitReady(ctx context.Context) error {
 	}
 }
 
-// Snapshot returns the current data, without waiting. It is never nil.
+// Snapshot returns the current data, with any overrides laid over it, without
+// waiting. It is never nil.
 func (c *Composite) Snapshot() *store.Snapshot { return c.publisher.latest().data }
 
 // Status returns the current status, without waiting.
 func (c *Composite) Status() Status { return c.publisher.latest().status.clone() }
+
+// Unparsable lists the items held that the official SDK, plugged in through ldsdk,
+// has found that it cannot parse, sorted by kind and key. Without ldsdk it is empty.
+func (c *Composite) Unparsable() []pipeline.ItemID {
+	if hooks := c.hooks.Load(); hooks != nil && hooks.Unparsable != nil {
+		return hooks.Unparsable()
+	}
+	return nil
+}
 
 // run is the select loop. The plan acts on what is due at its top, in a fixed
 // order, so it does not matter which of two ready cases select picks.
@@ -113,6 +127,8 @@ func (l *loop) run(ctx context.Context) error {
 			wake.Stop()
 		case result, open := <-l.attempt.results:
 			l.receive(ctx, result, open)
+		case command := <-l.commands:
+			command()
 		case err := <-l.attempt.returned:
 			l.ended(ctx, err)
 		}

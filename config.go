@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/cache"
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -25,6 +26,12 @@ type Config struct {
 	// FDv1 sources run during a fallback. With no synchronizer configured, they
 	// take the synchronizers' place.
 	FDv1 []pipeline.Source
+
+	// Overrides is a source whose items win by key over the others' data, usually an
+	// optional file. It runs beside them from the start, skips the stages, and affects
+	// neither the state, readiness nor the data's age. Its items never reach the
+	// cache; a snapshot's WithoutOverrides gives the data without them.
+	Overrides pipeline.Source
 
 	// Stages see every change set, in order, before the store does.
 	Stages []pipeline.Stage
@@ -55,6 +62,7 @@ type Config struct {
 	MinBackoff, MaxBackoff time.Duration
 
 	preset *preset // nil in a Config built by hand
+	disk   cache.Disk
 }
 
 // Cache configures the copy of the data on disk.
@@ -96,6 +104,7 @@ func (c Config) validate() error {
 
 func (c Config) withDefaults() Config {
 	c.Stages = slices.Clone(c.Stages)
+	c.disk = cmp.Or(c.disk, cache.Disk(cache.OS{}))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.StartTimeout = cmp.Or(c.StartTimeout, defaultStartTimeout)
 	c.ReadyGrace = cmp.Or(c.ReadyGrace, 2*time.Second)

@@ -2,14 +2,25 @@ package flagpipe
 
 import (
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // An EventKind is a kind of [Event]. Later releases may add kinds.
 type EventKind string
 
-// The kinds of transition.
+// The kinds of event.
 const (
+	// EventChanges is a change set from Source that changed items.
+	EventChanges EventKind = "changes"
+	// EventOverrides is a change of the overrides, in which a deletion is a lifting,
+	// or with Err a failure to read them.
+	EventOverrides EventKind = "overrides"
+	// EventRefresh is a call of [Composite.Refresh].
+	EventRefresh EventKind = "refresh"
+
 	// EventSwitch is a move to Source that is none of the kinds below, such as the first.
 	EventSwitch EventKind = "switch"
 	// EventFailover and EventReturn are moves between synchronizers.
@@ -47,16 +58,32 @@ type Event struct {
 	Source string
 	// From is the source whose turn a move ended, if any.
 	From string
-	// Err is the cause, if that was an error.
+	// Err is the cause, if that was an error. For a fallback it marks a drill.
 	Err error
 	// Until is when a fallback or a wait ends.
 	Until time.Time
+
+	// Count is how many items changed. Changes lists up to 16 of them, with no Object,
+	// and none for a larger first load.
+	Count   int
+	Changes []pipeline.Change
+	// Intent is that of the change set, for [EventChanges].
+	Intent pipeline.Intent
 }
 
 // String says what happened, for people. It may hold a server's text.
 func (e Event) String() string {
 	span := fmt.Sprintf("%v, until %s", e.Until.Sub(e.Time).Round(time.Second), e.Until.Format(time.TimeOnly))
 	switch e.Kind {
+	case EventChanges:
+		return fmt.Sprintf("%v transfer: %s", e.Intent, e.items("set", "deleted"))
+	case EventOverrides:
+		if e.Err != nil {
+			return fmt.Sprint("overrides not read: ", e.Err)
+		}
+		return "overrides: " + e.items("overridden", "lifted")
+	case EventRefresh:
+		return "refresh asked for"
 	case EventSwitch:
 		if e.From == "" {
 			return "starting"
@@ -70,6 +97,9 @@ func (e Event) String() string {
 	case EventReturn:
 		return "return from " + e.From
 	case EventFallback:
+		if e.Err != nil {
+			return "fallback: a drill ordered FDv1 for " + span
+		}
 		return "fallback: the server ordered FDv1 for " + span
 	case EventTTL:
 		return "fallback: the TTL is now " + span
@@ -92,4 +122,24 @@ func (e Event) String() string {
 	default:
 		return string(e.Kind)
 	}
+}
+
+func (e Event) items(put, deleted string) string {
+	switch {
+	case e.Count == 0:
+		return "no change"
+	case e.Count > len(e.Changes):
+		return fmt.Sprintf("%d items", e.Count)
+	}
+	parts := make([]string, len(e.Changes))
+	for i, c := range e.Changes {
+		parts[i] = fmt.Sprintf("%s %s %s", c.Kind, c.Key, put)
+		if c.Deleted {
+			parts[i] = fmt.Sprintf("%s %s %s", c.Kind, c.Key, deleted)
+		}
+		if e.Kind == EventChanges {
+			parts[i] += fmt.Sprintf(" (version %d)", c.Version)
+		}
+	}
+	return strings.Join(parts, ", ")
 }

@@ -2,11 +2,15 @@ package flagpipe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // accept takes the active source's change set through the stages into the
@@ -27,16 +31,63 @@ func (l *loop) accept(ctx context.Context, r pipeline.Result) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	l.data = l.data.Apply(set)
+	now := time.Now()
+	l.apply(now, set, l.attempt.Name)
 	l.attempt.hasBasis = true
-	l.plan.Applied(time.Now(), plan.Delivery{Intent: set.Intent, Live: live, Age: r.Age, CutOff: bounded(r.CutOff)})
+	l.adoptKey(l.attempt.key)
+	l.plan.Applied(now, plan.Delivery{Intent: set.Intent, Live: live, Age: r.Age, CutOff: cutOff(r.CutOff)})
 	return nil
+}
+
+func cutOff(err error) error {
+	if err == nil {
+		return nil
+	}
+	return bounded(redact.Reword(errors.Join(err, freshness.ErrCutOff), err.Error()))
+}
+
+// apply puts a change set in the store, under the overrides, and in the history.
+func (l *loop) apply(now time.Time, set pipeline.ChangeSet, source string) {
+	before := l.data()
+	after := before.ApplyFrom(set, store.Origin{Source: source, Since: now})
+	if after == before {
+		return
+	}
+	l.view = after.WithOverrides(l.view.Overrides())
+	if set.Intent == pipeline.Full {
+		l.backlog.lastFull = weigh(set.Changes)
+	}
+
+	e := Event{Time: now, Kind: EventChanges, Source: source, Intent: set.Intent}
+	if before.Len() == 0 && after.Len() > maxListedChanges { // a diff would only slow the start
+		e.Count = after.Len()
+		l.backlog.add(set.Changes)
+	} else {
+		changes := after.Diff(before)
+		l.backlog.add(changes)
+		e.Count, e.Changes = len(changes), summarize(changes)
+	}
+	if e.Count > 0 {
+		l.record(e)
+	}
+}
+
+// adoptKey notes that the data held is that of a key, and so is the cache, unless
+// the user has named its scope.
+func (l *loop) adoptKey(key string) {
+	if key == "" || key == l.key {
+		return
+	}
+	if p := l.cfg.preset; p != nil && p.scopeOf != nil && l.cacheScope == p.scopeOf(l.key) {
+		l.cacheScope = p.scopeOf(key)
+	}
+	l.key = key
 }
 
 func (l *loop) runStages(ctx context.Context, set pipeline.ChangeSet, source string, hasBasis bool) (pipeline.ChangeSet, error) {
 	for i, stage := range l.cfg.Stages {
 		var err error
-		if set, err = l.runStage(ctx, stage, pipeline.StageInput{Set: set, Source: source, Held: l.data}); err != nil {
+		if set, err = l.runStage(ctx, stage, pipeline.StageInput{Set: set, Source: source, Held: l.data()}); err != nil {
 			return set, fmt.Errorf("%w: stage %d rejected it: %w", pipeline.ErrInvalidData, i+1, err)
 		}
 		if err := check(set, hasBasis); err != nil {

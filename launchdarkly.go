@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -28,6 +29,10 @@ const (
 type preset struct {
 	sources []pipeline.Source // the synchronizers and FDv1 sources that it was given
 	standby []pipeline.Source // for a server without FDv2; one at most
+
+	// With SDKKeyFunc: the first key, and the cache's scope for any key.
+	firstKey string
+	scopeOf  func(key string) string
 }
 
 // LaunchDarkly returns the Config for LaunchDarkly's service, or a Relay Proxy.
@@ -35,6 +40,10 @@ type preset struct {
 // "poll", "fdv1-stream" and "fdv1-poll".
 func LaunchDarkly(o Options) (Config, error) {
 	given := o
+	if o.SDKKeyFunc != nil {
+		o.SDKKeyFunc = keepingLast(o.SDKKeyFunc, o.SDKKey)
+		o.SDKKey = o.SDKKeyFunc()
+	}
 	o.StreamURL = cmp.Or(o.StreamURL, "https://"+defaultStreamHost)
 	o.PollURL = cmp.Or(o.PollURL, "https://"+defaultPollHost)
 	var intervalErr error
@@ -62,7 +71,10 @@ func (o Options) config() (Config, error) {
 	}
 	streaming := sse.Config{Endpoint: o.endpoint(o.StreamURL), IdleTimeout: o.IdleTimeout}
 	polling := poll.Config{Endpoint: o.endpoint(o.PollURL), Interval: o.PollInterval}
-	cfg := Config{Logger: o.Logger, Cache: Cache{Path: o.CachePath, Scope: o.scope()}, preset: &preset{}}
+	cfg := Config{Logger: o.Logger, Overrides: o.Overrides, Cache: Cache{Path: o.CachePath, Scope: o.scope(o.SDKKey)}, preset: &preset{}}
+	if o.SDKKeyFunc != nil {
+		cfg.preset.firstKey, cfg.preset.scopeOf = o.SDKKey, o.scope
+	}
 	if o.HeaderTimeout > defaultStartTimeout {
 		cfg.StartTimeout = o.HeaderTimeout
 	}
@@ -100,7 +112,21 @@ func (o Options) config() (Config, error) {
 }
 
 func (o Options) endpoint(baseURL string) transport.Endpoint {
-	return transport.Endpoint{URL: baseURL, SDKKey: o.SDKKey, Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout}
+	return transport.Endpoint{
+		URL: baseURL, SDKKey: o.SDKKey, SDKKeyFunc: o.SDKKeyFunc, Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout,
+	}
+}
+
+// keepingLast gives all sources the same last key while ask has none.
+func keepingLast(ask func() string, first string) func() string {
+	var last atomic.Pointer[string]
+	last.Store(new(strings.TrimSpace(first)))
+	return func() string {
+		if key := strings.TrimSpace(ask()); key != "" {
+			last.Store(&key)
+		}
+		return *last.Load()
+	}
 }
 
 // allowedInterval refuses too short an interval against the default host, and
@@ -136,10 +162,10 @@ func (o Options) unsetURL() (setting, host string) {
 	}
 }
 
-// scope covers what selects the data: the key, and a filter in a query. Hosts
-// are left out, so that a cache survives a move to a Relay Proxy.
-func (o Options) scope() string {
-	parts := []string{strings.TrimSpace(o.SDKKey), parseURL(o.StreamURL).RawQuery, parseURL(o.PollURL).RawQuery}
+// scope covers what selects the data: the key or the name given in its place, and
+// a filter in a query. Hosts are left out, so that a cache survives a move to a Relay Proxy.
+func (o Options) scope(key string) string {
+	parts := []string{cmp.Or(o.CacheScope, strings.TrimSpace(key)), parseURL(o.StreamURL).RawQuery, parseURL(o.PollURL).RawQuery}
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
 	return hex.EncodeToString(sum[:])
 }

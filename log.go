@@ -68,7 +68,11 @@ func (l *transitionLog) write(t plan.Transition) {
 	case plan.InitializationEnded:
 		l.line(t, slog.LevelInfo, "directive ends initialization", source)
 	case plan.FellBack:
-		l.line(t, slog.LevelWarn, "falling back to FDv1", slog.String("source", t.From), slog.Duration("ttl", t.Until.Sub(t.At)), recoversAt)
+		attrs := []slog.Attr{slog.String("source", t.From), slog.Duration("ttl", t.Until.Sub(t.At)), recoversAt}
+		if t.Err != nil {
+			attrs = append(attrs, slog.Any("cause", t.Err))
+		}
+		l.line(t, slog.LevelWarn, "falling back to FDv1", attrs...)
 	case plan.TTLReplaced:
 		l.line(t, slog.LevelDebug, "fallback TTL replaced", source, recoversAt)
 	case plan.RecoveryDeferred:
@@ -83,14 +87,23 @@ func (l *transitionLog) write(t plan.Transition) {
 		l.line(t, slog.LevelWarn, "every source is retired; waiting to retry", slog.Time("retries_at", t.Until))
 	case plan.Exhausted:
 		l.line(t, slog.LevelError, "no source is left", cause)
+	case plan.Refreshing:
+		l.line(t, slog.LevelDebug, "refresh asked for")
+	case plan.CacheLate:
+		l.logger.Warn("cache not read yet: the file system does not answer; starting without it")
 	case plan.Stopped:
 		l.line(t, slog.LevelDebug, "stopped")
 	}
 }
 
-// line ends with the transition's kind, by which a handler can tell it from other lines.
 func (l *transitionLog) line(t plan.Transition, level slog.Level, message string, attrs ...slog.Attr) {
-	l.limit.Log(l.logger, level, message, append(attrs, slog.Any("event", EventKind(t.Kind)))...)
+	e, _ := eventOf(t)
+	l.event(e.Kind, level, message, attrs...)
+}
+
+// event ends the line with its kind, by which a handler can tell it from other lines.
+func (l *transitionLog) event(kind EventKind, level slog.Level, message string, attrs ...slog.Attr) {
+	l.limit.Log(l.logger, level, message, append(attrs, slog.Any("event", kind))...)
 }
 
 func (l *transitionLog) fault(t plan.Transition) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe/internal/cache"
+	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/internal/redact"
@@ -20,44 +21,63 @@ import (
 // The loop is the one writer. The plan makes the decisions; the loop carries
 // them out, and tells the plan what happened. Only run's goroutine touches it.
 type loop struct {
-	cfg     Config
-	sources []pipeline.Source // numbered as the plan numbers them
-	random  *rand.Rand
-	plan    *plan.Plan
-	group   *errgroup.Group // the loop, the attempt and the cache writer
+	cfg      Config
+	sources  []pipeline.Source // numbered as the plan numbers them
+	seed     *rand.PCG         // random's source
+	random   *rand.Rand
+	plan     *plan.Plan
+	group    *errgroup.Group // the loop, the attempt, and the overrides' source
+	hooks    consumer.Hooks
+	commands chan command
 
-	data          *store.Snapshot
+	attempt attempt // zero when no source's Run is under way
+	secrets redact.Secrets
+
+	view          *store.Snapshot // the data, with the overrides laid over it
+	overrides     OverrideStatus
 	environmentID string
-	secrets       redact.Secrets
-	attempt       attempt // zero when no source's Run is under way
+	key           string // that the data was fetched with, if keys can change
+	cacheScope    string
 
 	publisher   *publisher
 	transitions int // how many the history has taken
+	backlog     backlog
 	statuses    sourceStatuses
 	log         transitionLog
 	cache       *cache.Writer
 }
 
 func newLoop(cfg Config) *loop {
+	seed := rand.NewPCG(rand.Uint64(), rand.Uint64())
 	l := &loop{
-		cfg:     cfg,
-		sources: slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1, cfg.standby()),
-		random:  rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
-		data:    &store.Snapshot{},
-		log:     transitionLog{logger: cfg.Logger},
+		cfg:        cfg,
+		sources:    slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1, cfg.standby()),
+		random:     rand.New(seed),
+		seed:       seed,
+		commands:   make(chan command),
+		view:       &store.Snapshot{},
+		cacheScope: cfg.Cache.Scope,
+		log:        transitionLog{logger: cfg.Logger},
+	}
+	if cfg.preset != nil {
+		l.key = cfg.preset.firstKey
 	}
 	l.plan = plan.New(cfg.plan(), l.random, time.Now())
-	l.publisher = newPublisher(&published{status: l.status(), data: l.data})
+	l.publisher = newPublisher(l.current())
 	return l
 }
 
+// data is what the sources delivered.
+func (l *loop) data() *store.Snapshot { return l.view.WithoutOverrides() }
+
 func (l *loop) begin(ctx context.Context) {
-	if ctx.Err() != nil {
-		return
+	if l.hooks.Seed != 0 {
+		l.seed.Seed(l.hooks.Seed, 0)
 	}
-	began := time.Now()
-	l.openCache(ctx)
-	l.plan.Begin(began)
+	if ctx.Err() == nil {
+		l.followOverrides(ctx)
+		l.plan.Begin(time.Now(), l.openCache(ctx))
+	}
 }
 
 // obey makes the running source the one that the plan wants.
@@ -68,10 +88,10 @@ func (l *loop) obey(ctx context.Context, orders plan.Orders) {
 	if start := orders.Start; start != nil {
 		req := pipeline.Request{Logger: l.cfg.Logger.With("source", start.Name)}
 		if start.Resume {
-			req.Selector = l.data.Selector()
+			req.Selector = l.data().Selector()
 		}
 		l.attempt = attach(ctx, l.group, l.sources[start.Source], req, &link.Link{
-			InLoop: true, StartTimeout: l.cfg.StartTimeout, Secrets: &l.secrets,
+			InLoop: true, StartTimeout: l.cfg.StartTimeout, Secrets: &l.secrets, HeldKey: l.key, SingleRequest: start.ForRefresh,
 		})
 		l.attempt.Start = *start
 	}
@@ -85,6 +105,10 @@ func (l *loop) takeReport() {
 	}
 	report := l.attempt.link.Take()
 	l.plan.Polls(report.Interval)
+	l.attempt.key = report.Key
+	if report.KeyChanged {
+		l.attempt.hasBasis = false // the source sent no selector
+	}
 	if !report.LastProgress.IsZero() {
 		l.plan.Progressed(report.FirstProgress, report.LastProgress)
 	}
@@ -99,7 +123,7 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	case ctx.Err() != nil:
 		return
 	case !open:
-		rejected = errors.New("the source closed the loop's channel")
+		rejected = errClosedChannel
 	case r.EnvironmentID != "":
 		l.environmentID = r.EnvironmentID
 	}
@@ -108,8 +132,12 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		if ctx.Err() != nil {
 			return
 		}
-		if r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
+		hooked := l.hooks.FullTransfer != nil && rejected == nil && r.Data.Intent == pipeline.Full
+		if hooked || r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
 			l.publish() // watchers see the data, and its source, before the transition that follows
+		}
+		if hooked {
+			l.hooks.FullTransfer()
 		}
 	}
 	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: bounded(r.Err), TTL: ttlOf(r.Fallback, l.random)})
@@ -133,20 +161,27 @@ func (l *loop) ended(ctx context.Context, err error) {
 func (l *loop) publish() {
 	for _, t := range l.plan.Transitions() {
 		l.log.write(t)
-		l.transitions = l.publisher.history.add(t)
+		if e, kept := eventOf(t); kept {
+			l.record(e)
+		}
 	}
-	now := &published{status: l.status(), data: l.data, transitions: l.transitions}
+	now := l.current()
 	l.publisher.publish(now)
 	if now.status.State == Valid {
-		l.cache.Offer(cache.Confirmed{Data: l.data, At: now.status.ConfirmedAt})
+		l.cache.Offer(cache.Confirmed{Data: l.data(), At: now.status.ConfirmedAt, Scope: l.cacheScope})
 	}
 }
 
-func (l *loop) status() Status {
+func (l *loop) record(e Event) { l.transitions = l.publisher.history.add(e) }
+
+func (l *loop) current() *published {
 	s := l.plan.Status()
-	return Status{
-		State: State(s.State), Since: s.Since, Ready: s.Ready, Source: s.Source,
-		Fallback: !s.RecoversAt.IsZero(), RecoversAt: s.RecoversAt, ConfirmedAt: s.ConfirmedAt, LastError: s.LastError,
-		EnvironmentID: l.environmentID, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts),
+	return &published{
+		status: Status{
+			State: State(s.State), Since: s.Since, Ready: s.Ready, Source: s.Source,
+			Fallback: !s.RecoversAt.IsZero(), RecoversAt: s.RecoversAt, ConfirmedAt: s.ConfirmedAt, LastError: s.LastError,
+			EnvironmentID: l.environmentID, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts), Overrides: l.overrides,
+		},
+		data: l.view, transitions: l.transitions, backlog: l.backlog, vouched: s.Vouched, refused: s.Refused,
 	}
 }

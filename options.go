@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // Mode chooses the preset's initializers and synchronizers.
@@ -36,16 +37,24 @@ const (
 	FDv1None FDv1Mode = "none"
 )
 
-// Options configure the [LaunchDarkly] preset. Only SDKKey is required.
+// Options configure the [LaunchDarkly] preset. Only a key is required.
 // Printed or logged, Options show no secret.
 type Options struct {
 	// SDKKey is a server-side SDK key. Space around it is trimmed.
 	SDKKey string
+	// SDKKeyFunc, if set, is asked for the key at each request; see
+	// [transport.Endpoint]. Call [Composite.Refresh] when its answer has changed.
+	SDKKeyFunc func() string `json:"-"`
 	// StreamURL and PollURL are base URLs, which may have a path and a query.
 	// Each defaults to LaunchDarkly's own host, so for a Relay Proxy set both.
 	StreamURL, PollURL string
 	// CachePath is a file that keeps the last known flags; see [Cache].
 	CachePath string
+	// CacheScope names the environment, in the key's place, so that the cache also
+	// opens with a new key. By default it belongs to the key that last brought data.
+	CacheScope string
+	// Overrides is [Config.Overrides].
+	Overrides pipeline.Source
 	// Mode chooses the initializers and the synchronizers.
 	Mode Mode
 	// FDv1 chooses what runs during a fallback. ModeFDv1 has no use for it.

@@ -66,15 +66,19 @@ type Status struct {
 	// RecoversAt is zero unless a fallback's timer runs.
 	RecoversAt time.Time
 	// ConfirmedAt is when a source last vouched for the data; for cached data,
-	// in the process that wrote it. It is zero if none has.
+	// in the process that wrote it, and behind a relay, when its upstream did. It is
+	// zero if none has.
 	ConfirmedAt time.Time
 	// LastError is the latest error since the state was last Valid.
 	LastError error
 	// EnvironmentID is the latest that a source reported.
 	EnvironmentID string
-	// Sources lists the initializers, the synchronizers and the FDv1 sources.
+	// Sources lists the initializers, the synchronizers and the FDv1 sources, and
+	// last the preset's stream for a server without FDv2, while that is in use.
 	Sources []SourceStatus
 	Counts  Counts
+	// Overrides is zero unless [Config.Overrides] is set.
+	Overrides OverrideStatus
 }
 
 // SourceStatus describes one configured source.
@@ -117,7 +121,7 @@ func (c *sourceStatuses) of(list []plan.SourceStatus) []SourceStatus {
 // clone gives a caller a Status that it may change.
 func (s *Status) clone() Status {
 	c := *s
-	c.Sources = slices.Clone(s.Sources)
+	c.Sources, c.Overrides.Items = slices.Clone(s.Sources), slices.Clone(s.Overrides.Items)
 	return c
 }
 
@@ -126,7 +130,8 @@ func (s *Status) clone() Status {
 func (s *Status) newsSince(old *Status) bool {
 	return s.State != old.State || !s.Since.Equal(old.Since) || s.Ready != old.Ready || s.Source != old.Source ||
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
-		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, SourceStatus.same)
+		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, SourceStatus.same) ||
+		s.Overrides.Loaded != old.Overrides.Loaded || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 
 func (s SourceStatus) same(other SourceStatus) bool {

@@ -3,6 +3,7 @@ package flagpipe
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -16,9 +17,11 @@ type Update struct {
 	Status   Status
 	Snapshot *store.Snapshot
 	// Changes lead from the watcher's previous Snapshot to this one; see
-	// [store.Snapshot.Diff]. In the first Update they are every item.
+	// [store.Snapshot.Diff]. In the first Update they are every item. Watchers may
+	// share the list, so copy it before you sort or change it.
 	Changes []pipeline.Change
-	// Events are the transitions since the watcher's previous Update, oldest first.
+	// Events are those since the watcher's previous Update, oldest first, other
+	// than [EventChanges].
 	Events []Event
 }
 
@@ -26,16 +29,17 @@ type Update struct {
 // whenever the data, the selector or the status changes, ConfirmedAt and Counts
 // aside. It closes after Run's last update, or when ctx ends.
 //
-// A watcher fewer than 32 updates behind sees each one. A slower one gets them
-// merged, ending on the latest, and delays nothing else. One that stops reading
-// must end ctx, to free what is held for it.
+// A watcher fewer than 32 updates behind sees each one, unless together they
+// replace well over all the data. A slower one gets them merged, ending on the
+// latest, and delays nothing else. One that stops reading must end ctx, to free
+// what is held for it.
 func (c *Composite) Watch(ctx context.Context) <-chan Update {
-	w := &watcher{history: &c.publisher.history, out: make(chan Update, maxLag), wake: make(chan struct{}, 1)}
+	w := &watcher{publisher: c.publisher, out: make(chan Update, maxLag), wake: make(chan struct{}, 1)}
 	c.publisher.subscribe(w)
 	go func() {
 		defer close(w.out)
 		defer c.publisher.unsubscribe(w)
-		w.run(ctx, c.publisher.closed)
+		w.run(ctx)
 	}()
 	return w.out
 }
@@ -43,24 +47,31 @@ func (c *Composite) Watch(ctx context.Context) <-chan Update {
 // A watcher's goroutine does the diffing and the waiting, so the loop only ever
 // appends a pointer to its queue.
 type watcher struct {
-	out     chan Update
-	wake    chan struct{}
-	history *history
+	publisher *publisher
+	out       chan Update
+	wake      chan struct{}
 
-	// As of the last update sent.
+	// As of the last update sent. Only run's goroutine touches these.
 	sent            *store.Snapshot
 	sentTransitions int
 
 	mu    sync.Mutex
 	queue []*published
+	// popped has the backlog's total at each of the last updates taken from the queue.
+	popped [maxLag + 1]int64
+	pops   int
 }
 
-func (w *watcher) push(m *published) {
+func (w *watcher) push(p *published) {
 	w.mu.Lock()
-	if len(w.queue) > maxLag {
-		w.queue[len(w.queue)-1] = m
-	} else {
-		w.queue = append(w.queue, m)
+	switch {
+	case w.tooHeavy(p):
+		clear(w.queue)
+		w.queue = append(w.queue[:0], p)
+	case len(w.queue) > maxLag:
+		w.queue[len(w.queue)-1] = p
+	default:
+		w.queue = append(w.queue, p)
 	}
 	w.mu.Unlock()
 	select {
@@ -69,41 +80,83 @@ func (w *watcher) push(m *published) {
 	}
 }
 
-// pop returns the next one to send, or nil. A reader that is far behind skips to the latest.
-func (w *watcher) pop() *published {
+// tooHeavy reports whether the updates from the oldest unread one up to p would
+// keep too much replaced data in memory.
+func (w *watcher) tooHeavy(p *published) bool {
+	if w.pops == 0 {
+		return false
+	}
+	oldest := max(w.pops-1-len(w.out), 0) // one may be on its way into out
+	return p.backlog.total-w.popped[oldest%len(w.popped)] > p.backlog.limit()
+}
+
+// pop returns the next one to send, or nil. A reader that is far behind skips to
+// the latest, and one with a heavy backlog must read that first, unless forced.
+func (w *watcher) pop(force bool) (next *published, held bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.queue) == 0 {
-		return nil
+		return nil, false
 	}
 	i := 0
 	if len(w.out) == cap(w.out) {
 		i = len(w.queue) - 1
 	}
-	m := w.queue[i]
+	next = w.queue[i]
+	if !force && len(w.out) > 0 && w.tooHeavy(next) {
+		return nil, true
+	}
 	rest := copy(w.queue, w.queue[i+1:])
 	clear(w.queue[rest:])
 	w.queue = w.queue[:rest]
-	return m
+	w.popped[w.pops%len(w.popped)] = next.backlog.total
+	w.pops++
+	return next, false
 }
 
-func (w *watcher) run(ctx context.Context, last <-chan struct{}) {
-	for done := false; !done; {
+func (w *watcher) run(ctx context.Context) {
+	// A channel does not tell its sender of a read, so a held update is tried again.
+	var retry <-chan time.Time
+	var retryAfter time.Duration
+	for last := false; !last; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-last:
-			done = true
+		case <-w.publisher.closed:
+			last = true
 		case <-w.wake:
+		case <-retry:
 		}
-		for m := w.pop(); m != nil; m = w.pop() {
-			events := w.history.transitionsBetween(w.sentTransitions, m.transitions)
-			select {
-			case w.out <- Update{Status: m.status.clone(), Snapshot: m.data, Changes: m.data.Diff(w.sent), Events: events}:
-				w.sent, w.sentTransitions = m.data, m.transitions
-			case <-ctx.Done():
+		next, held := w.pop(last)
+		for ; next != nil; next, held = w.pop(last) {
+			if !w.send(ctx, next) {
 				return
 			}
+			retryAfter = 0
 		}
+		retry = nil
+		if held {
+			retryAfter = min(2*retryAfter+time.Millisecond, 100*time.Millisecond)
+			retry = time.After(retryAfter)
+		}
+	}
+}
+
+func (w *watcher) send(ctx context.Context, p *published) bool {
+	update := Update{
+		Status: p.status.clone(), Snapshot: p.data,
+		Events: w.publisher.history.transitionsBetween(w.sentTransitions, p.transitions),
+	}
+	if w.sent == nil || w.sent.Len() == 0 {
+		update.Changes = w.publisher.everyItem.of(p.data)
+	} else {
+		update.Changes = p.data.Diff(w.sent)
+	}
+	w.sent, w.sentTransitions = p.data, p.transitions
+	select {
+	case w.out <- update:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

@@ -24,7 +24,7 @@ type Endpoint struct {
 	// each request. It must not block. While it returns an empty string the last key
 	// stays, which at first is SDKKey. A new key may be another environment's, so it
 	// is sent with no selector or ETag until it has brought data.
-	SDKKeyFunc func() string
+	SDKKeyFunc func() string `json:"-"`
 	// Header is sent with every request. Like the key, it does not follow a redirect
 	// to another scheme, host or port, except from http to https on the same host name.
 	Header http.Header

@@ -20,9 +20,7 @@ import (
 const (
 	// A temporary file this old belongs to a writer that was killed.
 	orphanAge = 10 * time.Minute
-	// A file confirmed further ahead than this came from a wrong clock. Left
-	// alone, it would keep every other process from writing until that date.
-	maxClockSkew = 24 * time.Hour
+	maxLinks  = 40
 
 	keptSuffix = ".kept-"
 )
@@ -53,8 +51,12 @@ func (f File) Read(maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) 
 }
 
 // Write replaces the file, unless another process has put there a whole one of
-// the same scope that was confirmed later.
+// the same scope that was confirmed later. It writes through a symbolic link.
 func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {
+	var err error
+	if f.Path, err = followLinks(f.Path); err != nil {
+		return err
+	}
 	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
 		return errNotRegular // a rename would replace even /dev/null
 	}
@@ -86,12 +88,34 @@ func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt
 	return os.Rename(temp.Name(), f.Path)
 }
 
+// followLinks returns the path that a chain of links ends at. Unlike
+// filepath.EvalSymlinks it allows for a target that does not exist yet.
+func followLinks(path string) (string, error) {
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			return path, nil //nolint:nilerr // not a link; any other fault shows when it is written
+		}
+		if !filepath.IsAbs(target) {
+			dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+			if err != nil {
+				return "", err
+			}
+			target = filepath.Join(dir, target)
+		}
+		path = target
+	}
+	return "", syscall.ELOOP
+}
+
 func (f File) scope() [sha256.Size]byte { return sha256.Sum256([]byte(f.Scope)) }
 
 // checkLater returns nil if the file is whole, of this scope, and confirmed after t.
+// A date in the future does not count: it came from a wrong clock, or one that has
+// since been set back, and would block every write until then.
 func (f File) checkLater(t time.Time) error {
 	_, _, err := f.decode(func(h header) error {
-		if h.scope != f.scope() || !h.confirmedAt.After(t) || time.Until(h.confirmedAt) > maxClockSkew {
+		if h.scope != f.scope() || !h.confirmedAt.After(t) || h.confirmedAt.After(time.Now()) {
 			return errors.New("not later")
 		}
 		return nil

@@ -90,12 +90,13 @@ func TestWhichFileAWriteReplaces(t *testing.T) {
 		cut      bool
 		replaced bool
 	}{
-		"an earlier one":           {ahead: -time.Second, replaced: true},
-		"not a later one":          {ahead: time.Second},
-		"a later one that is cut":  {ahead: time.Second, cut: true, replaced: true},
-		"one from a clock far out": {ahead: 48 * time.Hour, replaced: true},
+		"an earlier one":                         {ahead: -time.Second, replaced: true},
+		"not a later one":                        {ahead: time.Second},
+		"one from before the clock was set back": {ahead: 6 * time.Hour, replaced: true},
+		"a later one that is cut":                {ahead: time.Second, cut: true, replaced: true},
+		"one from a clock far out":               {ahead: 48 * time.Hour, replaced: true},
 	} {
-		f, now := newFile(t), time.Now()
+		f, now := newFile(t), time.Now().Add(-time.Minute)
 		require.NoError(t, f.Write(snapshotOf(version1Items), pipeline.Selector{State: "theirs"}, now.Add(test.ahead)))
 		if test.cut {
 			require.NoError(t, os.Truncate(f.Path, 100))

@@ -17,31 +17,71 @@ const (
 	writeConfirmationEvery = 5 * time.Minute
 )
 
-// Confirmed is data that a source vouched for, and when.
+// After a burst, changes are written at about this rate, within the longest wait.
+const (
+	burst          = 3
+	bytesPerSecond = 200_000
+	longestWait    = time.Minute
+)
+
+const (
+	slowWrite      = 30 * time.Second
+	lastWriteLimit = 5 * time.Second
+)
+
+// A Disk does the cache's I/O, so that a test can make it hang.
+type Disk interface {
+	Read(f File, maxAge time.Duration) (pipeline.ChangeSet, time.Time, error)
+	Write(f File, items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error
+}
+
+// OS is the real [Disk].
+type OS struct{}
+
+func (OS) Read(f File, maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) {
+	return f.Read(maxAge)
+}
+
+func (OS) Write(f File, items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {
+	return f.Write(items, selector, confirmedAt)
+}
+
+// Confirmed is data that a source vouched for, when, and whose it is.
 type Confirmed struct {
-	Data *store.Snapshot
-	At   time.Time
+	Data  *store.Snapshot
+	At    time.Time
+	Scope string
 }
 
 // A Writer writes the latest confirmed data, off the loop. A nil one does nothing.
 type Writer struct {
-	file         File
+	disk         Disk
+	path         string
 	log          *slog.Logger
 	keepSelector bool
 	wake         chan struct{} // closed by Close
+	done         chan struct{} // closed when Run returns
 
-	mu     sync.Mutex
-	latest Confirmed
+	mu              sync.Mutex
+	latest, written Confirmed
 
 	// Only Run's goroutine touches these.
-	written Confirmed
-	triedAt time.Time
-	failing bool
+	triedAt   time.Time
+	failing   bool
+	cost      time.Duration // of the last write, at the allowed rate
+	paidOffAt time.Time     // when that rate has made up for every write so far
 }
 
-// NewWriter returns a writer for a file that holds written, which may be zero.
-func NewWriter(file File, log *slog.Logger, keepSelector bool, written Confirmed) *Writer {
-	return &Writer{file: file, log: log, keepSelector: keepSelector, wake: make(chan struct{}, 1), latest: written, written: written}
+// NewWriter returns a writer that waits for [Writer.Run].
+func NewWriter(disk Disk, path string, log *slog.Logger, keepSelector bool) *Writer {
+	return &Writer{disk: disk, path: path, log: log, keepSelector: keepSelector, wake: make(chan struct{}, 1), done: make(chan struct{})}
+}
+
+// Holds says what the file has already. It must come before any Offer.
+func (w *Writer) Holds(c Confirmed) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.latest, w.written = c, c
 }
 
 // Offer never blocks.
@@ -58,15 +98,22 @@ func (w *Writer) Offer(c Confirmed) {
 	}
 }
 
-// Close has Run write what is left, and return. No Offer may follow.
+// Close has Run write what is left, and waits a short while for that. No Offer may follow.
 func (w *Writer) Close() {
-	if w != nil {
-		close(w.wake)
+	if w == nil {
+		return
+	}
+	close(w.wake)
+	select {
+	case <-w.done:
+	case <-time.After(lastWriteLimit):
+		w.log.Warn("cache not written at stop: the file system did not answer", "within", lastWriteLimit)
 	}
 }
 
-// Run returns no error, since the cache must never hold up live data.
-func (w *Writer) Run() error {
+// Run writes until [Writer.Close].
+func (w *Writer) Run() {
+	defer close(w.done)
 	var next deadline.Alarm
 	defer next.Stop()
 	for open := true; open; {
@@ -75,29 +122,28 @@ func (w *Writer) Run() error {
 		case <-next.C:
 			next.Stop()
 		}
-		w.mu.Lock()
-		latest := w.latest
-		w.mu.Unlock()
-
-		if at := w.dueAt(latest); deadline.Due(at, time.Now()) || !open && !at.IsZero() {
+		if latest, at := w.due(); deadline.Due(at, time.Now()) || !open && !at.IsZero() {
 			w.write(latest)
 		}
-		next.Set(w.dueAt(latest))
+		_, at := w.due()
+		next.Set(at)
 	}
-	return nil
 }
 
-// dueAt returns when latest should be written, or zero if it has been.
-func (w *Writer) dueAt(latest Confirmed) time.Time {
-	switch {
-	case latest.Data == w.written.Data && latest.At.Equal(w.written.At):
-		return time.Time{}
+// due returns the latest data and when it should be written, or zero if it has been.
+func (w *Writer) due() (Confirmed, time.Time) {
+	w.mu.Lock()
+	latest, written := w.latest, w.written
+	w.mu.Unlock()
+	switch changed := latest.Data != written.Data || latest.Scope != written.Scope; {
+	case !changed && latest.At.Equal(written.At):
+		return latest, time.Time{}
 	case w.failing:
-		return w.triedAt.Add(retryWriteEvery)
-	case latest.Data != w.written.Data:
-		return w.triedAt.Add(writeChangesEvery)
+		return latest, w.triedAt.Add(retryWriteEvery)
+	case changed:
+		return latest, deadline.Later(w.triedAt.Add(writeChangesEvery), w.paidOffAt.Add(-(burst-1)*w.cost))
 	default:
-		return deadline.Later(w.triedAt, w.written.At).Add(writeConfirmationEvery)
+		return latest, deadline.Later(w.triedAt, written.At).Add(writeConfirmationEvery)
 	}
 }
 
@@ -106,7 +152,10 @@ func (w *Writer) write(c Confirmed) {
 	if w.keepSelector {
 		selector = c.Data.Selector()
 	}
-	err := w.file.Write(c.Data, selector, c.At)
+	began := time.Now()
+	slow := time.AfterFunc(slowWrite, func() { w.log.Warn("cache not written: the file system does not answer", "for", slowWrite) })
+	err := w.disk.Write(File{Path: w.path, Scope: c.Scope}, c.Data, selector, c.At)
+	slow.Stop()
 	switch {
 	case err != nil && !w.failing:
 		w.log.Warn("cache not written", "error", err)
@@ -114,7 +163,22 @@ func (w *Writer) write(c Confirmed) {
 		w.log.Info("cache written again")
 	}
 	w.triedAt, w.failing = time.Now(), err != nil
-	if err == nil {
-		w.written = c
+	if err != nil {
+		return
 	}
+	w.countWrite(began, c.Data)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.written = c
+}
+
+// countWrite counts a write against the allowed rate.
+func (w *Writer) countWrite(at time.Time, data *store.Snapshot) {
+	var size int
+	for item := range data.All() {
+		size += len(item.Key) + len(item.Object)
+	}
+	w.cost = min(time.Duration(size)*(time.Second/bytesPerSecond), longestWait)
+	w.paidOffAt = deadline.Later(w.paidOffAt, at).Add(w.cost)
+	w.paidOffAt = deadline.Earliest(w.paidOffAt, at.Add(burst*w.cost)) // the data may have shrunk
 }

@@ -1,5 +1,5 @@
-// Package consumer lets ldsdk hook into the Composite that it runs, with no
-// public API. The hooks travel in the context given to Run.
+// Package consumer lets ldsdk, and tests, hook into the Composite that they run,
+// with no public API. The hooks travel in the context given to Run.
 package consumer
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// Hooks must not block. Either may be nil.
+// Hooks must not block. Any may be zero.
 type Hooks struct {
 	// FullTransfer is called on the loop once a source's Full is readable, even one
 	// that changed nothing and so reaches no watcher.
@@ -16,6 +16,8 @@ type Hooks struct {
 	// Unparsable lists the items held that the consumer cannot parse, sorted by kind
 	// and key, in a slice that the caller may keep. Any goroutine may call it.
 	Unparsable func() []pipeline.ItemID
+	// Seed fixes the loop's jitter, so that a test's schedule replays.
+	Seed uint64
 }
 
 type contextKey struct{}

@@ -3,6 +3,7 @@
 package freshness
 
 import (
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -15,6 +16,9 @@ const (
 	cutOff        = "cut-off"
 	agePrefix     = "age="
 )
+
+// ErrCutOff is wrapped by the status's error while a source reports that it is cut off.
+var ErrCutOff = errors.New("cut off")
 
 // A Report describes a relay's data at the moment it is sent.
 type Report struct {

@@ -32,6 +32,7 @@ func (p *Plan) backOff(now time.Time, next *sourceState) {
 	}
 	delay := doubled(p.cfg.MinBackoff, p.backoff.delays, max(p.cfg.MaxBackoff, next.interval))
 	p.backoff.delays++
+	p.refresh.inRound = false
 	p.turn.running, p.turn.startAt = false, now.Add(delay-p.jitter(delay/2))
 	p.emit(Transition{Kind: BackingOff, At: now, Source: next.Name, Until: p.startsAt()})
 }

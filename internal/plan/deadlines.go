@@ -49,17 +49,28 @@ func (p *Plan) returnAt() time.Time {
 
 // nextDeadline is when Advance next has work, recovery aside.
 func (p *Plan) nextDeadline() time.Time {
+	if !p.cacheWaitEnd.IsZero() {
+		return deadline.Earliest(p.cacheWaitEnd, p.graceEnd)
+	}
 	var start time.Time
 	if p.turn.source != nil && p.attached == nil {
 		start = p.startsAt()
 	}
-	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.silentAt(), p.restartAt(), p.failoverAt(), p.returnAt())
+	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.refreshAt(),
+		p.silentAt(), p.restartAt(), p.failoverAt(), p.returnAt())
 }
 
 // expire acts on every deadline that has come. Its order settles ties.
 func (p *Plan) expire(now time.Time) {
 	if deadline.Due(p.graceEnd, now) {
 		p.endGrace(now)
+	}
+	if deadline.Due(p.cacheWaitEnd, now) {
+		p.emit(Transition{Kind: CacheLate, At: now})
+		p.CacheDone(now)
+	}
+	if !p.cacheWaitEnd.IsZero() {
+		return
 	}
 	for _, s := range p.all {
 		if deadline.Due(s.revivesAt, now) {
@@ -85,6 +96,9 @@ func (p *Plan) expire(now time.Time) {
 		primary := p.synchronizers.first()
 		p.emit(Transition{Kind: Returned, At: now, Source: primary.Name, From: p.turn.source.Name})
 		p.choose(now, primary)
+	}
+	if deadline.Due(p.refreshAt(), now) {
+		p.beginRound(now)
 	}
 }
 

@@ -10,24 +10,6 @@ import (
 
 var errNothingDelivered = errors.New("ended without delivering any data")
 
-// CacheLoaded says that the cache's data is held.
-func (p *Plan) CacheLoaded(confirmedAt time.Time) {
-	p.held, p.status.ConfirmedAt = fromCache, confirmedAt
-}
-
-// Begin chooses the first source.
-func (p *Plan) Begin(now time.Time) {
-	p.graceEnd = now.Add(p.cfg.ReadyGrace)
-	p.startNext(now)
-}
-
-// PrefersCache reports whether the cache outranks the active source's data if that
-// has no selector, like an initializer's file. It does not if no later source
-// could replace it.
-func (p *Plan) PrefersCache() bool {
-	return p.held == fromCache && p.turn.source.Role == Initializer && len(p.synchronizers) > 0
-}
-
 // A Delivery describes a change set that the store has taken.
 type Delivery struct {
 	Intent pipeline.Intent
@@ -89,7 +71,7 @@ func (p *Plan) delivered(now time.Time) {
 	}
 	t.delivered, t.deliveredThisAttempt = true, true
 	t.silentAt, t.restartAt, t.transfer = time.Time{}, time.Time{}, transfer{}
-	p.initializers, p.starved = nil, false
+	p.initializers, p.starved, p.refresh.inRound = nil, false, false
 	p.startTimeout, p.silentTurns = p.cfg.StartTimeout, 0
 	p.fallback.release(now)
 }
@@ -136,7 +118,7 @@ func (p *Plan) Received(now time.Time, r Result) {
 	case initializer && r.HadData:
 		p.startNext(now)
 	case err != nil: // the source is riding it out, so it is not silent
-		p.turn.restartAt, p.turn.transfer = time.Time{}, transfer{}
+		p.turn.restartAt, p.turn.transfer, p.refresh.inRound = time.Time{}, transfer{}, false
 		p.fallback.release(now)
 		p.interrupted(now, err)
 	}

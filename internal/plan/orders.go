@@ -28,6 +28,8 @@ type Start struct {
 	Role   Role
 	// Resume means that the request carries the selector held.
 	Resume bool
+	// ForRefresh means that it serves a call of Refresh.
+	ForRefresh bool
 }
 
 // Advance acts on every deadline that has come, and returns the orders.
@@ -56,9 +58,13 @@ func (p *Plan) start(now time.Time) *Start {
 	t.running, t.deliveredThisAttempt, t.transfer = true, false, transfer{}
 	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(p.allowance(t.source))
 	p.attached = t.source
+	p.attempts++
+	p.refresh.starting(now)
 	p.emit(Transition{Kind: AttemptStarted, At: now, Source: t.source.Name, Role: t.source.Role})
-	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.resumes(t.source)}
+	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.resumes(t.source), ForRefresh: p.refresh.inRound}
 }
 
 // startsAt is the earliest that the chosen source may start; zero is at once.
-func (p *Plan) startsAt() time.Time { return deadline.Later(p.turn.startAt, p.turn.source.heldUntil()) }
+func (p *Plan) startsAt() time.Time {
+	return deadline.Later(deadline.Later(p.turn.startAt, p.turn.source.heldUntil()), p.refresh.earliestStart())
+}

@@ -44,6 +44,8 @@ type Plan struct {
 	attached *sourceState // whose Run has not returned; during a switch it is not turn.source
 	backoff  backoff
 	selector selectorTrust
+	refresh  refresh
+	attempts int // started so far
 
 	fallback    fallback
 	recoveredAt time.Time
@@ -53,10 +55,11 @@ type Plan struct {
 	silentTurns     int
 	carriedSilentAt time.Time // the silentAt of an earlier attempt that a planned switch cut short
 
-	held        origin
-	graceEnd    time.Time // until then, unconfirmed data does not make it Ready; zero after
-	status      Status
-	transitions []Transition
+	held         origin
+	cacheWaitEnd time.Time // until then, no source starts; zero after
+	graceEnd     time.Time // until then, unconfirmed data does not make it Ready; zero after
+	status       Status
+	transitions  []Transition
 }
 
 // A turn is the time for which one source is the chosen one, over any number of
@@ -116,23 +119,6 @@ func (p *Plan) enlist(role Role, names []string) roster {
 	return slices.Clone(p.all[from:])
 }
 
-// startNext moves on through the start: each initializer, then the primary.
-func (p *Plan) startNext(now time.Time) {
-	switch {
-	case len(p.initializers) > 0:
-		p.switchTo(now, p.initializers[0])
-		p.initializers = p.initializers[1:]
-	case len(p.synchronizers) == 0 && p.held == fromSource:
-		if !p.turn.delivered { // With only initializers, their data is final.
-			p.confirm(now)
-			p.status.ConfirmedAt = now
-		}
-		p.turn = turn{}
-	default:
-		p.switchTo(now, p.synchronizers.first())
-	}
-}
-
 // switchTo is choose for a move that has no transition of its own.
 func (p *Plan) switchTo(now time.Time, s *sourceState) {
 	if s != nil {
@@ -150,6 +136,7 @@ func (p *Plan) choose(now time.Time, s *sourceState) {
 		return
 	}
 	p.backoff.endHealth(now)
+	p.refuseRefresh()
 	switch revival := p.awaitedRevival(); {
 	case p.fallback.open():
 		if p.status.LastError == nil {

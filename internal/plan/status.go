@@ -45,6 +45,9 @@ type Status struct {
 	// Sources is never changed, and is the same slice for as long as it is true.
 	Sources []SourceStatus
 	Counts  Counts
+	// Vouched numbers the last attempt that confirmed the data, and Refused the last
+	// after which there was no source to run. See [Plan.Refresh].
+	Vouched, Refused int
 }
 
 // SourceStatus describes one source.
@@ -87,7 +90,7 @@ func (p *Plan) confirm(now time.Time) {
 	} else if p.status.State != Valid {
 		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
 	}
-	p.status.Ready, p.status.LastError = true, nil
+	p.status.Ready, p.status.LastError, p.status.Vouched = true, nil, p.attempts
 	p.graceEnd = time.Time{}
 	p.setState(now, Valid)
 }

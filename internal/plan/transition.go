@@ -23,6 +23,7 @@ const (
 	Recovered        Kind = "recovery"
 	AwaitingRecovery Kind = "awaiting-recovery"
 	AwaitingRevival  Kind = "awaiting-retry"
+	Refreshing       Kind = "refresh"
 	Exhausted        Kind = "exhausted"
 	Stopped          Kind = "stopped"
 )
@@ -30,6 +31,7 @@ const (
 // The kinds that are only logged.
 const (
 	AttemptStarted      Kind = "attempt"
+	CacheLate           Kind = "cache-late"
 	BackingOff          Kind = "backoff"
 	Delivering          Kind = "delivering"
 	InitializationEnded Kind = "initialization-ended"

@@ -1,0 +1,96 @@
+package flagpipe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+var errStopped = errors.New("stopped")
+
+// A command runs on the loop, so that the loop stays the one writer.
+type command func()
+
+// do runs cmd on the loop, and returns once its effect is published.
+func (c *Composite) do(ctx context.Context, cmd command) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	done := make(chan struct{})
+	select {
+	case c.loop.commands <- func() { defer close(done); cmd(); c.loop.publish() }:
+		<-done
+		return nil
+	case <-c.publisher.closed:
+		return errStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Refresh returns once a source has vouched for the data by a request made after
+// the call. It is for a runtime that thaws, a key that has changed, and tests.
+//
+// It reconnects a healthy stream, skips a poll's interval and the current backoff,
+// and tries retired sources again. It obeys a server's Retry-After and a fallback.
+// Calls are merged, cause at most one request a second, and cancel neither a
+// transfer that is making progress nor an earlier call's request.
+//
+// It waits through passing faults, so give ctx a deadline. It fails sooner if
+// every source refuses, or Run ends. Its error also wraps the last source error.
+func (c *Composite) Refresh(ctx context.Context) error {
+	var ticket int
+	err := c.do(ctx, func() { ticket = c.loop.plan.Refresh(time.Now()) })
+	for err == nil {
+		now, answered := c.publisher.answers()
+		switch {
+		case now.vouched > ticket:
+			return nil
+		case now.refused > ticket:
+			err = errors.New("there is no source left to ask")
+			continue
+		}
+		select {
+		case <-answered:
+		case <-c.publisher.closed:
+			err = errStopped
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	if last := c.publisher.latest().status.LastError; last != nil {
+		return fmt.Errorf("flagpipe: not refreshed: %w; last error: %w", err, last)
+	}
+	return fmt.Errorf("flagpipe: not refreshed: %w", err)
+}
+
+// FallBack acts as a directive with this TTL would, so that a team can drill a
+// fallback. As with the server's, a TTL that is not above zero and at most an hour
+// becomes 30 to 60 minutes, and during a fallback it replaces the one that runs.
+//
+// It returns once the status shows the fallback. It fails if there is no
+// synchronizer to fall back from, or if Run has ended.
+func (c *Composite) FallBack(ctx context.Context, ttl time.Duration) error {
+	var refusal error
+	err := c.do(ctx, func() {
+		refusal = c.loop.plan.FallBack(time.Now(), ttlOf(&pipeline.Directive{TTL: ttl}, c.loop.random))
+	})
+	if err = errors.Join(err, refusal); err != nil {
+		return fmt.Errorf("flagpipe: no fallback: %w", err)
+	}
+	return nil
+}
+
+// tell has the loop run cmd, for the loop's own helpers. It reports false if the
+// loop is stopping.
+func (l *loop) tell(ctx context.Context, cmd command) bool {
+	select {
+	case l.commands <- cmd:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

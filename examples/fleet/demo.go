@@ -16,8 +16,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/examples/fleet/natsfeed"
 	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/natsfeed"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/examples/fleet/natsfeed"
 	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/natsfeed"
 )
 
 const (

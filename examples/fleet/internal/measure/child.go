@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/examples/fleet/natsfeed"
+	"github.com/flagpipe/flagpipe/natsfeed"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 

@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	maxPartBytes = 256 << 10
 	// A new snapshot is due after maxDeltas, each a round trip for a late joiner,
 	// or once the deltas outweigh both the last snapshot and minDeltaBytes.
 	maxDeltas     = 256
@@ -27,10 +26,11 @@ const (
 // A writer stores one epoch's records, and removes those that nobody needs.
 // After an error it is not used again.
 type writer struct {
-	js     jetstream.JetStream
-	stream jetstream.Stream
-	name   string // the stream's
-	epoch  string
+	js        jetstream.JetStream
+	stream    jetstream.Stream
+	name      string // the stream's
+	epoch     string
+	afterPart func() error
 
 	lastSeq    uint64 // the stream's; each write is conditional on it, which fences off a rival
 	head       mark
@@ -47,28 +47,16 @@ type storedSnapshot struct {
 
 // openWriter also returns the epoch that wrote last, or "" if the stream is empty.
 func openWriter(ctx context.Context, js jetstream.JetStream, cfg Config, epoch string) (w *writer, lastEpoch string, err error) {
-	subjects := []string{logPrefix(cfg.Stream) + ">"}
-	stream, err := js.Stream(ctx, cfg.Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: cfg.Stream, Subjects: subjects, Replicas: cfg.Replicas,
-			AllowDirect: true,                 // any replica answers followers
-			Discard:     jetstream.DiscardNew, // should a limit be set: fail a write, keep the snapshot
-		})
-	}
+	stream, err := openStream(ctx, js, cfg)
 	if err != nil {
-		return nil, "", fmt.Errorf("opening the stream %q: %w", cfg.Stream, err)
+		return nil, "", err
 	}
 	info := stream.CachedInfo()
-	if !slices.Equal(info.Config.Subjects, subjects) { // someone else's, which must not be purged
-		return nil, "", fmt.Errorf("the stream %q exists, with subjects other than %s", cfg.Stream, subjects[0])
-	}
-
 	w = &writer{js: js, stream: stream, name: cfg.Stream, epoch: epoch, lastSeq: info.State.LastSeq}
 	if info.State.Msgs == 0 {
 		return w, "", nil
 	}
-	last, err := stream.GetLastMsgForSubject(ctx, subjects[0])
+	last, err := stream.GetLastMsgForSubject(ctx, info.Config.Subjects[0])
 	if err != nil {
 		return nil, "", fmt.Errorf("reading the stream's last message: %w", err)
 	}
@@ -79,7 +67,14 @@ func openWriter(ctx context.Context, js jetstream.JetStream, cfg Config, epoch s
 // claim stops any other writer, and removes earlier epochs. It does so before
 // the first snapshot, so that a publisher that keeps crashing leaves no pile.
 func (w *writer) claim(ctx context.Context) error {
-	if err := w.store(ctx, nats.NewMsg(logPrefix(w.name)+w.epoch+".claim")); err != nil {
+	subject := logPrefix(w.name) + w.epoch + ".claim"
+	err := w.store(ctx, nats.NewMsg(subject))
+	if errors.Is(err, errFull) {
+		if err = w.purgeBefore(ctx, w.lastSeq+1); err == nil {
+			err = w.store(ctx, nats.NewMsg(subject))
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("claiming the stream: %w", err)
 	}
 	return w.purgeBefore(ctx, w.lastSeq)
@@ -122,7 +117,7 @@ func (w *writer) verify(ctx context.Context) error {
 		return fmt.Errorf("checking the stream: %w", err)
 	}
 	if info.State.LastSeq != w.lastSeq || info.State.FirstSeq > w.snapshot.firstSeq {
-		return errors.New("something else has written to the stream, or removed messages from it")
+		return errors.New("something else has written to the stream, or it has lost messages to a purge or to its limits")
 	}
 	return nil
 }
@@ -135,13 +130,18 @@ func (w *writer) writeRecord(ctx context.Context, id recordID, set pipeline.Chan
 	if len(body) > maxRecordBytes {
 		return 0, fmt.Errorf("a %s is over the limit of %d MiB", id.kind, maxRecordBytes>>20)
 	}
-	// Half the broker's limit leaves room for the headers, which count towards it.
-	partBytes := max(1, min(maxPartBytes, int(w.js.Conn().MaxPayload()/2)))
-	parts := slices.Collect(slices.Chunk(body, partBytes))
+	limits := w.stream.CachedInfo().Config
+	if limits.MaxBytes > 0 && int64(len(body)) > limits.MaxBytes { // a stream that discards old messages would not refuse it
+		return 0, fmt.Errorf("%w: a %s is larger than its max_bytes of %d", errFull, id.kind, limits.MaxBytes)
+	}
+	parts := slices.Collect(slices.Chunk(body, partBytes(w.js.Conn().MaxPayload(), limits.MaxMsgSize)))
 	for i, part := range parts {
 		msg := &nats.Msg{Subject: id.subject(w.name, i), Header: nats.Header{partsHeader: {strconv.Itoa(len(parts))}}, Data: part}
 		if err := w.store(ctx, msg); err != nil {
 			return 0, fmt.Errorf("storing a %s: %w", id.kind, err)
+		}
+		if err := w.afterPart(); err != nil {
+			return 0, err
 		}
 	}
 	return len(body), nil
@@ -151,6 +151,8 @@ func (w *writer) store(ctx context.Context, msg *nats.Msg) error {
 	ack, err := w.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequence(w.lastSeq))
 	if err == nil {
 		w.lastSeq = ack.Sequence
+	} else if hasCode(err, codeStoreFailed) {
+		return fmt.Errorf("%w: %w", errFull, err)
 	}
 	return err
 }

@@ -19,7 +19,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/examples/fleet/internal/broker"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -41,7 +40,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type rig struct {
 	t        *testing.T
 	upstream *flagtest.Server
-	broker   *broker.Broker
+	broker   *broker
 	feed     Config
 }
 
@@ -52,15 +51,7 @@ func newRigOn(t *testing.T, options *server.Options) *rig {
 	require.NoError(t, err)
 	t.Cleanup(upstream.Close)
 	b := startBroker(t, options)
-	return &rig{t, upstream, b, Config{URL: b.URL(), Stream: "flags", Heartbeat: 50 * time.Millisecond, DeadAfter: never, Logger: quiet}}
-}
-
-func startBroker(t *testing.T, options *server.Options) *broker.Broker {
-	options.StoreDir = t.TempDir()
-	b, err := broker.Start(options)
-	require.NoError(t, err)
-	t.Cleanup(b.Stop)
-	return b
+	return &rig{t, upstream, b, Config{URL: b.url(), Stream: "flags", Heartbeat: 50 * time.Millisecond, DeadAfter: never, Logger: quiet}}
 }
 
 // A task is a goroutine that ends with the test at the latest.
@@ -124,8 +115,12 @@ type testPublisher struct {
 	pipeline, publishing *task
 }
 
-func (r *rig) startPublisher() *testPublisher {
-	c, err := flagpipe.New(r.preset(flagpipe.ModeStreaming))
+func (r *rig) startPublisher(adjust ...func(*flagpipe.Config)) *testPublisher {
+	cfg := r.preset(flagpipe.ModeStreaming)
+	for _, a := range adjust {
+		a(&cfg)
+	}
+	c, err := flagpipe.New(cfg)
 	require.NoError(r.t, err)
 	feed := r.feed
 	return &testPublisher{c, start(r.t, c.Run), start(r.t, func(ctx context.Context) error { return Publish(ctx, feed, c) })}

@@ -21,10 +21,10 @@ var ErrReplaced = errors.New("natsfeed: another publisher has taken over the str
 // maxRetryBeats caps the wait between connections, in heartbeats.
 const maxRetryBeats = 8
 
-// Publish passes what upstream holds on to the followers. The caller runs
-// upstream. Publish creates the stream if need be, and logs and retries the
-// broker's faults. It returns nil when ctx ends, or when it is connected and
-// finds that upstream has stopped.
+// Publish passes what upstream holds, less its overrides, on to the followers.
+// The caller runs upstream. Publish creates the stream if need be, and logs and
+// retries the broker's faults. It returns nil when ctx ends, or when it is
+// connected and finds that upstream has stopped.
 //
 // A stream has one publisher. A new one takes over once its upstream is Valid,
 // and the old one returns [ErrReplaced], so a rolling restart needs no lock.
@@ -41,6 +41,8 @@ func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) erro
 			return err
 		case err == nil || ctx.Err() != nil:
 			return nil //nolint:nilerr // stopping breaks the connection, and that is no fault
+		case errors.Is(err, errFull):
+			p.published = nil // the latest data alone may fit where the old and a delta did not
 		}
 		if p.fault == "" {
 			delay = cfg.Heartbeat
@@ -63,10 +65,14 @@ type publisher struct {
 	upstream *flagpipe.Composite
 	id       string // starts the name of each of its epochs
 
-	epochs    int
-	claimed   bool            // it has had the stream, so another's write is a takeover
-	published *store.Snapshot // the data of the latest revision
-	fault     string          // the error last logged, until it has cleared
+	epochs         int
+	claimed        bool            // it has had the stream, so another's write is a takeover
+	published      *store.Snapshot // the data of the latest revision
+	fault          string          // the error last logged, until it has cleared
+	warnedOfDirect bool
+
+	lastBeat   beat
+	lastBeatAt time.Time
 }
 
 // run is one epoch. A new connection always starts one, with a snapshot, since
@@ -82,7 +88,7 @@ func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
 		return ctx.Err()
 	}
 	if p.published == nil {
-		p.published = u.Snapshot
+		p.published = u.Snapshot.WithoutOverrides()
 	}
 	// Starting from the data last published, followers that have it get a delta.
 	w, err := p.begin(ctx, js, p.published)
@@ -121,6 +127,12 @@ func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *sto
 		return nil, err
 	}
 	p.claimed = true
+	if !w.stream.CachedInfo().Config.AllowDirect && !p.warnedOfDirect {
+		p.warnedOfDirect = true
+		p.cfg.Logger.Warn("the stream lacks allow_direct, so its leader answers every read, and followers need permission for "+
+			"$JS.API.STREAM.MSG.GET; turn it on", "stream", p.cfg.Stream)
+	}
+	w.afterPart = func() error { return p.repeatBeat(w) }
 	return w, w.writeSnapshot(ctx, data)
 }
 
@@ -128,21 +140,17 @@ func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *sto
 func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) error {
 	// The state must be u's, which goes with its data. Only ConfirmedAt moves without an update.
 	fault := faultOf(u.Status)
-	if fault == "" && u.Snapshot != p.published {
-		if err := w.writeDelta(ctx, p.published, u.Snapshot); err != nil {
+	if data := u.Snapshot.WithoutOverrides(); fault == "" && data != p.published {
+		if err := w.writeDelta(ctx, p.published, data); err != nil {
 			return err
 		}
-		p.published = u.Snapshot
+		p.published = data
 	}
-	data, err := json.Marshal(beat{
-		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark, Oldest: w.oldest,
+	if err := p.sendBeat(w, beat{
+		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark,
 		Fault: fault, ConfirmedAt: p.upstream.Status().ConfirmedAt, EnvironmentID: u.Status.EnvironmentID,
-	})
-	if err == nil {
-		err = w.js.Conn().Publish(beatSubject(p.cfg.Stream), data)
-	}
-	if err != nil {
-		return fmt.Errorf("sending a beat: %w", err)
+	}); err != nil {
+		return err
 	}
 	if p.fault != "" {
 		p.fault = ""
@@ -150,6 +158,31 @@ func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) e
 	}
 	if w.snapshotDue() { // after the beat, so that it does not hold the change up
 		return w.writeSnapshot(ctx, p.published)
+	}
+	return nil
+}
+
+// repeatBeat keeps followers from taking a long write for the publisher's death.
+// It confirms nothing new, so their data ages meanwhile.
+func (p *publisher) repeatBeat(w *writer) error {
+	if p.lastBeat.Epoch != w.epoch || time.Since(p.lastBeatAt) < p.cfg.Heartbeat {
+		return nil
+	}
+	return p.sendBeat(w, p.lastBeat)
+}
+
+func (p *publisher) sendBeat(w *writer, b beat) error {
+	b.Oldest, b.Age = w.oldest, -1
+	if !b.ConfirmedAt.IsZero() {
+		b.Age = max(time.Since(b.ConfirmedAt), 0)
+	}
+	p.lastBeat, p.lastBeatAt = b, time.Now()
+	data, err := json.Marshal(b)
+	if err == nil {
+		err = w.js.Conn().Publish(beatSubject(p.cfg.Stream), data)
+	}
+	if err != nil {
+		return fmt.Errorf("sending a beat: %w", err)
 	}
 	return nil
 }

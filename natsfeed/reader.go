@@ -71,6 +71,7 @@ func (r *partReader) advance() error {
 	if r.size += len(msg.Data); r.size > maxRecordBytes {
 		return fmt.Errorf("%w: it is over the limit of %d MiB", pipeline.ErrInvalidData, maxRecordBytes>>20)
 	}
+	pipeline.Progress(r.ctx)
 	r.next, r.unread = r.next+1, msg.Data
 	return nil
 }

@@ -27,7 +27,7 @@ func TestPublishersFaultStaysText(t *testing.T) {
 	out := make(chan pipeline.Result, 2)
 	f := &follower{out: out}
 	for range 2 {
-		require.NoError(t, f.heard(t.Context(), []byte(`{"format":1,"epoch":"e","fault":"a\n\u001b[2J"}`)))
+		require.NoError(t, f.heard(t.Context(), arrival{data: []byte(`{"format":1,"epoch":"e","fault":"a\n\u001b[2J"}`)}))
 	}
 	require.Len(t, out, 1, "a repeat is not reported")
 	assert.ErrorContains(t, (<-out).Err, `"a\n\x1b[2J"`)

@@ -27,6 +27,10 @@ type Config struct {
 	// Replicas is how many servers hold the stream, if the publisher has to
 	// create it. Default 1.
 	Replicas int
+	// MaxBytes is the stream's max_bytes, if the publisher has to create it. Allow
+	// six times the data. By default there is none, unless the account requires
+	// one: then it is 256 MiB, halved until the account allows it.
+	MaxBytes int64
 	// Heartbeat is how often the publisher beats while nothing changes, and so the
 	// longest that a new follower waits before it reads. Default 1s.
 	Heartbeat time.Duration
@@ -40,8 +44,8 @@ type Config struct {
 // Format implements [fmt.Formatter], leaving out the credentials.
 func (c Config) Format(f fmt.State, _ rune) {
 	hosts, _ := hostsOf(c.URL)
-	_, _ = fmt.Fprintf(f, "{Hosts:%v Stream:%s Replicas:%d Heartbeat:%v DeadAfter:%v}",
-		hosts, c.Stream, c.Replicas, c.Heartbeat, c.DeadAfter)
+	_, _ = fmt.Fprintf(f, "{Hosts:%v Stream:%s Replicas:%d MaxBytes:%d Heartbeat:%v DeadAfter:%v}",
+		hosts, c.Stream, c.Replicas, c.MaxBytes, c.Heartbeat, c.DeadAfter)
 }
 
 // LogValue implements [slog.LogValuer], leaving out the credentials.
@@ -64,8 +68,8 @@ func (c Config) resolve() (Config, error) {
 		return c, fmt.Errorf("natsfeed: %w", err)
 	case !subjectToken.MatchString(c.Stream):
 		return c, fmt.Errorf("natsfeed: the stream name %q is not 1 to 64 letters, digits, - or _", c.Stream)
-	case c.Replicas < 0 || c.Heartbeat < 0:
-		return c, errors.New("natsfeed: Replicas or Heartbeat is negative")
+	case c.Replicas < 0 || c.MaxBytes < 0 || c.Heartbeat < 0:
+		return c, errors.New("natsfeed: Replicas, MaxBytes or Heartbeat is negative")
 	case c.DeadAfter <= c.Heartbeat:
 		return c, fmt.Errorf("natsfeed: DeadAfter (%v) must be longer than Heartbeat (%v)", c.DeadAfter, c.Heartbeat)
 	}

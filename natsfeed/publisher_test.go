@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flagpipe/flagpipe/examples/fleet/internal/broker"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -82,7 +81,7 @@ func TestClusterLosesTheStreamsLeader(t *testing.T) {
 		routes = append(routes, fmt.Sprint("nats://127.0.0.1:", port))
 	}
 	r := newRig(t)
-	servers := map[string]*broker.Broker{}
+	servers := map[string]*broker{}
 	for _, port := range ports {
 		name := fmt.Sprint("server-", port)
 		servers[name] = startBroker(t, &server.Options{
@@ -90,7 +89,7 @@ func TestClusterLosesTheStreamsLeader(t *testing.T) {
 			Cluster:    server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port},
 			Routes:     server.RoutesFromStr(strings.Join(routes, ",")),
 		})
-		urls = append(urls, servers[name].URL())
+		urls = append(urls, servers[name].url())
 	}
 	r.feed.URL, r.feed.Replicas = strings.Join(urls, ","), len(ports)
 
@@ -107,7 +106,7 @@ func TestClusterLosesTheStreamsLeader(t *testing.T) {
 
 	cluster := r.stream().CachedInfo().Cluster
 	require.Len(t, cluster.Replicas, 2)
-	servers[cluster.Leader].Stop()
+	servers[cluster.Leader].stop()
 	r.set("a", 21)
 	r.converge(p, "a", 21, append(followers, r.startFollower())...)
 }

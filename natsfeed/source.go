@@ -2,6 +2,7 @@ package natsfeed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +12,8 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// NewSource returns a synchronizer, named "nats", that follows a publisher.
+// NewSource returns a synchronizer, named "nats", that follows a publisher. It
+// reports the publisher's age of the data as its own.
 //
 // While the publisher is silent, or its upstream does not confirm its data, the
 // source delivers nothing and reports an interruption. The loop then fails over
@@ -25,10 +27,12 @@ func NewSource(cfg Config) (pipeline.Source, error) {
 		return nil, err
 	}
 	return pipeline.NewSource("nats", func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-		return withConnection(ctx, cfg, func(ctx context.Context, js jetstream.JetStream) error {
-			f := &follower{cfg: cfg, js: js, out: out, latest: make(chan []byte, 1), held: mark{Selector: req.Selector}}
-			return f.run(ctx)
-		})
+		f := &follower{cfg: cfg, out: out, latest: make(chan arrival, 1), held: mark{Selector: req.Selector}}
+		err := withConnection(ctx, cfg, f.run)
+		if errors.Is(err, nats.ErrPermissionViolation) && f.stream != nil && !f.stream.CachedInfo().Config.AllowDirect {
+			return fmt.Errorf("the stream %q lacks allow_direct; turn that on, or grant this permission: %w", cfg.Stream, err)
+		}
+		return err
 	}), nil
 }
 
@@ -38,7 +42,7 @@ type follower struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream // nil until a beat shows that it exists
 	out    chan<- pipeline.Result
-	latest chan []byte // the newest beat not yet handled
+	latest chan arrival // the newest beat not yet handled
 
 	epoch       string    // empty until the first delivery
 	held        mark      // what the store holds; the revision counts within epoch
@@ -46,19 +50,26 @@ type follower struct {
 	fault       string    // the interruption reported, until the next delivery
 }
 
-func (f *follower) run(ctx context.Context) error {
+// An arrival is a beat that has not been parsed.
+type arrival struct {
+	data []byte
+	at   time.Time
+}
+
+func (f *follower) run(ctx context.Context, js jetstream.JetStream) error {
+	f.js = js
 	// The client calls this from one goroutine, so the send cannot block.
 	_, err := f.js.Conn().Subscribe(beatSubject(f.cfg.Stream), func(msg *nats.Msg) {
 		select {
 		case <-f.latest:
 		default:
 		}
-		f.latest <- msg.Data
+		f.latest <- arrival{msg.Data, time.Now()}
 	})
 	for err == nil {
 		select {
-		case data := <-f.latest:
-			err = f.heard(ctx, data)
+		case next := <-f.latest:
+			err = f.heard(ctx, next)
 		case <-time.After(f.cfg.DeadAfter):
 			err = f.silence(ctx)
 		case <-ctx.Done():
@@ -68,8 +79,9 @@ func (f *follower) run(ctx context.Context) error {
 	return err
 }
 
-func (f *follower) heard(ctx context.Context, data []byte) error {
-	b, err := parseBeat(data)
+func (f *follower) heard(ctx context.Context, a arrival) error {
+	b, err := parseBeat(a.data)
+	b.heardAt = a.at
 	switch {
 	case err != nil:
 		return err
@@ -112,5 +124,5 @@ func (f *follower) interrupt(ctx context.Context, err error) error {
 
 func (f *follower) deliver(ctx context.Context, b beat, to mark, set pipeline.ChangeSet) error {
 	f.epoch, f.held, f.confirmedAt, f.fault = b.Epoch, to, b.ConfirmedAt, ""
-	return pipeline.Send(ctx, f.out, pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID})
+	return pipeline.Send(ctx, f.out, pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID, Age: b.currentAge()})
 }

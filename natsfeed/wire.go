@@ -66,8 +66,21 @@ type beat struct {
 	// Fault, unless empty, is why the upstream no longer confirms the data.
 	Fault string `json:"fault,omitempty"`
 	// ConfirmedAt is by the publisher's clock. Followers only look for a change.
-	ConfirmedAt   time.Time `json:"confirmedAt"`
-	EnvironmentID string    `json:"environmentId,omitempty"`
+	ConfirmedAt time.Time `json:"confirmedAt"`
+	// Age is the time since ConfirmedAt, or negative if that is zero. A publisher
+	// that does not send it gives zero.
+	Age           time.Duration `json:"ageNanos,omitempty"`
+	EnvironmentID string        `json:"environmentId,omitempty"`
+
+	heardAt time.Time // by the follower's clock
+}
+
+// currentAge includes the time that the follower has spent reading since the beat.
+func (b beat) currentAge() time.Duration {
+	if b.Age < 0 {
+		return b.Age
+	}
+	return b.Age + time.Since(b.heardAt)
 }
 
 func parseBeat(data []byte) (beat, error) {

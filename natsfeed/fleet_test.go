@@ -19,15 +19,19 @@ func TestSourceKeepsTheContract(t *testing.T) {
 		r := newRig(t)
 		p := r.startPublisher()
 		return pipelinetest.Fixture{
-			Source:  r.source(),
-			Timeout: patience,
-			Publish: func(flag pipeline.Item) error {
-				r.upstream.Apply(pipeline.Change{Item: flag})
-				r.awaitVersion(p.Composite, flag.Key, flag.Version)
+			Source:     r.source(),
+			Timeout:    patience,
+			OtherKinds: []pipeline.Kind{pipeline.KindSegment},
+			Publish: func(item pipeline.Item) error {
+				r.upstream.Apply(pipeline.Change{Item: item})
+				eventually(t, func(c *assert.CollectT) {
+					held, _ := p.Snapshot().Get(item.Kind, item.Key)
+					assert.Equal(c, item.Version, held.Version)
+				})
 				return nil
 			},
-			Delete: func(key string, version int) error {
-				r.upstream.Apply(pipeline.Delete(pipeline.KindFlag, key, version))
+			DeleteItem: func(id pipeline.ItemID, version int) error {
+				r.upstream.Apply(pipeline.Delete(id.Kind, id.Key, version))
 				return nil
 			},
 		}
@@ -67,13 +71,13 @@ func TestFleetSharesOneUpstreamConnection(t *testing.T) {
 func TestFleetConvergesAfterABrokerRestart(t *testing.T) {
 	t.Parallel()
 	r, p, followers := startFleet(t)
-	r.broker.Stop()
+	r.broker.stop()
 	for _, f := range followers {
 		r.awaitStatus(f, flagpipe.Interrupted, "nats")
 	}
 	r.upstream.DeleteFlag("b")
 	r.set("a", 2)
-	require.NoError(t, r.broker.Restart())
+	r.broker.start()
 	r.converge(p, "a", 2, followers...)
 	r.set("a", 3)
 	r.converge(p, "a", 3, followers...)

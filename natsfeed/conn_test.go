@@ -80,7 +80,7 @@ func TestFollowerNeedsFewPermissions(t *testing.T) {
 		{Username: "follower", Password: "p", Permissions: hears("_INBOX.>", "flagpipe.flags.beat")},
 		{Username: "deaf", Password: "p", Permissions: hears("_INBOX.>")},
 	}})
-	logIn := func(user string) { r.feed.URL = strings.Replace(r.broker.URL(), "//", "//"+user+":p@", 1) }
+	logIn := func(user string) { r.feed.URL = strings.Replace(r.broker.url(), "//", "//"+user+":p@", 1) }
 
 	r.set("a", 1)
 	logIn("publisher")

@@ -1,0 +1,66 @@
+package natsfeed
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+)
+
+func TestFollowersReportThePublishersAge(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	script := pipelinetest.NewScript("upstream", pipelinetest.Send(pipeline.Result{
+		Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{put("a", 1, 0)}}, Age: time.Hour,
+	}))
+	p := r.startPublisher(func(cfg *flagpipe.Config) { cfg.Synchronizers = []pipeline.Source{script} })
+	f := r.startFollower()
+	r.converge(p, "a", 1, f)
+	require.GreaterOrEqual(t, time.Since(f.Status().ConfirmedAt), time.Hour)
+	assert.WithinDuration(t, p.Status().ConfirmedAt, f.Status().ConfirmedAt, patience)
+
+	script.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}, Age: 10 * time.Minute}))
+	eventually(t, func(c *assert.CollectT) {
+		assert.WithinDuration(c, time.Now().Add(-10*time.Minute), f.Status().ConfirmedAt, patience)
+	})
+}
+
+func TestAgeOfABeatHeardEarlier(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for field, want := range map[string]time.Duration{
+			``:                       3 * time.Second, // a publisher that sends no age
+			`,"ageNanos":2000000000`: 5 * time.Second,
+			`,"ageNanos":-1`:         -1,
+		} {
+			out := make(chan pipeline.Result, 1)
+			f := &follower{out: out, epoch: "e"}
+			data := `{"format":1,"epoch":"e","confirmedAt":"2026-01-01T00:00:00Z"` + field + "}"
+			require.NoError(t, f.heard(t.Context(), arrival{[]byte(data), time.Now().Add(-3 * time.Second)}))
+			assert.Equal(t, want, (<-out).Age, field)
+		}
+	})
+}
+
+func TestEachPartOfASnapshotIsProgress(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, &server.Options{MaxPayload: 8 << 10})
+	r.upstream.Apply(batch(100, 1)...)
+	r.converge(r.startPublisher(), "flag-0", 1, r.startFollower())
+
+	var reports atomic.Uint64
+	source, out := r.source(), make(chan pipeline.Result)
+	start(t, func(ctx context.Context) error {
+		return source.Run(pipeline.WithProgress(ctx, func() { reports.Add(1) }), pipeline.Request{Logger: quiet}, out)
+	})
+	receive(t, out)
+	assert.Equal(t, r.stream().CachedInfo().State.Msgs-1, reports.Load(), "all but the claim")
+}

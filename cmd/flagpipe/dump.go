@@ -50,7 +50,7 @@ func dump(ctx context.Context, args []string, env environment) error {
 	if err != nil {
 		return err
 	}
-	f, err := newFeed(cfg, keys, newLogger(env.stderr, d.verbose))
+	f, err := newFeed(cfg, keys)
 	if err != nil {
 		return err
 	}
@@ -77,8 +77,9 @@ func (d dumpFlags) check() error {
 }
 
 func (d dumpFlags) dumpConfig(ctx context.Context, env environment) (flagpipe.Config, *keyring, error) {
+	logger := newLogger(env.stderr, d.verbose)
 	if !d.offline {
-		cfg, keys, err := d.config(ctx, env)
+		cfg, keys, err := d.config(ctx, env, logger)
 		if len(d.files) > 0 { // read once: waiting would not mend a bad file
 			cfg.Initializers, cfg.Synchronizers = cfg.Synchronizers, nil
 		}
@@ -92,30 +93,41 @@ func (d dumpFlags) dumpConfig(ctx context.Context, env environment) (flagpipe.Co
 	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
 	})
-	return flagpipe.Config{Initializers: []pipeline.Source{source}}, &keyring{}, nil
+	cfg, err := d.complete(flagpipe.Config{Initializers: []pipeline.Source{source}}, logger)
+	return cfg, &keyring{}, err
 }
 
-// await returns live data or, if the server is out of reach, the cache's.
+// await returns live data or, if the server is out of reach, the best that there is.
 func (d dumpFlags) await(ctx context.Context, f *feed, env environment) (*store.Snapshot, error) {
 	waiting, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
 	var last flagpipe.Update
+	overridesRead := func() bool { return d.overrides == "" || last.Status.Overrides.Loaded }
+	live := func() bool { return last.Status.State == flagpipe.Valid && overridesRead() }
 	err := f.follow(waiting, func(u flagpipe.Update) error {
-		if last = u; u.Status.State == flagpipe.Valid {
+		switch last = u; {
+		case u.Status.Overrides.LastError != nil:
+			return u.Status.Overrides.LastError
+		case live():
 			return errDone
+		default:
+			return refusal(u.Status)
 		}
-		return refusal(u.Status)
 	})
 	switch status := last.Status; {
 	case err != nil:
 		return nil, err
-	case status.State == flagpipe.Valid:
+	case live():
 	case ctx.Err() != nil: // an error, or a script would go on with an empty file
 		return nil, errors.New("stopped before any live data came")
 	case keyRefused(status) != nil:
 		return nil, keyRefused(status)
 	case !status.Ready:
 		return nil, timedOut(d.timeout, status.LastError)
+	case !overridesRead():
+		return nil, fmt.Errorf("%s was not read within %v", d.overrides, d.timeout)
+	case status.Counts.ChangeSets > 0: // from a relay that is cut off
+		env.tell(fmt.Sprint("printing data that may be stale: ", timedOut(d.timeout, status.LastError)))
 	default:
 		env.tell(fmt.Sprintf("%s: %v", cachedNote(status.ConfirmedAt), timedOut(d.timeout, status.LastError)))
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -170,6 +172,39 @@ func TestDumpPrintsACacheOffline(t *testing.T) {
 		assert.Empty(t, c.stdout.String())
 		assert.Contains(t, c.stderr.String(), want)
 	}
+}
+
+func TestDumpWithOverrides(t *testing.T) {
+	t.Parallel()
+	server, cache := newServer(t), filepath.Join(t.TempDir(), "flags.cache")
+	plain, _ := dumped(t, "--base-url", server.URL(), "--cache", cache)
+	// Large enough that it is often read later than the data.
+	good := saveFile(t, strings.Repeat("# a comment\n", 100_000)+"flagValues: {a: overridden}")
+	broken := saveFile(t, "flagValues: {a: [")
+	for _, source := range [][]string{
+		{"--base-url", server.URL(), "--cache", cache}, {"--cache", cache, "--offline"}, {"--file", saveFile(t, plain)},
+	} {
+		text, _ := dumped(t, append(source, "--overrides", good)...)
+		assert.Contains(t, text, `"overridden"`, source)
+		text, _ = dumped(t, append(source, "--overrides", good+".absent")...)
+		assert.Equal(t, plain, text, source)
+
+		c := start(t, withKey, slices.Concat([]string{"dump", "--overrides", broken}, source)...)
+		assert.Equal(t, 1, c.wait(), source)
+		assert.Empty(t, c.stdout.String())
+		assert.Contains(t, c.stderr.String(), "flagpipe: overrides: "+broken)
+	}
+}
+
+func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
+	t.Parallel()
+	server := newServer(t)
+	header := http.Header{}
+	freshness.Report{Age: time.Hour, CutOff: true}.SetHeader(header)
+	server.Override(flagtest.Override{Header: header})
+	text, notes := dumped(t, "--base-url", server.URL(), "--timeout", "2s")
+	assert.Contains(t, text, `"a"`)
+	assert.Regexp(t, "^flagpipe: printing data that may be stale: .*cut off", notes)
 }
 
 func TestDumpToAFile(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,13 +23,12 @@ type feed struct {
 	logger    *slog.Logger
 }
 
-func newFeed(cfg flagpipe.Config, keys *keyring, logger *slog.Logger) (*feed, error) {
-	cfg.Logger = logger
+func newFeed(cfg flagpipe.Config, keys *keyring) (*feed, error) {
 	composite, err := flagpipe.New(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &feed{composite: composite, keys: keys, logger: logger}, nil
+	return &feed{composite: composite, keys: keys, logger: cfg.Logger}, nil
 }
 
 // run runs the pipeline and follows the key file, and returns what
@@ -40,11 +40,23 @@ func (f *feed) run(ctx context.Context, keysChanged func()) error {
 	defer stop()
 
 	helpers.Go(func() {
-		f.keys.follow(ctx, f.logger, func(bool) {
+		f.keys.follow(ctx, f.logger, func(upstreamToo bool) {
 			keysChanged()
+			if upstreamToo {
+				helpers.Go(func() { f.refresh(ctx) })
+			}
 		})
 	})
 	return f.composite.Run(ctx)
+}
+
+// refresh has the new key tried at once. If that fails, the pipeline logs why and keeps trying.
+func (f *feed) refresh(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if err := f.composite.Refresh(ctx); err != nil {
+		f.logger.Debug("no data yet with the new key", "error", err)
+	}
 }
 
 // follow runs the feed and gives each update to handle, until ctx ends or handle

@@ -10,23 +10,25 @@ import (
 )
 
 type jsonUpdate struct {
-	Time       time.Time      `json:"time"`
-	State      flagpipe.State `json:"state"`
-	Ready      bool           `json:"ready"`
-	Source     string         `json:"source"`
-	Fallback   bool           `json:"fallback"`
-	RecoversAt time.Time      `json:"recoversAt,omitzero"`
-	Error      string         `json:"error,omitempty"`
-	Selector   string         `json:"selector"`
-	Changes    []jsonChange   `json:"changes"`
+	Time           time.Time      `json:"time"`
+	State          flagpipe.State `json:"state"`
+	Ready          bool           `json:"ready"`
+	Source         string         `json:"source"`
+	Fallback       bool           `json:"fallback"`
+	RecoversAt     time.Time      `json:"recoversAt,omitzero"`
+	Error          string         `json:"error,omitempty"`
+	OverridesError string         `json:"overridesError,omitempty"`
+	Selector       string         `json:"selector"`
+	Changes        []jsonChange   `json:"changes"`
 }
 
 type jsonChange struct {
-	Kind    pipeline.Kind   `json:"kind"`
-	Key     string          `json:"key"`
-	Version int             `json:"version"`
-	Object  json.RawMessage `json:"object,omitempty"`
-	Deleted bool            `json:"deleted,omitempty"`
+	Kind       pipeline.Kind   `json:"kind"`
+	Key        string          `json:"key"`
+	Version    int             `json:"version"`
+	Object     json.RawMessage `json:"object,omitempty"`
+	Deleted    bool            `json:"deleted,omitempty"`
+	Overridden bool            `json:"overridden,omitempty"`
 }
 
 func jsonLines(w io.Writer) func(flagpipe.Update) error {
@@ -34,10 +36,12 @@ func jsonLines(w io.Writer) func(flagpipe.Update) error {
 		line := jsonUpdate{
 			Time: time.Now().UTC(), State: u.Status.State, Ready: u.Status.Ready, Source: u.Status.Source,
 			Fallback: u.Status.Fallback, RecoversAt: u.Status.RecoversAt.UTC(), Error: errorText(u.Status.LastError),
-			Selector: u.Snapshot.Selector().State, Changes: make([]jsonChange, len(u.Changes)),
+			OverridesError: errorText(u.Status.Overrides.LastError),
+			Selector:       u.Snapshot.Selector().State, Changes: make([]jsonChange, len(u.Changes)),
 		}
 		for i, c := range u.Changes {
-			line.Changes[i] = jsonChange{c.Kind, c.Key, c.Version, c.Object, c.Deleted}
+			_, overridden := u.Snapshot.Overrides().Get(c.Kind, c.Key)
+			line.Changes[i] = jsonChange{c.Kind, c.Key, c.Version, c.Object, c.Deleted, overridden}
 		}
 		return writeJSON(w, line, "")
 	}

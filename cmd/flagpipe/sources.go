@@ -38,6 +38,8 @@ func addSourceFlags(set *flag.FlagSet) *sourceFlags {
 	durationVar(set, &o.PollInterval, "poll-interval", 0, "the `time` between polls (default: 30s)")
 	durationVar(set, &o.IdleTimeout, "idle-timeout", 0, "the `time` for which a stream may be silent (default: 5m)")
 	set.StringVar(&o.CachePath, "cache", "", "keep the last known flags in this `file`, and start from it")
+	set.StringVar(&o.CacheScope, "cache-scope", "", "tie the cache to this `name`, such as production, so that it outlives the key")
+	nonEmptyVar(set, &f.overrides, "overrides", fileHint, "lay this flag `file` over the data, and follow its changes (it need not exist)")
 	nonEmptyVar(set, &f.keyFile, "key-file", fileHint, "take the SDK key from the first line of this `file`, and follow its changes")
 	set.Func("file", "read this flag `file` instead of a server (repeatable)", func(path string) error {
 		f.files = append(f.files, path)
@@ -55,14 +57,14 @@ func (f *sourceFlags) urls() (stream, poll string) {
 
 // open returns the pipeline that the flags describe, not yet running.
 func (f *sourceFlags) open(ctx context.Context, env environment, logger *slog.Logger) (*feed, error) {
-	cfg, keys, err := f.config(ctx, env)
+	cfg, keys, err := f.config(ctx, env, logger)
 	if err != nil {
 		return nil, err
 	}
-	return newFeed(cfg, keys, logger)
+	return newFeed(cfg, keys)
 }
 
-func (f *sourceFlags) config(ctx context.Context, env environment) (cfg flagpipe.Config, keys *keyring, err error) {
+func (f *sourceFlags) config(ctx context.Context, env environment, logger *slog.Logger) (cfg flagpipe.Config, keys *keyring, err error) {
 	keys = fixedKey(env.sdkKey)
 	if f.keyFile != "" {
 		if keys, err = openKeyFile(ctx, f.keyFile); err != nil {
@@ -72,12 +74,22 @@ func (f *sourceFlags) config(ctx context.Context, env environment) (cfg flagpipe
 	if len(f.files) > 0 {
 		cfg, err = f.fileConfig()
 	} else {
-		cfg, err = f.serverConfig(keys)
+		cfg, err = f.serverConfig(keys, logger)
 	}
 	if err != nil {
 		return cfg, nil, usageError{err}
 	}
-	return cfg, keys, nil
+	cfg, err = f.complete(cfg, logger)
+	return cfg, keys, err
+}
+
+// complete adds what does not depend on where the data comes from.
+func (f *sourceFlags) complete(cfg flagpipe.Config, logger *slog.Logger) (_ flagpipe.Config, err error) {
+	cfg.Logger = logger
+	if f.overrides != "" {
+		cfg.Overrides, err = file.New(file.Config{Name: "overrides", Paths: []string{f.overrides}, Optional: true})
+	}
+	return cfg, err
 }
 
 func (f *sourceFlags) fileConfig() (cfg flagpipe.Config, err error) {
@@ -94,12 +106,12 @@ func (f *sourceFlags) fileConfig() (cfg flagpipe.Config, err error) {
 	return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, err
 }
 
-func (f *sourceFlags) serverConfig(keys *keyring) (flagpipe.Config, error) {
+func (f *sourceFlags) serverConfig(keys *keyring, logger *slog.Logger) (flagpipe.Config, error) {
 	if keys.upstream() == "" {
 		return flagpipe.Config{}, errors.New("set LD_SDK_KEY to a server-side SDK key, or give --key-file or --file")
 	}
 	o := f.options
-	o.SDKKey = keys.upstream()
+	o.SDKKeyFunc, o.Logger = keys.upstream, logger
 	o.StreamURL, o.PollURL = f.urls()
 	return flagpipe.LaunchDarkly(o)
 }

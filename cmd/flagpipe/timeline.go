@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -47,7 +46,7 @@ func (t *timeline) show(u flagpipe.Update) error {
 			t.paint(stateColours[state], fmt.Sprintf("%-12s", state)),
 			cmp.Or(source, u.Status.Source, "-"), printable(text))
 	}
-	for _, change := range t.changes(u.Changes) {
+	for _, change := range t.changes(u.Snapshot) {
 		line("", change)
 	}
 	for _, event := range u.Events {
@@ -65,18 +64,25 @@ func (t *timeline) paint(colour, text string) string {
 	return "\x1b[" + colour + "m" + text + "\x1b[0m"
 }
 
-func (t *timeline) changes(changes []pipeline.Change) (events []string) {
+// changes describes what the sources changed. Changes of the overrides come as events.
+func (t *timeline) changes(data *store.Snapshot) (events []string) {
+	before := t.data.WithoutOverrides()
+	changes := data.WithoutOverrides().Diff(before)
 	verbs := map[string]int{}
 	for _, c := range changes {
 		verb := "added"
-		if _, held := t.data.Get(c.Kind, c.Key); c.Deleted {
+		if _, held := before.Get(c.Kind, c.Key); c.Deleted {
 			verb = "deleted"
 		} else if held {
 			verb = "changed"
 		}
 		verbs[verb]++
 		if len(changes) <= maxListed {
-			events = append(events, fmt.Sprintf("%s %s %s (version %d)", c.Kind, c.Key, verb, c.Version))
+			text := fmt.Sprintf("%s %s %s (version %d)", c.Kind, c.Key, verb, c.Version)
+			if _, overridden := data.Overrides().Get(c.Kind, c.Key); overridden {
+				text += ", under an override"
+			}
+			events = append(events, text)
 		}
 	}
 	if len(changes) <= maxListed {

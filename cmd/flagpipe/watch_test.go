@@ -2,8 +2,13 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,12 +20,17 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-var clock = regexp.MustCompile(`(?m)^\d\d:\d\d:\d\d\.\d\d\d  | for \d+s, until \d\d:\d\d:\d\d`)
+var (
+	clock = regexp.MustCompile(`(?m)^\d\d:\d\d:\d\d\.\d\d\d  | for \d+s, until \d\d:\d\d:\d\d`)
+	// Where these lines come depends on the backoff's jitter.
+	retries = regexp.MustCompile(`.*(error: |refresh asked for).*\n`)
+)
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	c := start(t, environment{}, "demo")
 	require.Zero(t, c.wait(), c.stderr.String())
+	text := clock.ReplaceAllString(c.stdout.String(), "")
 	assert.Equal(t, `initializing  poll         starting
 valid         poll         flag banner added (version 1)
 valid         poll         flag new-checkout added (version 1)
@@ -31,8 +41,12 @@ valid         fdv1-poll    fallback: the server ordered FDv1
 valid         fdv1-poll    flag banner changed (version 2)
 valid         stream       recovery: the TTL is up, back to FDv2
 valid         stream       flag banner changed (version 3)
+interrupted   overrides    overrides: flag new-checkout overridden
+interrupted   overrides    overrides: flag new-checkout lifted
+valid         stream       delivering again
 off           -            stopped
-`, clock.ReplaceAllString(c.stdout.String(), ""))
+`, retries.ReplaceAllString(text, ""))
+	assert.Regexp(t, "(?s)HTTP 503.*refresh asked for", text)
 	assert.Empty(t, c.stderr.String())
 }
 
@@ -88,4 +102,64 @@ func TestWatchingFiles(t *testing.T) {
 	c := start(t, environment{}, "watch", "--file", saveFile(t, "flagValues: {a: 1}"), "--file", saveFile(t, `{"segments": {"s": {}}}`))
 	c.await("flag a added")
 	c.await("segment s added")
+}
+
+func TestWatchingOverrides(t *testing.T) {
+	t.Parallel()
+	server, path := newServer(t), filepath.Join(t.TempDir(), "overrides.yaml")
+	args := []string{"watch", "--base-url", server.URL(), "--overrides", path}
+	c, asJSON := start(t, withKey, args...), start(t, withKey, append(args, "--json")...)
+	c.await("flag a added")
+
+	replaceText(t, path, "flagValues: {a: 2}")
+	c.await("overrides: flag a overridden")
+	asJSON.await(`"overridden":true`)
+	server.SetFlag("a", []byte("3"))
+	c.await("flag a changed (version 2), under an override")
+
+	replaceText(t, path, "flagValues: {a: [")
+	c.await("overrides not read: " + path)
+	asJSON.await(`"overridesError":"overrides: ` + path)
+	require.NoError(t, os.Remove(path))
+	c.await("overrides: flag a lifted")
+	assert.NotContains(t, c.stdout.String(), "interrupted")
+}
+
+func TestANewKeyIsTriedAtOnceAndKeepsTheCache(t *testing.T) {
+	t.Parallel()
+	server := newServer(t)
+	var valid atomic.Pointer[string]
+	valid.Store(new(oldKey))
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == *valid.Load() {
+			r.Header.Set("Authorization", sdkKey)
+		}
+		server.ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	keyFile := saveFile(t, oldKey)
+	args := []string{"--base-url", front.URL, "--cache", filepath.Join(t.TempDir(), "cache"), "--cache-scope", "staging"}
+	c := start(t, environment{sdkKey: "ignored"}, append([]string{"watch", "--key-file", keyFile}, args...)...)
+	testkit.Await(t, "the stream", func() bool { return server.Streams() == 1 })
+
+	valid.Store(new(newKey))
+	server.Drop()
+	c.await("no source to run") // for minutes, but for the refresh
+	server.SetFlag("b", []byte("1"))
+	replaceText(t, keyFile, newKey+"\r\n")
+	c.await("flag b added")
+	c.interrupt()
+	require.Zero(t, c.wait())
+	assert.NotRegexp(t, "sdk-[12]", c.stdout.String()+c.stderr.String())
+
+	valid.Store(new("sdk-third"))
+	server.Override(flagtest.Override{Status: 500})
+	c = start(t, environment{sdkKey: "sdk-third"}, append([]string{"watch"}, args...)...)
+	c.await("flag b added")
+}
+
+// replaceText saves by rename, so that a busy machine cannot show half of it.
+func replaceText(t *testing.T, path, text string) {
+	require.NoError(t, os.WriteFile(path+".new", []byte(text), 0o600))
+	require.NoError(t, os.Rename(path+".new", path))
 }

@@ -1,11 +1,13 @@
 // Package health serves a pipeline's readiness and status over HTTP, for probes
-// and for people. It shows no flag contents and no secrets.
+// and for people. It shows flags' keys and versions, but no contents and no secrets.
 package health
 
 import (
 	"encoding/json"
 	"fmt"
+	"mime"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
@@ -42,17 +44,32 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 	})
 }
 
-// Status answers 200, in any state, with c's status as JSON.
+// Status answers 200, in any state, with c's status, overrides and history: as a
+// page to a browser, and otherwise as JSON. With ?flag=KEY or ?segment=KEY it
+// also tells of that item.
 func Status(c *flagpipe.Composite) http.Handler {
 	if c == nil {
 		return http.HandlerFunc(noComposite)
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		report := reportOn(c, r.URL.Query())
+		w.Header().Set("Vary", "Accept")
+		if prefersHTML(r) {
+			writePage(w, report)
+			return
+		}
 		setHeaders(w, "application/json")
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(reportOf(c.Status(), c.Snapshot().Len())) // fails only if the client has gone
+		_ = encoder.Encode(report) // fails only if the client has gone
 	})
+}
+
+// prefersHTML goes by the first type accepted, which is where browsers put it.
+func prefersHTML(r *http.Request) bool {
+	first, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
+	mediaType, _, _ := mime.ParseMediaType(first)
+	return mediaType == "text/html"
 }
 
 func noComposite(w http.ResponseWriter, _ *http.Request) {
@@ -63,57 +80,4 @@ func setHeaders(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-}
-
-type report struct {
-	State         flagpipe.State `json:"state"`
-	Since         time.Time      `json:"since"`
-	Ready         bool           `json:"ready"`
-	Source        string         `json:"source"`
-	Fallback      bool           `json:"fallback"`
-	RecoversAt    time.Time      `json:"recoversAt,omitzero"`
-	ConfirmedAt   time.Time      `json:"confirmedAt,omitzero"`
-	AgeSeconds    *float64       `json:"ageSeconds,omitempty"`
-	Items         int            `json:"items"`
-	Error         string         `json:"error,omitempty"`
-	EnvironmentID string         `json:"environmentId,omitempty"`
-	Sources       []source       `json:"sources"`
-	Counts        counts         `json:"counts"`
-}
-
-type source struct {
-	Name     string            `json:"name"`
-	Role     flagpipe.Role     `json:"role"`
-	Standing flagpipe.Standing `json:"standing"`
-	Error    string            `json:"error,omitempty"`
-}
-
-type counts struct {
-	ChangeSets int64 `json:"changeSets"`
-	Errors     int64 `json:"errors"`
-	Failovers  int64 `json:"failovers"`
-	Fallbacks  int64 `json:"fallbacks"`
-	Recoveries int64 `json:"recoveries"`
-}
-
-func reportOf(s flagpipe.Status, items int) report {
-	r := report{
-		State: s.State, Since: s.Since.UTC(), Ready: s.Ready, Source: s.Source,
-		Fallback: s.Fallback, RecoversAt: s.RecoversAt.UTC(), ConfirmedAt: s.ConfirmedAt.UTC(),
-		Items: items, Error: textOf(s.LastError), EnvironmentID: s.EnvironmentID, Counts: counts(s.Counts),
-	}
-	if !s.ConfirmedAt.IsZero() {
-		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())
-	}
-	for _, each := range s.Sources {
-		r.Sources = append(r.Sources, source{each.Name, each.Role, each.Standing, textOf(each.LastError)})
-	}
-	return r
-}
-
-func textOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

@@ -15,15 +15,17 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/health"
+	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
 
-func run(t *testing.T, cfg flagpipe.Config) *flagpipe.Composite {
+func run(t *testing.T, cfg flagpipe.Config, unparsable ...pipeline.ItemID) *flagpipe.Composite {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	c, err := flagpipe.New(cfg)
 	require.NoError(t, err)
-	go func() { assert.NoError(t, c.Run(t.Context())) }()
+	hooks := consumer.Hooks{Unparsable: func() []pipeline.ItemID { return unparsable }}
+	go func() { assert.NoError(t, c.Run(hooks.Into(t.Context()))) }()
 	return c
 }
 
@@ -40,7 +42,7 @@ func probe(c *flagpipe.Composite, maxAge time.Duration) string {
 }
 
 var flags = pipeline.Result{EnvironmentID: "production", Data: &pipeline.ChangeSet{
-	Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, "private-key", 1, []byte(`"private value"`))},
+	Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, "banner", 1, []byte(`"private value"`))},
 }}
 
 func TestReadiness(t *testing.T) {
@@ -91,7 +93,22 @@ func TestStatus(t *testing.T) {
 				{"name": "stream", "role": "synchronizer", "standing": "suspended", "error": "stream: <b>down</b>"},
 				{"name": "fdv1", "role": "fdv1", "standing": "available"}
 			],
-			"counts": {"changeSets": 1, "errors": 1, "failovers": 0, "fallbacks": 1, "recoveries": 0}
+			"counts": {"changeSets": 1, "errors": 1, "failovers": 0, "fallbacks": 1, "recoveries": 0},
+			"selector": "", "digest": "`+c.Snapshot().Digest()+`",
+			"overrides": {"count": 0, "items": [], "loaded": false}, "unparsable": {"count": 0, "items": []},
+			"history": [
+				{"time": "2000-01-01T00:00:00Z", "kind": "switch", "source": "stream", "text": "starting"},
+				{
+					"time": "2000-01-01T00:00:00Z", "kind": "changes", "source": "stream", "count": 1,
+					"changes": [{"kind": "flag", "key": "banner", "version": 1}], "text": "full transfer: flag banner set (version 1)"
+				},
+				{"time": "2000-01-01T00:00:00Z", "kind": "ready", "source": "stream", "text": "ready"},
+				{"time": "2000-01-01T00:00:00Z", "kind": "error", "source": "stream", "error": "<b>down</b>", "text": "error: <b>down</b>"},
+				{
+					"time": "2000-01-01T00:00:00Z", "kind": "fallback", "source": "fdv1", "from": "stream", "until": "2000-01-01T01:00:00Z",
+					"text": "fallback: the server ordered FDv1 for 1h0m0s, until 01:00:00"
+				}
+			]
 		}`, response.Body.String())
 	})
 }

@@ -3,12 +3,20 @@
 // Every instrument is observed when metrics are collected, so they add nothing
 // to the delivery of flags:
 //
-//	flagpipe.state            1 for the current flagpipe.state, 0 for the others
-//	flagpipe.ready            1 once there is data to serve
-//	flagpipe.source.active    1 for the active flagpipe.source.name, 0 for the others
-//	flagpipe.fallback.active  1 during a fallback
-//	flagpipe.data.age         seconds since a source confirmed the data; absent if none has
-//	flagpipe.item.count       the flags, segments and other items held
+//	flagpipe.state             1 for the current flagpipe.state, 0 for the others
+//	flagpipe.ready             1 once there is data to serve
+//	flagpipe.source.active     1 for the active flagpipe.source.name, 0 for the others
+//	flagpipe.fallback.active   1 during a fallback
+//	flagpipe.data.age          seconds since a source confirmed the data; absent if none has
+//	flagpipe.data.digest       the first 48 bits of the data's digest; absent until ready
+//	flagpipe.item.count        the flags, segments and other items held
+//	flagpipe.override.count    the items that are overridden
+//	flagpipe.override.active   1 for each of them, by flagpipe.item.kind and flagpipe.item.key
+//	flagpipe.override.failing  1 while the overrides cannot be read
+//	flagpipe.unparsable.count  the items that the official SDK cannot parse
+//	flagpipe.unparsable.item   1 for each of them, by kind and key
+//
+// At most 10 items are named in each of the two lists.
 //
 // The counters are flagpipe.change_sets, flagpipe.errors, flagpipe.failovers,
 // flagpipe.fallbacks and flagpipe.recoveries.
@@ -19,12 +27,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 const (
@@ -32,6 +43,13 @@ const (
 
 	stateKey  = attribute.Key("flagpipe.state")
 	sourceKey = attribute.Key("flagpipe.source.name")
+	kindKey   = attribute.Key("flagpipe.item.kind")
+	keyKey    = attribute.Key("flagpipe.item.key")
+
+	// Each item that is named is one more series for every pod.
+	maxNamedItems = 10
+	// A float64, which is what most stores keep, holds 48 bits exactly.
+	digestDigits = 12
 )
 
 // Register reports c's status through provider, until the registration is
@@ -52,6 +70,13 @@ func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes .
 		fallback: b.level("flagpipe.fallback.active", "{fallback}", "Whether the server has ordered a fallback to FDv1."),
 		items:    b.level("flagpipe.item.count", "{item}", "The flags, segments and other items held."),
 		age:      b.seconds("flagpipe.data.age", "The time since a source last confirmed the data."),
+		digest:   b.identifier("flagpipe.data.digest", "The first 48 bits of the digest, which is equal where the data is."),
+
+		overrides:        b.level("flagpipe.override.count", "{item}", "The items that are overridden."),
+		overridden:       b.level("flagpipe.override.active", "{item}", "Whether the given item is overridden."),
+		overridesFailing: b.level("flagpipe.override.failing", "{source}", "Whether the overrides cannot be read."),
+		unparsables:      b.level("flagpipe.unparsable.count", "{item}", "The items that the SDK cannot parse."),
+		unparsable:       b.level("flagpipe.unparsable.item", "{item}", "Whether the SDK cannot parse the given item."),
 
 		changeSets: b.counter("flagpipe.change_sets", "{change_set}", "Change sets accepted, confirmations included."),
 		errors:     b.counter("flagpipe.errors", "{error}", "Errors of sources, time-outs and rejected change sets."),
@@ -69,33 +94,41 @@ type instruments struct {
 	composite  *flagpipe.Composite
 	attributes []attribute.KeyValue
 
-	state, ready, source, fallback, items                metric.Int64Observable
+	state, ready, source, fallback, items, digest        metric.Int64Observable
+	overrides, overridden, overridesFailing              metric.Int64Observable
+	unparsables, unparsable                              metric.Int64Observable
 	changeSets, errors, failovers, fallbacks, recoveries metric.Int64Observable
 	age                                                  metric.Float64Observable
 }
 
 func (in instruments) observe(_ context.Context, o metric.Observer) error {
-	with := func(extra ...attribute.KeyValue) metric.ObserveOption {
-		return metric.WithAttributes(slices.Concat(in.attributes, extra)...)
-	}
-	status, common := in.composite.Status(), with()
+	status, data, common := in.composite.Status(), in.composite.Snapshot(), in.with()
 
 	for _, state := range []flagpipe.State{flagpipe.Initializing, flagpipe.Valid, flagpipe.Interrupted, flagpipe.Off} {
-		o.ObserveInt64(in.state, oneIf(status.State == state), with(stateKey.String(string(state))))
+		o.ObserveInt64(in.state, oneIf(status.State == state), in.with(stateKey.String(string(state))))
 	}
 	named := map[string]bool{} // a name may be in two roles, and the SDK would add the two up
 	for _, source := range status.Sources {
 		if !named[source.Name] {
 			named[source.Name] = true
-			o.ObserveInt64(in.source, oneIf(status.Source == source.Name), with(sourceKey.String(source.Name)))
+			o.ObserveInt64(in.source, oneIf(status.Source == source.Name), in.with(sourceKey.String(source.Name)))
 		}
 	}
 	o.ObserveInt64(in.ready, oneIf(status.Ready), common)
 	o.ObserveInt64(in.fallback, oneIf(status.Fallback), common)
-	o.ObserveInt64(in.items, int64(in.composite.Snapshot().Len()), common)
+	o.ObserveInt64(in.items, int64(data.Len()), common)
 	if !status.ConfirmedAt.IsZero() {
 		o.ObserveFloat64(in.age, time.Since(status.ConfirmedAt).Seconds(), common)
 	}
+	if status.Ready {
+		// As a value, and not an attribute, so that a change of the data starts no new series.
+		digest, _ := strconv.ParseInt(data.Digest()[:digestDigits], 16, 64)
+		o.ObserveInt64(in.digest, digest, common)
+	}
+
+	in.observeItems(o, in.overrides, in.overridden, status.Overrides.Items)
+	o.ObserveInt64(in.overridesFailing, oneIf(status.Overrides.LastError != nil), common)
+	in.observeItems(o, in.unparsables, in.unparsable, in.composite.Unparsable())
 
 	o.ObserveInt64(in.changeSets, status.Counts.ChangeSets, common)
 	o.ObserveInt64(in.errors, status.Counts.Errors, common)
@@ -105,39 +138,24 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	return nil
 }
 
+// observeItems counts a sorted list, and names its first items.
+func (in instruments) observeItems(o metric.Observer, count, each metric.Int64Observable, items []pipeline.ItemID) {
+	o.ObserveInt64(count, int64(len(items)), in.with())
+	for _, id := range items[:min(len(items), maxNamedItems)] {
+		o.ObserveInt64(each, 1, in.with(kindKey.String(labelText(string(id.Kind))), keyKey.String(labelText(id.Key))))
+	}
+}
+
+// labelText is short and valid UTF-8, since an exporter may drop a whole batch over one bad attribute.
+func labelText(text string) string { return fmt.Sprintf("%.128s", strings.ToValidUTF8(text, "?")) }
+
+func (in instruments) with(extra ...attribute.KeyValue) metric.ObserveOption {
+	return metric.WithAttributes(slices.Concat(in.attributes, extra)...)
+}
+
 func oneIf(condition bool) int64 {
 	if condition {
 		return 1
 	}
 	return 0
-}
-
-// A builder makes instruments, and keeps the list of them and their errors.
-type builder struct {
-	meter metric.Meter
-	made  []metric.Observable
-	err   error
-}
-
-// level is for a value that goes up and down, and can be summed over a fleet.
-func (b *builder) level(name, unit, description string) metric.Int64Observable {
-	in, err := b.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
-	b.note(in, err)
-	return in
-}
-
-func (b *builder) counter(name, unit, description string) metric.Int64Observable {
-	in, err := b.meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
-	b.note(in, err)
-	return in
-}
-
-func (b *builder) seconds(name, description string) metric.Float64Observable {
-	in, err := b.meter.Float64ObservableGauge(name, metric.WithUnit("s"), metric.WithDescription(description))
-	b.note(in, err)
-	return in
-}
-
-func (b *builder) note(in metric.Observable, err error) {
-	b.made, b.err = append(b.made, in), errors.Join(b.err, err)
 }

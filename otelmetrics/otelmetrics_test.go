@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/otelmetrics"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
@@ -42,6 +45,10 @@ func collect(t *testing.T, reader sdk.Reader) map[string]float64 {
 				if data.IsMonotonic {
 					m.Name = "+" + m.Name
 				}
+				for _, p := range data.DataPoints {
+					add(m.Name, p.Attributes, float64(p.Value))
+				}
+			case metricdata.Gauge[int64]:
 				for _, p := range data.DataPoints {
 					add(m.Name, p.Attributes, float64(p.Value))
 				}
@@ -82,11 +89,15 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 		before := collect(t, reader)
 		assert.InDelta(t, 1, before["flagpipe.state{env=test,flagpipe.state=initializing}"], 0)
 		assert.NotContains(t, before, "flagpipe.data.age{env=test}", "nothing has been confirmed")
+		assert.NotContains(t, before, "flagpipe.data.digest{env=test}", "a pod that is starting does not differ from its fleet")
 
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		go func() { assert.NoError(t, c.Run(ctx)) }()
 		time.Sleep(42 * time.Second)
+		during := collect(t, reader)
+		assert.Equal(t, c.Snapshot().Digest()[:12], fmt.Sprintf("%012x", int64(during["flagpipe.data.digest{env=test}"])))
+		delete(during, "flagpipe.data.digest{env=test}")
 		assert.Equal(t, map[string]float64{
 			"flagpipe.state{env=test,flagpipe.state=initializing}":         0,
 			"flagpipe.state{env=test,flagpipe.state=valid}":                1,
@@ -99,12 +110,15 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 			"flagpipe.fallback.active{env=test}":                           1,
 			"flagpipe.item.count{env=test}":                                2,
 			"flagpipe.data.age{env=test}":                                  42,
+			"flagpipe.override.count{env=test}":                            0,
+			"flagpipe.override.failing{env=test}":                          0,
+			"flagpipe.unparsable.count{env=test}":                          0,
 			"+flagpipe.change_sets{env=test}":                              4,
 			"+flagpipe.errors{env=test}":                                   3,
 			"+flagpipe.failovers{env=test}":                                1,
 			"+flagpipe.fallbacks{env=test}":                                1,
 			"+flagpipe.recoveries{env=test}":                               0,
-		}, collect(t, reader))
+		}, during)
 
 		time.Sleep(19 * time.Second)
 		after := collect(t, reader)
@@ -114,6 +128,50 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 
 		require.NoError(t, registration.Unregister())
 		assert.NotContains(t, collect(t, reader), "flagpipe.data.age{env=test}")
+	})
+}
+
+func TestItemsAreNamedWithinBounds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		full := func(keys ...string) pipelinetest.Step {
+			set := pipeline.ChangeSet{Intent: pipeline.Full}
+			for _, key := range keys {
+				set.Changes = append(set.Changes, pipeline.Put(pipeline.KindFlag, key, 1, json.RawMessage(`{}`)))
+			}
+			return pipelinetest.Send(pipeline.Result{Data: &set})
+		}
+		overrides := pipelinetest.NewScript("overrides")
+		c, err := flagpipe.New(flagpipe.Config{
+			Synchronizers: []pipeline.Source{pipelinetest.NewScript("stream", full("server's"))},
+			Overrides:     overrides, Logger: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+		reader := sdk.NewManualReader()
+		_, err = otelmetrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), c)
+		require.NoError(t, err)
+		hooks := consumer.Hooks{Unparsable: func() []pipeline.ItemID {
+			return []pipeline.ItemID{{Kind: pipeline.KindSegment, Key: "\xff" + strings.Repeat("é", 1000)}}
+		}}
+		go func() { assert.NoError(t, c.Run(hooks.Into(t.Context()))) }()
+		after := func(steps ...pipelinetest.Step) map[string]float64 {
+			overrides.Add(steps...)
+			synctest.Wait()
+			return collect(t, reader)
+		}
+		const digest, named = "flagpipe.data.digest{}", "flagpipe.override.active{flagpipe.item.key=%s,flagpipe.item.kind=flag}"
+
+		plain := after()
+		assert.InDelta(t, 1, plain["flagpipe.unparsable.count{}"], 0)
+		assert.Contains(t, plain, "flagpipe.unparsable.item{flagpipe.item.key=?"+strings.Repeat("é", 127)+",flagpipe.item.kind=segment}")
+
+		overridden := after(full(strings.Split("zyxwvutsrqponmlkjihgfedcba", "")...), pipelinetest.Send(pipeline.Result{Err: errors.New("bad file")}))
+		assert.InDelta(t, 26, overridden["flagpipe.override.count{}"], 0)
+		assert.InDelta(t, 1, overridden["flagpipe.override.failing{}"], 0)
+		assert.Len(t, overridden, len(plain)+10)
+		assert.InDelta(t, 1, overridden[fmt.Sprintf(named, "j")], 0, "every pod names the same ten")
+		assert.NotEqual(t, plain[digest], overridden[digest])
+
+		assert.Equal(t, plain, after(full()), "a lifted override leaves no series behind")
 	})
 }
 

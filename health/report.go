@@ -1,0 +1,197 @@
+package health
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// These bound a report, whatever a server sends.
+const (
+	maxListed = 100
+	maxText   = 1000 // characters
+)
+
+// A report is the status as JSON. Its fields keep their names and meanings in every release.
+type report struct {
+	Item *item `json:"item,omitempty"`
+
+	State                  flagpipe.State `json:"state"`
+	Since                  time.Time      `json:"since"`
+	Ready                  bool           `json:"ready"`
+	Source                 string         `json:"source"`
+	Fallback               bool           `json:"fallback"`
+	RecoversAt             time.Time      `json:"recoversAt,omitzero"`
+	ConfirmedAt            time.Time      `json:"confirmedAt,omitzero"`
+	AgeSeconds             *float64       `json:"ageSeconds,omitempty"`
+	Items                  int            `json:"items"`
+	Error                  string         `json:"error,omitempty"`
+	EnvironmentID          string         `json:"environmentId,omitempty"`
+	Selector               string         `json:"selector"`
+	Digest                 string         `json:"digest"`
+	DigestWithoutOverrides string         `json:"digestWithoutOverrides,omitempty"`
+	Overrides              overrides      `json:"overrides"`
+	Unparsable             itemList       `json:"unparsable"`
+	Sources                []source       `json:"sources"`
+	Counts                 counts         `json:"counts"`
+	History                []event        `json:"history"`
+}
+
+type source struct {
+	Name     string            `json:"name"`
+	Role     flagpipe.Role     `json:"role"`
+	Standing flagpipe.Standing `json:"standing"`
+	Error    string            `json:"error,omitempty"`
+}
+
+type counts struct {
+	ChangeSets int64 `json:"changeSets"`
+	Errors     int64 `json:"errors"`
+	Failovers  int64 `json:"failovers"`
+	Fallbacks  int64 `json:"fallbacks"`
+	Recoveries int64 `json:"recoveries"`
+}
+
+type overrides struct {
+	itemList
+	Loaded bool   `json:"loaded"`
+	Error  string `json:"error,omitempty"`
+}
+
+type itemList struct {
+	Count int      `json:"count"`
+	Items []itemID `json:"items"`
+}
+
+func (l itemList) Unlisted() int { return l.Count - len(l.Items) }
+
+type itemID struct {
+	Kind string `json:"kind"`
+	Key  string `json:"key"`
+}
+
+// An item answers ?flag=KEY.
+type item struct {
+	itemID
+	Held bool `json:"held"`
+	*holding
+	Overridden bool `json:"overridden"`
+	// Underlying is what lifting the override would bring back.
+	Underlying *holding `json:"underlying,omitempty"`
+	Unparsable bool     `json:"unparsable"`
+}
+
+type holding struct {
+	Version int       `json:"version"`
+	Since   time.Time `json:"since"`
+	Source  string    `json:"source"`
+}
+
+type event struct {
+	Time   time.Time          `json:"time"`
+	Kind   flagpipe.EventKind `json:"kind"`
+	Source string             `json:"source,omitempty"`
+	From   string             `json:"from,omitempty"`
+	Until  time.Time          `json:"until,omitzero"`
+	Error  string             `json:"error,omitempty"`
+	// Count is how many items changed, and Changes lists the first few.
+	Count   int      `json:"count,omitempty"`
+	Changes []change `json:"changes,omitempty"`
+	Text    string   `json:"text"`
+}
+
+type change struct {
+	itemID
+	Version int  `json:"version"`
+	Deleted bool `json:"deleted,omitempty"`
+}
+
+func reportOn(c *flagpipe.Composite, query url.Values) report {
+	s, data, unparsable := c.Status(), c.Snapshot(), c.Unparsable()
+	r := report{
+		State: s.State, Since: s.Since.UTC(), Ready: s.Ready, Source: s.Source,
+		Fallback: s.Fallback, RecoversAt: s.RecoversAt.UTC(), ConfirmedAt: s.ConfirmedAt.UTC(),
+		Items: data.Len(), Error: textOf(s.LastError), EnvironmentID: short(s.EnvironmentID), Counts: counts(s.Counts),
+		Selector: short(data.WithoutOverrides().Selector().State), Digest: data.Digest(),
+		Overrides:  overrides{listOf(s.Overrides.Items), s.Overrides.Loaded, textOf(s.Overrides.LastError)},
+		Unparsable: listOf(unparsable), History: []event{},
+	}
+	if !s.ConfirmedAt.IsZero() {
+		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())
+	}
+	if data.Overrides().Len() > 0 {
+		r.DigestWithoutOverrides = data.WithoutOverrides().Digest()
+	}
+	for _, each := range s.Sources {
+		r.Sources = append(r.Sources, source{each.Name, each.Role, each.Standing, textOf(each.LastError)})
+	}
+	for _, e := range c.History() {
+		r.History = append(r.History, eventOf(e))
+	}
+	for _, kind := range []pipeline.Kind{pipeline.KindSegment, pipeline.KindFlag} {
+		if key := query.Get(string(kind)); key != "" {
+			r.Item = itemOf(pipeline.ItemID{Kind: kind, Key: key}, data, unparsable)
+		}
+	}
+	return r
+}
+
+func listOf(ids []pipeline.ItemID) itemList {
+	list := itemList{Count: len(ids), Items: []itemID{}}
+	for _, id := range ids[:min(len(ids), maxListed)] {
+		list.Items = append(list.Items, idOf(id))
+	}
+	return list
+}
+
+func idOf(id pipeline.ItemID) itemID { return itemID{short(string(id.Kind)), short(id.Key)} }
+
+func itemOf(id pipeline.ItemID, data *store.Snapshot, unparsable []pipeline.ItemID) *item {
+	found := &item{itemID: idOf(id), holding: holdingOf(id, data), Unparsable: slices.Contains(unparsable, id)}
+	found.Held = found.holding != nil
+	if _, found.Overridden = data.Overrides().Get(id.Kind, id.Key); found.Overridden {
+		found.Underlying = holdingOf(id, data.WithoutOverrides())
+	}
+	return found
+}
+
+// holdingOf returns nil if data does not have the item.
+func holdingOf(id pipeline.ItemID, data *store.Snapshot) *holding {
+	held, ok := data.Get(id.Kind, id.Key)
+	if !ok {
+		return nil
+	}
+	origin, _ := data.Origin(id.Kind, id.Key)
+	return &holding{Version: held.Version, Since: origin.Since.UTC(), Source: origin.Source}
+}
+
+func eventOf(e flagpipe.Event) event {
+	e.Time, e.Until = e.Time.UTC(), e.Until.UTC()
+	converted := event{
+		Time: e.Time, Kind: e.Kind, Source: e.Source, From: e.From, Until: e.Until,
+		Error: textOf(e.Err), Count: e.Count, Text: short(e.String()),
+	}
+	for _, c := range e.Changes {
+		converted.Changes = append(converted.Changes, change{idOf(c.ID()), c.Version, c.Deleted})
+	}
+	return converted
+}
+
+func textOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return short(err.Error())
+}
+
+func short(text string) string {
+	if cut := fmt.Sprintf("%.*s", maxText, text); len(cut) < len(text) {
+		return cut + "…"
+	}
+	return text
+}

@@ -10,7 +10,8 @@ import (
 
 // followed is what the follower knows of a layer. It never changes.
 type followed struct {
-	raw *store.Snapshot
+	serial uint64 // counts from 1
+	raw    *store.Snapshot
 	// repairs has the last good version of each item in raw that does not parse, or nil.
 	repairs  map[pipeline.ItemID]*version
 	repaired *store.Snapshot
@@ -30,7 +31,7 @@ func (f *followed) lastGood(id pipeline.ItemID) (_ version, found bool) {
 // followUnchecked takes the first data without parsing it: there are no earlier
 // versions to keep.
 func (l *layer) followUnchecked(first *store.Snapshot) {
-	l.followed.Store(&followed{raw: first, repaired: first})
+	l.followed.Store(&followed{serial: l.followed.Load().serial + 1, raw: first, repaired: first})
 }
 
 // follow parses what has changed, and returns next with its repairs.
@@ -39,7 +40,7 @@ func (l *layer) follow(next *store.Snapshot) *store.Snapshot {
 	if next == before.raw {
 		return before.repaired
 	}
-	now := &followed{raw: next, repairs: map[pipeline.ItemID]*version{}}
+	now := &followed{serial: before.serial + 1, raw: next, repairs: map[pipeline.ItemID]*version{}}
 	maps.Copy(now.repairs, before.repairs)
 	for _, change := range next.Diff(before.raw) {
 		if !model.Known(change.Kind) {

@@ -38,6 +38,9 @@ type entry struct {
 	once   sync.Once
 	parsed model.Parsed
 	ok     bool
+	// goodIn is the serial of a followed snapshot that holds this version, if it parses.
+	// A pointer would keep that snapshot's other items alive.
+	goodIn atomic.Uint64
 	// lastGood is served if this version does not parse.
 	lastGood atomic.Pointer[entry]
 }
@@ -46,7 +49,7 @@ func (e *entry) isOf(item pipeline.Item) bool { return e != nil && bytes.Equal(e
 
 func newLayer(current func() *store.Snapshot, failures *failures) *layer {
 	l := &layer{current: current, failures: failures}
-	l.followed.Store(&followed{raw: &store.Snapshot{}, repaired: &store.Snapshot{}})
+	l.followed.Store(&followed{serial: 1, raw: &store.Snapshot{}, repaired: &store.Snapshot{}})
 	return l
 }
 
@@ -72,19 +75,26 @@ func (l *layer) parses(e *entry) bool {
 	return e.ok
 }
 
-// get is the path of every evaluation. Comparing an item's bytes with an entry's
-// costs nothing when they are the same memory, as they are until the item changes.
+// get is the path of every evaluation. An item that has been read from this very
+// snapshot costs one lookup.
 func (l *layer) get(data *store.Snapshot, kind pipeline.Kind, key string) (_ model.Parsed, found bool) {
+	e, followed := l.load(kind, key), l.followed.Load()
+	if e != nil && data == followed.raw && e.goodIn.Load() == followed.serial {
+		return e.parsed, true
+	}
+
 	item, found := data.Get(kind, key)
 	if !found {
 		return model.NotFound(), false
 	}
-	e := l.load(kind, key)
 	if !e.isOf(item) {
 		v, _ := versionIn(data, kind, key)
 		e = l.replace(e, v)
 	}
 	if l.parses(e) {
+		if data == followed.raw {
+			e.goodIn.Store(followed.serial)
+		}
 		return e.parsed, true
 	}
 	if good := l.lastGood(e); good != nil && l.parses(good) {

@@ -136,3 +136,23 @@ func TestAllFlagsStateHasEveryFlag(t *testing.T) {
 		}
 	})
 }
+
+// Readers race with the follower, on a key whose every other version does not parse.
+func TestAnEvaluationNeverGoesBackOrBlank(t *testing.T) {
+	const last = 3001
+	source := serving(flag("a", 1, 1))
+	system := scripted(source, "")
+	c := configure.ready(t, system)
+	for seen, sent, deadline := 1, 1, time.Now().Add(time.Minute); seen < last; runtime.Gosched() {
+		held, _ := system.Composite().Snapshot().Get(pipeline.KindFlag, "a")
+		value := c.value("a")
+		require.GreaterOrEqual(t, value, seen)
+		if held.Version == sent {
+			require.Equal(t, sent, value, "what the pipeline holds is evaluated at once")
+			source.Add(sending(pipeline.Partial, unparsable("a")), sending(pipeline.Partial, flag("a", sent+3, sent+3)))
+			sent += 3
+		}
+		seen = value
+		require.True(t, time.Now().Before(deadline))
+	}
+}

@@ -1,6 +1,7 @@
 package ldsdk_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"os"
@@ -59,4 +60,27 @@ func ExampleCustom() {
 		log.Fatal(err)
 	}
 	defer func() { _ = client.Close() }()
+}
+
+// Refresh lets a test change a flag and evaluate it, with no sleep.
+func ExampleSystem_Configure() {
+	server, err := flagtest.NewServer("test-key")
+	if err != nil {
+		log.Fatal(err)
+	}
+	system := ldsdk.DataSystem(flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL()})
+	client, err := ld.MakeCustomClient("test-key", system.Configure(ld.Config{Events: ldcomponents.NoEvents()}), 5*time.Second)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	server.SetFlag("new-checkout", []byte("true"))
+	if err := system.Composite().Refresh(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(client.BoolVariation("new-checkout", ldcontext.New("user"), false))
+
+	_ = client.Close()
+	server.Close()
+	// Output: true <nil>
 }

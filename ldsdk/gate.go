@@ -1,10 +1,12 @@
 package ldsdk
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 )
 
@@ -28,7 +30,7 @@ func (g *gate) isOpen() bool { return g.open.Load() || g.admit(g.composite.Statu
 
 // admit opens the gate if the data that came with s should be served.
 func (g *gate) admit(s flagpipe.Status) bool {
-	delivered := s.State == flagpipe.Valid
+	delivered := s.State == flagpipe.Valid || errors.Is(s.LastError, freshness.ErrCutOff)
 	if !s.Ready || g.persistent != nil && !delivered && !g.storeUseless.Load() {
 		return false
 	}

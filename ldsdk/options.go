@@ -35,6 +35,9 @@ func (s *System) config(sdk subsystems.ClientContext) (flagpipe.Config, error) {
 		return cfg, fmt.Errorf("ldsdk: %w", err)
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, options.Logger)
+	if cfg.Overrides == nil {
+		cfg.Overrides = options.Overrides
+	}
 	return cfg, nil
 }
 

@@ -2,14 +2,18 @@ package ldsdk_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
+	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/internal/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -17,6 +21,37 @@ const allThree = "map[a:1 b:1 c:1]"
 
 func three() []pipeline.Change {
 	return []pipeline.Change{flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1)}
+}
+
+func TestAnEmptiedStoreIsRefilledAtAFullTransfer(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		c, source := pod(t, f, db, three()...)
+		flags := c.GetFlagTracker().AddFlagChangeListener()
+
+		db.empty()
+		source.Add(sending(pipeline.Full, three()...))
+		assert.Equal(t, allThree, db.contents(), "even one that changes nothing")
+
+		db.empty()
+		source.Add(sending(pipeline.Full, flag("a", 2, 2), flag("b", 1, 1), flag("c", 1, 1)))
+		assert.Equal(t, "map[a:2 b:1 c:1]", db.contents())
+		assert.True(t, db.IsInitialized())
+		assert.Equal(t, []string{"a"}, received(flags, flagKey))
+	})
+}
+
+// In real time, since the SDK's cache has a goroutine that only a collection stops.
+func TestTheSDKsCacheDoesNotHideAnEmptiedStore(t *testing.T) {
+	eachForm(t, func(t *testing.T, f form) {
+		db, source := newDatabase(), serving(three()...)
+		f.ready(t, scripted(source, "").WithStore(ldcomponents.PersistentDataStore(db).CacheForever(), subsystems.DataStoreModeReadWrite))
+		testkit.Await(t, "the first rewrite", db.IsInitialized)
+		db.empty()
+		source.Add(sending(pipeline.Full, three()...))
+		testkit.Await(t, "the refill", func() bool { return db.contentsNow() == allThree })
+	})
+	runtime.GC()
 }
 
 func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
@@ -55,6 +90,22 @@ func TestPodsLookAtDifferentTimesAndOneRefills(t *testing.T) {
 		db.empty()
 		time.Sleep(time.Minute)
 		assert.Equal(t, 1, db.counted().inits)
+	})
+}
+
+func TestAPodLooksAgainJustBeforeARefill(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, source := pod(t, f, db, three()...)
+		refilled := db.kinds
+		db.empty()
+		db.set(faults{afterGet: func() {
+			if db.counts.gets == 4 { // the marker and three flags were all missing
+				db.kinds = refilled
+			}
+		}})
+		source.Add(sending(pipeline.Full, three()...))
+		assert.Equal(t, counts{gets: 5}, db.counted())
 	})
 }
 

@@ -1,6 +1,7 @@
 package ldsdk_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -63,4 +64,26 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheDataOfARelayThatIsCutOffIsServedAndNotWritten(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		cutOff := func(changes ...pipeline.Change) pipelinetest.Step {
+			set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Selector: pipeline.Selector{State: "s"}}
+			return pipelinetest.Send(pipeline.Result{Data: set, Age: time.Hour, CutOff: errors.New("cut off")})
+		}
+		db, relay := filledBy(t, flag("a", 2, 2), flag("b", 2, 2)), pipelinetest.NewScript("relay", cutOff(flag("a", 1, 1)))
+		c := f.ready(t, db.behind(scripted(relay, "")))
+		time.Sleep(90 * time.Second)
+		assert.Equal(t, 1, c.value("a"))
+		assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
+		assert.Equal(t, counts{}, db.counted())
+
+		relay.Add(sending(pipeline.Full, flag("a", 3, 3), flag("b", 3, 3)))
+		assert.Equal(t, "map[a:3 b:3]", db.contents())
+
+		relay.Add(cutOff(flag("a", 1, 1)))
+		time.Sleep(90 * time.Second)
+		assert.Equal(t, "map[a:3 b:3]", db.contents(), "nor does its lack of a flag become a tombstone")
+	})
 }

@@ -1,6 +1,7 @@
 package ldsdk_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -55,10 +56,33 @@ func TestTheCacheMayHaveTheLastGoodVersion(t *testing.T) {
 	})
 }
 
+func TestUnparsableItemsAreListedThoughNobodyReadsThem(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		brokenSegment := pipeline.Put(pipeline.KindSegment, "a", 1, []byte(`{"included":7}`))
+		source := serving(flag("a", 1, 1), unparsable("b"), brokenSegment, pipeline.Put("widget", "w", 1, []byte("[]")))
+		system := scripted(source, "")
+		c := f.ready(t, system)
+		listed := func() string {
+			c.settled()
+			return fmt.Sprint(system.Composite().Unparsable())
+		}
+		time.Sleep(time.Second)
+		assert.Equal(t, "[{flag b} {segment a}]", listed())
+
+		source.Add(sending(pipeline.Partial, unparsable("a"), flag("b", 2, 2)))
+		assert.Equal(t, "[{flag a} {segment a}]", listed())
+
+		source.Add(sending(pipeline.Full, flag("b", 2, 2)))
+		assert.Equal(t, "[]", listed())
+	})
+}
+
 func TestManyUnparsableFlagsMakeFewLogLines(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
-		c := f.ready(t, scripted(serving(numbered(1000, unparsable)...), ""))
+		system := scripted(serving(numbered(1000, unparsable)...), "")
+		c := f.ready(t, system)
 		time.Sleep(2 * time.Second)
+		assert.Len(t, system.Composite().Unparsable(), 1000)
 		assert.Empty(t, c.AllFlagsState(user).ToValuesMap())
 		assert.Len(t, c.logs.With("cannot parse"), loglimit.Burst)
 	})

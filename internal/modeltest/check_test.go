@@ -24,6 +24,8 @@ const (
 	watchersAddUp   invariant = "a watcher's changes add up to the snapshot"
 	converges       invariant = "once faults stop, it converges on the primary with current data"
 	stopWins        invariant = "stop wins every race"
+	overridesApart  invariant = "overrides lie over the data until they are lifted, and reach no cache"
+	refreshIsFresh  invariant = "Refresh returns on data asked for after the call"
 	rightSource     invariant = "the right source is chosen"
 	truthfulStatus  invariant = "the status tells the truth"
 )
@@ -36,7 +38,7 @@ func (i invariant) broken(format string, args ...any) error {
 func check(s schedule, r *rules, t *trace, seen tally) error {
 	c := checker{models: []model{newModel(r)}, seen: seen}
 	err := c.replay(t)
-	if err = errors.Join(err, checkSelectors(r, t), checkWatchers(s, t), checkConvergence(r, t)); err != nil {
+	if err = errors.Join(err, checkSelectors(r, t), checkWatchers(s, t), checkConvergence(r, t), checkOverrides(t), checkRefreshes(t)); err != nil {
 		return fmt.Errorf("%w\n\n%+v\n%s", err, r.config, t.story(r, c.now))
 	}
 	return nil
@@ -215,7 +217,7 @@ func (m *model) explainsUpdates(before data, updates []data) error {
 // checkSelectors asks the server what each selector that was shown stands for.
 func checkSelectors(r *rules, t *trace) error {
 	for _, u := range t.prompt.updates {
-		if got := dataOf(u.Snapshot); got.selector.State != "" {
+		if got := dataOf(u.Snapshot.WithoutOverrides()); got.selector.State != "" {
 			if want := t.states[got.selector.Version].rewritten(r.Staged); got != want {
 				return selectorBelongs.broken("the snapshot was %v, and the server's %v", got, want)
 			}

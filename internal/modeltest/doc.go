@@ -1,8 +1,8 @@
 // Package modeltest searches for an order of events that breaks the loop. It
 // has only tests, and they use only the public API.
 //
-// Each schedule is a config, a script for every attempt, some watchers and
-// perhaps a stop. It is played in fake time against a real Composite, and what
+// Each schedule is a config, a script for every attempt, an operator's commands
+// and overrides, some watchers and perhaps a stop. It is played in fake time against a real Composite, and what
 // can be seen from outside is recorded as a trace. The trace must then be one
 // that a small model of the documented behaviour could have produced.
 //
@@ -11,6 +11,6 @@
 //	go test ./internal/modeltest -rapid.checks=100000 -timeout=1h
 //	go test ./internal/modeltest -rapid.seed=7
 //
-// The library's jitter and the winner of a race are not seeded, so a schedule
-// that fails may pass the next time. A failure prints its trace for that reason.
+// A schedule also seeds the loop's jitter. The winner of a race between goroutines
+// is not seeded, so a failure prints its trace.
 package modeltest

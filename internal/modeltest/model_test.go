@@ -18,6 +18,7 @@ const (
 	maxTTL       = time.Hour
 	maxLag       = 32
 	recoveryGap  = time.Second
+	refreshGap   = time.Second
 	longestHold  = 10 * time.Minute
 )
 
@@ -79,6 +80,7 @@ type model struct {
 	turn        turn
 	attempt     attempt
 	recoversAt  window // off unless there is a fallback
+	round       round
 	recoveredAt time.Duration
 	starved     bool // nothing was delivered since the last fallback began
 	hold        hold
@@ -140,6 +142,7 @@ var noAttempt = attempt{id: nobody, source: nobody, abandonAt: off, restartAt: o
 func newModel(r *rules) model {
 	m := model{
 		rules: r, turn: turnOf(nobody), attempt: noAttempt, recoversAt: off, recoveredAt: -recoveryGap, silentAt: off, ending: blocked,
+		round:   round{askedAt: never, startedAt: -refreshGap},
 		backoff: r.MinBackoff, healthySince: never, patience: r.StartTimeout, state: flagpipe.Initializing,
 	}
 	for s := range r.names {
@@ -160,6 +163,8 @@ func (m *model) see(e event) error {
 	switch {
 	case e.kind == called && m.running():
 		m.begin()
+	case e.kind == acted:
+		m.acted(e.act)
 	case e.kind == started:
 		return m.started(e)
 	case e.kind == sent && ours && m.attempt.counts:
@@ -200,12 +205,15 @@ func (m *model) started(e event) error {
 		return exactTTL.broken("%s started during a fallback that ends at %v", name, m.recoversAt)
 	case e.source != m.turn.source:
 		return rightSource.broken("%s started, not %q", name, m.name(m.turn.source))
-	case m.now < m.startsAt().from:
+	case m.now < m.startsAt().from || !m.turn.begun:
 		return respectsBackoff.broken("%s started before %v", name, m.startsAt())
 	case e.selector != selector:
 		return selectorBelongs.broken("%s was given %v, not %v", name, e.selector, selector)
 	}
 	m.attempt = attempt{id: e.attempt, source: e.source, counts: true, hasBasis: selector.State != "", abandonAt: off}
+	if m.round.open || m.round.askedAt != never {
+		m.round = round{askedAt: never, startedAt: m.now, open: true}
+	}
 	m.turn.silentAt = m.after(m.patience)
 	m.attempt.restartAt = m.after(m.StartTimeout << m.sources[e.source].restarts)
 	return nil
@@ -238,7 +246,7 @@ func (m *model) received(r pipeline.Result, f fault) {
 	case m.isInitializer(s):
 		m.initializeFrom(s + 1)
 	case failing:
-		m.attempt.restartAt = off
+		m.attempt.restartAt, m.round.open = off, false
 		m.release()
 		m.interrupt()
 	}
@@ -270,7 +278,7 @@ func (m *model) offered(set pipeline.ChangeSet) bool {
 		m.state, m.graceOver = flagpipe.Valid, true
 		m.attempt.delivered, m.turn.delivered = true, true
 		m.turn.silentAt, m.turn.failoverAt, m.silentAt, m.attempt.restartAt = off, off, off, off
-		m.sources[m.turn.source].restarts, m.starved = 0, false
+		m.sources[m.turn.source].restarts, m.starved, m.round.open = 0, false, false
 		m.release()
 		m.patience, m.barrenTurns = m.StartTimeout, 0
 		m.healthySince = min(m.healthySince, m.now)
@@ -352,6 +360,7 @@ func (m *model) endHealth() {
 }
 
 func (m *model) backOff() {
+	m.round.open = false
 	m.turn.startAt = m.between(m.backoff-m.backoff/2, m.backoff)
 	m.backoff = min(2*m.backoff, m.MaxBackoff)
 }
@@ -401,7 +410,7 @@ func (m *model) initializeFrom(s int) {
 		m.choose(s)
 	case len(m.steady) == 0 && m.hasData && !m.onlyCached:
 		m.detach()
-		m.turn, m.state, m.graceOver = turnOf(nobody), flagpipe.Valid, true
+		m.turn, m.state, m.graceOver, m.round.open = turnOf(nobody), flagpipe.Valid, true, false
 	default:
 		m.choose(m.next(nobody))
 	}
@@ -431,12 +440,16 @@ func (m *model) moveOn() {
 	m.choose(next)
 }
 
-func (m *model) choose(s int) {
-	m.detach()
+func (m *model) carrySilence() {
 	if m.state != flagpipe.Interrupted && !m.isInitializer(m.turn.source) && m.turn.silentAt.to < m.silentAt.to {
 		m.silentAt = m.turn.silentAt
 	}
-	m.turn = turnOf(s)
+}
+
+func (m *model) choose(s int) {
+	m.detach()
+	m.carrySilence()
+	m.turn, m.round.open = turnOf(s), m.round.open && s != nobody
 	switch {
 	case s != nobody:
 		m.beginTurn()
@@ -451,7 +464,7 @@ func (m *model) choose(s int) {
 
 // beginTurn starts the chosen source's clocks, if its predecessor has gone.
 func (m *model) beginTurn() {
-	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt {
+	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt || m.now < m.gapEnd().from {
 		return
 	}
 	m.turn.begun = true

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -28,11 +29,14 @@ type player struct {
 	lastChange chan struct{} // closed when the server has changed for the last time
 	stirred    chan struct{}
 	trace      trace
+	cachePath  string
+	overrides  chan pipeline.Result
+	acted      int
 
-	mu             sync.Mutex
-	current        instant
-	stopped        bool
-	run, waitReady outcome
+	mu              sync.Mutex
+	current         instant
+	stopped, actDue bool
+	run, waitReady  outcome
 }
 
 // play returns the trace of s. If s is Cached, cachePath holds the server's first version.
@@ -42,30 +46,32 @@ func play(s schedule, r *rules, cachePath string) (*trace, error) {
 	p := &player{
 		schedule: s, rules: r, server: newServer(), began: time.Now(), cancel: cancel,
 		lastChange: make(chan struct{}), stirred: make(chan struct{}, 1), run: blocked, waitReady: blocked,
+		cachePath: cachePath, overrides: make(chan pipeline.Result, len(s.Acts)),
 	}
 	var err error
-	if p.composite, err = flagpipe.New(p.config(cachePath)); err != nil {
+	if p.composite, err = flagpipe.New(p.config()); err != nil {
 		return nil, err
 	}
 	dismissWatchers := p.startWatchers()
 	p.start(ctx)
-	p.observeUntilQuiet()
+	p.scheduleAct()
+	p.observeUntilQuiet(ctx)
 
 	// Data that is right only by luck, with no source at work, now goes stale.
 	p.server.change([]edit{{Item: 0, Version: 9, Value: 9}})
 	close(p.lastChange)
-	if calm := p.observeUntilQuiet(); ctx.Err() == nil {
+	if calm := p.observeUntilQuiet(ctx); ctx.Err() == nil {
 		p.trace.calm = &calm
 	}
 
 	p.stop()
-	p.observeUntilQuiet()
+	p.observeUntilQuiet(ctx)
 	dismissWatchers()
 	p.trace.states = p.server.states
 	return &p.trace, nil
 }
 
-func (p *player) config(cachePath string) flagpipe.Config {
+func (p *player) config() flagpipe.Config {
 	c := p.Config
 	sources := make([]pipeline.Source, len(p.rules.names))
 	for i := range sources {
@@ -75,7 +81,8 @@ func (p *player) config(cachePath string) flagpipe.Config {
 		Initializers:  sources[:c.Initializers],
 		Synchronizers: sources[c.Initializers:][:c.Synchronizers],
 		FDv1:          sources[c.Initializers+c.Synchronizers:],
-		Cache:         flagpipe.Cache{Path: cachePath},
+		Cache:         flagpipe.Cache{Path: p.cachePath},
+		Overrides:     p.overrideSource(),
 		Logger:        slog.New(slog.DiscardHandler),
 
 		StartTimeout: c.StartTimeout, ReadyGrace: c.ReadyGrace, FailoverAfter: c.FailoverAfter, ReturnAfter: c.ReturnAfter,
@@ -90,7 +97,7 @@ func (p *player) config(cachePath string) flagpipe.Config {
 func (p *player) start(ctx context.Context) {
 	p.record(event{kind: called})
 	go func() {
-		err := p.composite.Run(ctx)
+		err := p.composite.Run(consumer.Hooks{Seed: p.Seed}.Into(ctx))
 		p.note(func() { p.run = outcomeOf(err) })
 	}()
 	go func() {
@@ -127,7 +134,7 @@ func (p *player) note(change func()) {
 }
 
 // observeUntilQuiet records instants until no timer can be left, and returns the last view.
-func (p *player) observeUntilQuiet() (last view) {
+func (p *player) observeUntilQuiet(ctx context.Context) (last view) {
 	for quiet := false; !quiet; {
 		select {
 		case <-p.stirred:
@@ -135,6 +142,11 @@ func (p *player) observeUntilQuiet() (last view) {
 			quiet = true
 		}
 		last = p.observe()
+		if p.actDue {
+			p.act(ctx)
+			last = p.observe()
+			p.scheduleAct()
+		}
 		if len(p.trace.instants) > maxInstants {
 			p.trace.endless = true
 			break
@@ -153,7 +165,11 @@ func (p *player) observe() view {
 	}
 	in := p.current
 	in.at = time.Since(p.began)
-	in.view = view{status: p.composite.Status(), recoversAt: never, data: dataOf(p.composite.Snapshot()), run: p.run, waitReady: p.waitReady}
+	snapshot := p.composite.Snapshot()
+	in.view = view{
+		status: p.composite.Status(), recoversAt: never, run: p.run, waitReady: p.waitReady,
+		data: dataOf(snapshot.WithoutOverrides()), served: dataOf(snapshot), cacheHasOverride: p.cacheHasOverride(),
+	}
 	if at := in.view.status.RecoversAt; !at.IsZero() {
 		in.view.recoversAt = at.Sub(p.began)
 	}

@@ -10,9 +10,11 @@ import (
 // A schedule is everything that the outside world does to one Composite.
 type schedule struct {
 	Config config
+	Seed   uint64 // of the loop's jitter
 	// Scripts go to the attempts in order, whichever source makes them. The
 	// faults stop when they run out.
 	Scripts  []script
+	Acts     []act
 	Watchers []watcherPlan
 	Stop     stopPlan
 }
@@ -120,6 +122,7 @@ func schedulesIn(unit time.Duration) *rapid.Generator[schedule] {
 		configs  = configsIn(unit)
 		scripts  = scriptsIn(unit)
 		waits    = waitsIn(unit)
+		acts     = actsIn(unit)
 		stops    = pick(stopAtEnd, stopAtEnd, stopAtEnd, stopAtEnd, stopAtEnd, stopAfterAttempt, stopOnSend, stopInStage, stopAfterRun)
 		spans    = pick(0, 0, 0, 0, 5*unit, time.Minute, time.Hour)
 		pauses   = pick(0, unit, time.Minute, time.Hour, never, never)
@@ -128,13 +131,16 @@ func schedulesIn(unit time.Duration) *rapid.Generator[schedule] {
 		}), 0, 2)
 	)
 	return rapid.Custom(func(t *rapid.T) schedule {
-		s := schedule{Config: configs.Draw(t, "config"), Watchers: watchers.Draw(t, "watchers")}
+		s := schedule{Config: configs.Draw(t, "config"), Watchers: watchers.Draw(t, "watchers"), Seed: rapid.Uint64Min(1).Draw(t, "seed")}
 		// Left to itself, rapid makes slices of about five.
 		atLeast, atMost := pick(1, 10, 20, 40).Draw(t, "length"), 60
 		if s.Config.Cached {
 			atLeast, atMost = 1, 4 // the cache matters at the start, and every write syncs a real file
 		}
 		s.Scripts = rapid.SliceOfN(scripts, atLeast, atMost).Draw(t, "scripts")
+		if rapid.Bool().Draw(t, "operated") {
+			s.Acts = acts.Draw(t, "acts")
+		}
 		if s.Stop.When = stops.Draw(t, "stop"); s.Stop.When != stopAtEnd {
 			s.Stop.Attempt = rapid.IntRange(0, len(s.Scripts)-1).Draw(t, "attempt")
 			s.Stop.Wait = waits.Draw(t, "wait")

@@ -19,12 +19,16 @@ const (
 	racedStop      situation = "stops in the same instant as a result"
 	outstayed      situation = "attempts that outstayed their cancellation by 5 s or more"
 	mergedUpdates  situation = "watchers that had updates merged"
+	refreshDone    situation = "calls of Refresh that succeeded"
+	drilled        situation = "calls of FallBack"
+	overrodeCached situation = "overrides set beside a cache"
 	ranOut         situation = "runs that ended in ErrExhausted"
 	converged      situation = "runs that converged"
 )
 
 var situations = []situation{
-	attemptMade, changeSetTaken, failedOver, fellBack, recovered, tiedResult, racedStop, outstayed, mergedUpdates, ranOut, converged,
+	attemptMade, changeSetTaken, failedOver, fellBack, recovered, tiedResult, racedStop, outstayed, mergedUpdates,
+	refreshDone, drilled, overrodeCached, ranOut, converged,
 }
 
 type tally map[situation]int64
@@ -33,6 +37,9 @@ func (seen tally) add(s schedule, t *trace) {
 	for _, in := range t.instants {
 		for _, e := range in.events {
 			seen.count(attemptMade, e.kind == started)
+			seen.count(refreshDone, e.kind == refreshed && !e.failed)
+			seen.count(drilled, e.act.Kind == drill)
+			seen.count(overrodeCached, e.act.Items != 0 && e.act.Kind == override && s.Config.Cached)
 			seen.count(outstayed, e.kind == cancelled && s.Scripts[e.attempt].Linger >= abandonAfter)
 		}
 		seen.count(racedStop, in.stopped && slices.ContainsFunc(in.events, func(e event) bool { return e.kind == sent }))

@@ -50,6 +50,10 @@ func (m *model) timers() []timer {
 			m.fail(fault{Kind: transient})
 		}})
 	}
+	timers = append(timers, m.refreshTimers()...)
+	if m.turn.source != nobody && !m.turn.begun && m.attempt == noAttempt {
+		timers = append(timers, timer{m.gapEnd(), (*model).beginTurn})
+	}
 	if !m.graceOver {
 		timers = append(timers, timer{window{m.ReadyGrace, m.ReadyGrace}, func(m *model) { m.graceOver = true }})
 	}
@@ -83,7 +87,7 @@ func (m *model) startsAt() window {
 	if m.turn.source == nobody || m.attempt != noAttempt {
 		return off
 	}
-	return later(m.turn.startAt, m.sources[m.turn.source].heldUntil)
+	return later(later(m.turn.startAt, m.sources[m.turn.source].heldUntil), m.gapEnd())
 }
 
 func (m *model) silence() {

@@ -33,11 +33,13 @@ type instant struct {
 }
 
 type view struct {
-	status     flagpipe.Status
-	recoversAt time.Duration
-	data       data
-	run        outcome
-	waitReady  outcome
+	status           flagpipe.Status
+	recoversAt       time.Duration
+	data             data // without the overrides
+	served           data
+	cacheHasOverride bool
+	run              outcome
+	waitReady        outcome
 }
 
 // An outcome is how a blocking call ended.
@@ -57,6 +59,9 @@ type event struct {
 	selector pipeline.Selector // started
 	result   pipeline.Result   // sent, sentLate
 	fault    fault             // sent, sentLate, returned
+	act      act               // acted
+	actID    int               // acted, refreshed
+	failed   bool              // refreshed
 }
 
 type eventKind string
@@ -68,6 +73,8 @@ const (
 	cancelled eventKind = "saw its context end"
 	sentLate  eventKind = "sent late"
 	returned  eventKind = "returned"
+	acted     eventKind = "operator"
+	refreshed eventKind = "Refresh returned"
 )
 
 // story tells the last few instants up to a time.
@@ -96,6 +103,8 @@ func (e event) describe(r *rules) string {
 	switch e.kind {
 	case called:
 		return string(called)
+	case acted, refreshed:
+		return fmt.Sprintf("%s: %d %+v", e.kind, e.actID, e.act)
 	case started:
 		return fmt.Sprintf("%s: %s from @%s", text, r.names[e.source], e.selector.State)
 	}

@@ -26,7 +26,7 @@ func (p *player) startWatchers() (dismiss func()) {
 	group.Go(func() {
 		for u := range prompt {
 			p.trace.prompt.updates = append(p.trace.prompt.updates, u)
-			p.note(func() { p.current.shown = append(p.current.shown, dataOf(u.Snapshot)) })
+			p.note(func() { p.current.shown = append(p.current.shown, dataOf(u.Snapshot.WithoutOverrides())) })
 		}
 		p.trace.prompt.left = ctx.Err() != nil
 	})
@@ -90,7 +90,7 @@ func (w watched) check(plan watcherPlan, t *trace) error {
 	case w.left && plan.Leave == 0:
 		return watchersAddUp.broken("a channel stayed open after Run")
 	case w.left:
-	case len(w.updates) == 0 || before != last.data || !sameNews(w.updates[len(w.updates)-1].Status, last.status):
+	case len(w.updates) == 0 || before != last.served || !sameNews(w.updates[len(w.updates)-1].Status, last.status):
 		return watchersAddUp.broken("a watcher did not end on the latest, after %d updates", len(w.updates))
 	}
 	return nil

@@ -9,8 +9,8 @@ import (
 
 // Each deadline is computed from the plan, so there is no timer to forget to cancel.
 
-// startClocks runs once the predecessor has gone, so that one which is slow to
-// stop does not use up its successor's time.
+// startClocks runs once the predecessor has gone and any gap between refreshes is
+// over, so that neither uses up the source's time.
 func (p *Plan) startClocks(now time.Time) {
 	t := &p.turn
 	t.begun = true
@@ -53,8 +53,12 @@ func (p *Plan) nextDeadline() time.Time {
 		return deadline.Earliest(p.cacheWaitEnd, p.graceEnd)
 	}
 	var start time.Time
-	if p.turn.source != nil && p.attached == nil {
+	switch {
+	case p.turn.source == nil || p.attached != nil:
+	case p.turn.begun:
 		start = p.startsAt()
+	default:
+		start = p.refresh.earliestStart()
 	}
 	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.refreshAt(),
 		p.silentAt(), p.restartAt(), p.failoverAt(), p.returnAt())

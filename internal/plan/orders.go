@@ -46,7 +46,7 @@ func (p *Plan) Advance(now time.Time) Orders {
 
 func (p *Plan) start(now time.Time) *Start {
 	t := &p.turn
-	if t.source == nil || p.attached != nil {
+	if t.source == nil || p.attached != nil || now.Before(p.refresh.earliestStart()) {
 		return nil
 	}
 	if !t.begun {

@@ -2,11 +2,17 @@ package flagpipe_test
 
 import (
 	"fmt"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe"
+	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	"github.com/flagpipe/flagpipe/internal/testkit"
 )
 
 func TestLogs(t *testing.T) {
@@ -58,5 +64,64 @@ func TestLogs(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(v2, script("poll"))}).at(time.Hour)
 		assert.Empty(t, s.logs.Warnings())
 		assert.Len(t, s.logs.With("level=INFO"), 1)
+	})
+}
+
+func TestLinesThatAServerCausesAreBounded(t *testing.T) {
+	story(t, "in rate, over any number of attempts, and say how many were left out", func(t *testing.T) {
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModeStreaming}, always(sim.Reply{After: sim.Errors}))
+		s.at(time.Hour)
+		assert.InDelta(t, 80, len(s.logs.With("server reported an error")), 1)
+		assert.NotEmpty(t, s.logs.With("suppressed=1"))
+	})
+
+	story(t, "also those of fallbacks", func(t *testing.T) {
+		s := serve(t, flagpipe.Options{}, on(sim.Reply{Header: sim.Directive("1")}, sim.Stream, sim.Poll))
+		s.at(10 * minute)
+		assert.EqualValues(t, 601, s.Status().Counts.Fallbacks)
+		assert.Len(t, s.logs.With("falling back"), 30)
+	})
+
+	story(t, "and in length, from a custom source too", func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("v2", end(fmt.Errorf("%w: %s", errDown, strings.Repeat("é", 1e6)))))})
+		require.ErrorIs(t, s.Status().LastError, errDown)
+		assert.Less(t, len(s.Status().LastError.Error()), 2100)
+		assert.Less(t, len(s.logs.Warnings()[0]), 2200)
+	})
+}
+
+// LaunchDarkly only makes a Config, so nothing here connects to anything.
+func TestThePresetsWarnings(t *testing.T) {
+	const relay, eu = "http://127.0.0.1:1", "https://sdk.eu.launchdarkly.com"
+	for name, test := range map[string]struct {
+		options flagpipe.Options
+		want    string
+	}{
+		"neither URL":         {flagpipe.Options{}, ""},
+		"both":                {flagpipe.Options{StreamURL: relay, PollURL: relay, PollInterval: second}, ""},
+		"only the stream's":   {flagpipe.Options{StreamURL: relay}, "unset=PollURL host=sdk.launchdarkly.com"},
+		"only the poll's":     {flagpipe.Options{PollURL: relay}, "unset=StreamURL host=stream.launchdarkly.com"},
+		"the only one in use": {flagpipe.Options{PollURL: relay, Mode: flagpipe.ModePolling}, ""},
+		"a fallback's unset":  {flagpipe.Options{StreamURL: relay, Mode: flagpipe.ModeStreaming}, "unset=PollURL"},
+		"fast in the EU":      {flagpipe.Options{StreamURL: relay, PollURL: eu, PollInterval: second}, "from=1s to=30s"},
+		"fast in federal":     {flagpipe.Options{StreamURL: relay, PollURL: "https://SDK.launchdarkly.us.", PollInterval: second}, "to=30s"},
+		"a look-alike":        {flagpipe.Options{StreamURL: relay, PollURL: "https://notlaunchdarkly.com", PollInterval: second}, ""},
+	} {
+		var logs testkit.Logs
+		test.options.SDKKey, test.options.Logger = sdkKey, logs.Logger()
+		_, err := flagpipe.LaunchDarkly(test.options)
+		require.NoError(t, err, name)
+		assert.Equal(t, test.want != "", len(logs.Warnings()) == 1, name)
+		assert.Contains(t, logs.String(), test.want, name)
+	}
+
+	story(t, "and the raised interval is the one used", func(t *testing.T) {
+		server := sim.New() // its client opens no connection, whatever the URL
+		cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
+			SDKKey: sdkKey, PollURL: eu, Mode: flagpipe.ModePolling, PollInterval: second, Client: server.Client(), Logger: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+		play(t, cfg).at(minute)
+		assert.Len(t, server.Requests(), 3)
 	})
 }

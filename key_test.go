@@ -1,0 +1,149 @@
+package flagpipe_test
+
+import (
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe"
+	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	"github.com/flagpipe/flagpipe/transport"
+	poll "github.com/flagpipe/flagpipe/transport/http"
+	"github.com/flagpipe/flagpipe/transport/sse"
+)
+
+const oldKey, newKey = "sdk-old-secret", "sdk-new-secret"
+
+type rotatingKey struct{ atomic.Pointer[string] }
+
+func keyOf(first string) *rotatingKey {
+	k := &rotatingKey{}
+	k.set(first)
+	return k
+}
+
+func (k *rotatingKey) set(key string) { k.Store(&key) }
+func (k *rotatingKey) get() string    { return *k.Load() }
+
+func accepting(key string) answers {
+	return func(r sim.Request) sim.Reply {
+		if r.Key != key {
+			return sim.Reply{Status: 401}
+		}
+		return sim.Reply{}
+	}
+}
+
+func TestKeyRotation(t *testing.T) {
+	for _, mode := range modes {
+		story(t, fmt.Sprint("a pod whose key was revoked is current at once, in mode ", mode), func(t *testing.T) {
+			key := keyOf(oldKey)
+			s := failing(t, flagpipe.Options{Mode: mode, SDKKeyFunc: key.get}, accepting(newKey))
+			s.at(2 * minute).is("interrupted ready")
+			key.set(" " + newKey + "\n")
+			s.refreshTakes(0)
+			assert.Equal(t, 2, s.version())
+			assert.Empty(t, s.requests(2 * minute)[0].Basis)
+		})
+	}
+
+	story(t, "a poll sends no selector or ETag with a new key until that has delivered", func(t *testing.T) {
+		key := keyOf(oldKey)
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
+		s.at(45 * second)
+		key.set(newKey)
+		s.at(75 * second)
+		key.set("")
+		s.at(100 * second)
+		var sent []string
+		for _, r := range s.requests(0) {
+			sent = append(sent, r.Key+" "+r.Basis+" "+r.ETag)
+		}
+		assert.Equal(t, []string{oldKey + "  ", oldKey + ` 1 "1"`, newKey + "  ", newKey + ` 1 "1"`}, sent)
+	})
+
+	story(t, "nor does any other source, in a Config built by hand too", func(t *testing.T) {
+		key, server := keyOf(oldKey), sim.New()
+		endpoint := transport.Endpoint{URL: sim.URL, SDKKeyFunc: key.get, Client: server.Client()}
+		stream, err := sse.New(sse.Config{Endpoint: endpoint})
+		require.NoError(t, err)
+		polling, err := poll.New(poll.Config{Endpoint: endpoint})
+		require.NoError(t, err)
+		s := served{play(t, config{Synchronizers: sources(stream, polling)}), server}
+		key.set(newKey)
+		s.at(second).refreshTakes(0)
+
+		key.set(oldKey) // the poll has known no other, but the data is the new key's
+		server.Answer(on(sim.Reply{Status: 403}, sim.Stream))
+		s.at(5 * second).refreshTakes(second)
+		assert.Equal(t, []string{"", "", "", ""}, bases(s.requests(0)))
+	})
+
+	story(t, "a 304 does not vouch for the old key's data", func(t *testing.T) {
+		key := keyOf(oldKey)
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
+		key.set(newKey)
+		s.server.Answer(always(sim.Reply{Status: 304}))
+		s.at(30 * second).is("interrupted ready on poll")
+	})
+
+	story(t, "every key used stays masked, by every source", func(t *testing.T) {
+		key := keyOf(oldKey)
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, healthy)
+		key.set(newKey)
+		s.at(second).refreshTakes(0)
+		key.set("sdk-third-secret")
+		s.server.Answer(always(sim.Reply{Header: http.Header{"X-Ld-Envid": {oldKey + newKey + key.get()}}}))
+		require.NoError(t, s.FallBack(t.Context(), minute))
+		assert.Equal(t, "[redacted][redacted][redacted]", s.at(3*second).Status().EnvironmentID)
+	})
+
+	story(t, "a key that cannot be sent is an error, not a request", func(t *testing.T) {
+		key := keyOf(oldKey)
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
+		key.set("sdk-\u200bsecret")
+		require.ErrorContains(t, s.at(30*second).Status().LastError, "copy it again")
+		assert.Len(t, s.requests(0), 1)
+	})
+}
+
+func TestWhoseTheCacheIs(t *testing.T) {
+	restart := func(t *testing.T, options flagpipe.Options) int {
+		s := serve(t, options, always(sim.Reply{Refuse: true}))
+		s.stop()
+		return s.version()
+	}
+
+	story(t, "the old key's until the new one has delivered", func(t *testing.T) {
+		key, path := keyOf(oldKey), newCache(t).Path
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get, CachePath: path}, accepting(oldKey))
+		key.set(newKey)
+		_, err := s.at(second).refresh()
+		require.Error(t, err)
+		s.at(time.Hour)
+		assert.Equal(t, 1, restart(t, flagpipe.Options{SDKKey: oldKey, CachePath: path}))
+		assert.Zero(t, restart(t, flagpipe.Options{SDKKey: newKey, CachePath: path}))
+
+		s.server.Answer(healthy)
+		_, err = s.refresh()
+		require.NoError(t, err)
+		s.at(time.Hour + 5*second) // the data is the same, and is written all the same
+		assert.Zero(t, restart(t, flagpipe.Options{SDKKey: oldKey, CachePath: path}))
+		assert.Equal(t, 1, restart(t, flagpipe.Options{SDKKey: newKey, CachePath: path}))
+	})
+
+	story(t, "the named environment's, with CacheScope", func(t *testing.T) {
+		key, path := keyOf(oldKey), newCache(t).Path
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get, CachePath: path, CacheScope: "production"}, healthy)
+		key.set(newKey)
+		s.at(second).refreshTakes(0)
+		s.stop()
+		assert.Equal(t, 1, restart(t, flagpipe.Options{SDKKey: "sdk-third", CachePath: path, CacheScope: "production"}))
+		assert.Zero(t, restart(t, flagpipe.Options{SDKKey: newKey, CachePath: path, CacheScope: "staging"}))
+	})
+}

@@ -122,6 +122,11 @@ tests:
             exp_annotations:
               summary: Flags differ from the rest in 1 of the pods of shop
               description: Compare flagpipe_data_digest between the pods, then the overrides and the timeline in /flagz.
+    promql_expr_test:
+      - expr: flagpipe_data_digest != on (namespace, job) group_left quantile by (namespace, job) (0.5, flagpipe_data_digest)
+        eval_time: 0m
+        exp_samples:
+          - {labels: 'flagpipe_data_digest{job="shop", pod="d"}', value: 7}
 
   - name: flags that change between any two scrapes have not diverged
     interval: 1m

@@ -1,5 +1,6 @@
 // Package health serves a pipeline's readiness and status over HTTP, for probes
-// and for people. It shows flags' keys and versions, but no contents and no secrets.
+// and for people. It shows flags' keys and versions, and no secrets. It shows no
+// flag's contents, though the error for a broken file may quote a line of it.
 package health
 
 import (

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +39,7 @@ const (
 type page struct {
 	report
 	Now              time.Time
+	Host             string
 	Headline, Advice string
 	Tone             tone
 	Timeline         []event
@@ -45,6 +47,7 @@ type page struct {
 
 func writePage(w http.ResponseWriter, r report) {
 	p := page{report: r, Now: time.Now().UTC(), Timeline: slices.Clone(r.History)}
+	p.Host, _ = os.Hostname() // tells the pods' tabs apart, and may be empty
 	slices.Reverse(p.Timeline)
 	p.Tone, p.Headline, p.Advice = verdict(r)
 
@@ -62,7 +65,7 @@ func verdict(r report) (t tone, headline, advice string) {
 	case r.State == flagpipe.Valid:
 		return good, "Flags are current", ""
 	case r.State == flagpipe.Off:
-		return bad, "Flag delivery has stopped", "Nothing more will be tried."
+		return bad, "Flag delivery has stopped", "flagpipe tries nothing more by itself."
 	case r.State == flagpipe.Initializing && r.Ready:
 		return warn, "Starting, on flags that may be stale", ""
 	case r.State == flagpipe.Initializing:

@@ -26,6 +26,9 @@ file it writes nothing, and exits with 1.
   flagpipe dump --file flags.yaml --compact
 `
 
+// A signal is an error here, or a script would go on with an empty file.
+var errDumpStopped = errors.New("stopped before any live data came")
+
 type dumpFlags struct {
 	*sourceFlags
 	timeout          time.Duration
@@ -47,6 +50,9 @@ func dump(ctx context.Context, args []string, env environment) error {
 		return usageError{err}
 	}
 	cfg, keys, err := d.dumpConfig(ctx, env)
+	if ctx.Err() != nil {
+		return errDumpStopped
+	}
 	if err != nil {
 		return err
 	}
@@ -118,8 +124,8 @@ func (d dumpFlags) await(ctx context.Context, f *feed, env environment) (*store.
 	case err != nil:
 		return nil, err
 	case live():
-	case ctx.Err() != nil: // an error, or a script would go on with an empty file
-		return nil, errors.New("stopped before any live data came")
+	case ctx.Err() != nil:
+		return nil, errDumpStopped
 	case keyRefused(status) != nil:
 		return nil, keyRefused(status)
 	case !status.Ready:
@@ -177,7 +183,7 @@ func (d dumpFlags) write(data *store.Snapshot, env environment) error {
 		indent = ""
 	}
 	write := func(w io.Writer) error { return writeJSON(w, content, indent) }
-	if d.output == "-" {
+	if d.output == "-" || d.output == "/dev/stdout" { // which may be a file that the shell appends to
 		return write(env.stdout)
 	}
 	if err := replaceFile(d.output, write); err != nil {

@@ -154,3 +154,13 @@ func TestAKeyFileBehindASwappedLink(t *testing.T) {
 		assert.Equal(t, newKey, f.upstream())
 	})
 }
+
+func TestASignalWhileTheKeyFileSettles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for name, exitStatus := range map[string]int{"watch": 0, "dump": 1} {
+			c := start(t, environment{}, name, "--file", "unread.yaml", "--key-file", saveFile(t, oldKey))
+			c.interrupt()
+			assert.Equal(t, exitStatus, c.wait(), c.stderr.String())
+		}
+	})
+}

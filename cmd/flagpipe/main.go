@@ -64,7 +64,8 @@ func run(ctx context.Context, args []string, env environment) (exitStatus int) {
 	if err == nil {
 		err = command.run(ctx, args[1:], env)
 	}
-	if err == nil || errors.Is(err, flag.ErrHelp) {
+	interrupted := ctx.Err() != nil && errors.Is(err, context.Canceled)
+	if err == nil || interrupted || errors.Is(err, flag.ErrHelp) {
 		return 0
 	}
 	env.tell(err.Error())

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -51,20 +52,25 @@ func run() error {
 		return err
 	}
 
-	system := ldsdk.Custom(flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL()}, m.config)
-	client, err := ld.MakeCustomClient(sdkKey, ld.Config{
-		DataSystem: system, Events: ldcomponents.NoEvents(), DiagnosticOptOut: true, Logging: ldcomponents.NoLogging(),
-	}, time.Minute)
+	options := flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL()}
+	sdkConfig := ld.Config{Events: ldcomponents.NoEvents(), DiagnosticOptOut: true, Logging: ldcomponents.NoLogging()}
+	key := m.sdkKey()
+	system := ldsdk.Custom(options, m.config)
+	client, err := ld.MakeCustomClient(key, system.Configure(sdkConfig), 15*time.Second)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = client.Close() }()
-	for _, key := range []string{"banner", "checkout"} {
-		value, err := client.StringVariation(key, ldcontext.New("ada"), "")
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go refreshOnNewKey(ctx, system.Composite(), m.sdkKey, key)
+
+	for _, flag := range []string{"banner", "checkout"} {
+		value, err := client.StringVariation(flag, ldcontext.New("ada"), "")
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%s is %q\n", key, value)
+		fmt.Printf("%s is %q\n", flag, value)
 	}
 
 	handler, err := adminHandler(system.Composite())
@@ -73,13 +79,17 @@ func run() error {
 	}
 	admin := httptest.NewServer(handler)
 	defer admin.Close()
-	return errors.Join(show(admin, "/readyz", ""), show(admin, "/metrics", "flagpipe_ready"))
+	return errors.Join(show(admin, "/readyz", ""), show(admin, "/metrics", "flagpipe_override_active"))
 }
 
 // mount writes the files that Kubernetes would.
 func mount(dir string) (mounts, error) {
-	m := mounts{cache: filepath.Join(dir, "flags.cache"), defaults: filepath.Join(dir, "flags.json")}
-	return m, os.WriteFile(m.defaults, []byte(`{"flagValues": {"banner": "Welcome", "checkout": "new"}}`), 0o600)
+	in := func(name string) string { return filepath.Join(dir, name) }
+	m := mounts{key: in("sdk-key"), defaults: in("flags.json"), overrides: in("overrides.yaml"), cache: in("flags.cache")}
+	return m, errors.Join(
+		os.WriteFile(m.key, []byte(sdkKey+"\n"), 0o600),
+		os.WriteFile(m.defaults, []byte(`{"flagValues": {"banner": "Welcome", "checkout": "new"}}`), 0o600),
+		os.WriteFile(m.overrides, []byte("flagValues:\n  checkout: old\n"), 0o600))
 }
 
 // show prints the lines of a page that start with prefix.

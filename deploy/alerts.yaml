@@ -82,3 +82,12 @@ groups:
         annotations:
           summary: "The SDK cannot parse some flag or segment in {{ $value }} of the pods of {{ $labels.job }}"
           description: Each pod evaluates the last version that it could parse, if any, so pods may disagree. flagpipe_unparsable_item names the keys. Fix them at their source.
+
+      # Only flagpipe serve has this metric.
+      - alert: FlagsKeyFileBroken
+        expr: count by (namespace, job) (flagpipe_key_file_failing == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The key file cannot be used in {{ $value }} of the pods of {{ $labels.job }}"
+          description: The last keys stay, so a rotation has not applied, and a restart would fail. The log gives the cause. Mend the file before the old key is revoked.

@@ -176,3 +176,18 @@ tests:
             exp_annotations:
               summary: The SDK cannot parse some flag or segment in 1 of the pods of shop
               description: Each pod evaluates the last version that it could parse, if any, so pods may disagree. flagpipe_unparsable_item names the keys. Fix them at their source.
+
+  - name: a key file that stays bad, beside one that was mended
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_key_file_failing{job="shop", pod="a"}', values: 1x9}
+      - {series: 'flagpipe_key_file_failing{job="shop", pod="b"}', values: 1 0x8}
+    alert_rule_test:
+      - {alertname: FlagsKeyFileBroken, eval_time: 4m}
+      - alertname: FlagsKeyFileBroken
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: The key file cannot be used in 1 of the pods of shop
+              description: The last keys stay, so a rotation has not applied, and a restart would fail. The log gives the cause. Mend the file before the old key is revoked.

@@ -155,7 +155,7 @@ func (g generator) lastPhase(s schedule) phase {
 		}
 		served = sim.FDv1Stream
 	case choice == 1 && s.Mode != flagpipe.ModeFDv1 && fallback != "": // a fallback for good
-		p.Routes[served] = answer{Reply: sim.Reply{Instead: sim.Goodbye, TTL: pick(g, g.ttl(), "1")}}
+		p.Routes[served] = answer{Reply: sim.Reply{Instead: sim.Goodbye, TTL: pick(g, g.ttl(), "1", "0.001")}}
 		served = fallback
 	}
 	p.Routes[served] = g.service()

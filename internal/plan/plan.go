@@ -45,7 +45,7 @@ type Plan struct {
 	backoff  backoff
 	selector selectorTrust
 	refresh  refresh
-	attempts int // started so far
+	attempts int // started so far, and rounds of refresh begun
 
 	fallback    fallback
 	recoveredAt time.Time

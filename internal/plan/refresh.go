@@ -62,10 +62,10 @@ func (p *Plan) beginRound(now time.Time) {
 	}
 	p.inPlay().forgetIntervals()
 	p.refresh.askedAt, p.refresh.inRound = time.Time{}, true
+	p.attempts++ // so that the calls get an answer even if no attempt can start
 
 	switch first := p.inPlay().first(); {
 	case first == nil:
-		p.attempts++ // so that Refused rises above the tickets
 		p.refuseRefresh()
 	case p.turn.source == nil, first != primary && !now.Before(first.notBefore):
 		if p.status.State == Off {

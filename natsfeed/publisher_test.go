@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
 
 func TestNewPublisherTakesOverOnceItIsValid(t *testing.T) {
@@ -119,4 +121,29 @@ func freePorts(t *testing.T, n int) (ports []int) {
 		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
 	}
 	return ports
+}
+
+func TestPublishersOverridesStayWithIt(t *testing.T) {
+	t.Parallel()
+	overriding := func(changes ...pipeline.Change) pipelinetest.Step {
+		return pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes}})
+	}
+	r := newRig(t)
+	r.set("a", 1)
+	overrides := pipelinetest.NewScript("overrides", overriding(put("a", 99, 0), put("extra", 99, 0)))
+	p := r.startPublisher(func(cfg *flagpipe.Config) { cfg.Overrides = overrides })
+	r.awaitVersion(p.Composite, "a", 99)
+	f := r.startFollower()
+	r.awaitVersion(f.Composite, "a", 1)
+
+	r.set("a", 2) // under the override
+	r.awaitVersion(f.Composite, "a", 2)
+	assert.Equal(t, 1, f.Snapshot().Len())
+	assert.NotZero(t, f.Snapshot().Selector())
+
+	overrides.Add(overriding())
+	r.awaitVersion(p.Composite, "a", 2)
+	r.set("a", 3)
+	r.converge(p, "a", 3, f)
+	assert.Len(t, f.received(pipeline.Full, pipeline.Partial), 3, "lifting an override is no change")
 }

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -61,7 +62,7 @@ func New(cfg Config) (pipeline.Source, error) {
 
 type files Config
 
-func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
+func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 
@@ -81,7 +82,7 @@ func (f files) run(ctx context.Context, _ pipeline.Request, out chan<- pipeline.
 		case time.Since(stillSince) < settleTime:
 		case seen.fingerprint != reported:
 			if result.Err = seen.err; result.Err == nil {
-				result.Data, result.Err = f.parse(ctx, seen.contents)
+				result.Data, result.Err = f.parse(ctx, cmp.Or(req.Logger, slog.Default()), seen.contents)
 			}
 			reported, valid = seen.fingerprint, result.Err == nil
 		case valid && time.Since(reportedAt) >= confirmEvery:

@@ -132,6 +132,14 @@ func TestASaveUnderWayAtTheStartIsWaitedFor(t *testing.T) {
 	})
 }
 
+func TestAFlagAppendedWithoutIndentingIsWarnedOf(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "flags")
+	save(t, path, "x-notes: none\nflagValues:\n  a: true\nkill-switch: true\n")
+	a := start(t, file.Config{Paths: []string{path}})
+	require.Len(t, a.Next().Data.Changes, 1)
+	assert.Regexp(t, `ignoring a top-level name.*kill-switch.* count=1`, a.Logs.String())
+}
+
 func TestAFolderIsNotAFlagFile(t *testing.T) {
 	require.ErrorContains(t, start(t, file.Config{Paths: []string{t.TempDir()}}).Next().Err, "not a regular file")
 }

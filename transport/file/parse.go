@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -15,8 +16,8 @@ import (
 )
 
 // parse makes one Full of the files' contents.
-func (f files) parse(ctx context.Context, contents [][]byte) (*pipeline.ChangeSet, error) {
-	all := collector{firstWins: f.FirstWins, places: map[pipeline.ItemID]place{}}
+func (f files) parse(ctx context.Context, log *slog.Logger, contents [][]byte) (*pipeline.ChangeSet, error) {
+	all := collector{log: log, firstWins: f.FirstWins, places: map[pipeline.ItemID]place{}}
 	room := f.MaxBytes
 	for i, content := range contents {
 		doc, err := decode(ctx, content, room)
@@ -35,6 +36,7 @@ func (f files) parse(ctx context.Context, contents [][]byte) (*pipeline.ChangeSe
 
 // A collector gathers the items of all the files.
 type collector struct {
+	log       *slog.Logger
 	firstWins bool
 	places    map[pipeline.ItemID]place
 	items     []pipeline.Change
@@ -50,7 +52,8 @@ func (p place) line() int              { return p.doc.line(p.name) }
 func (p place) under(key string) place { return place{p.doc, p.name.AppendToken(key)} }
 
 func (c *collector) addDocument(doc *document) error {
-	var hasSection, hasOthers bool
+	var hasSection bool
+	var ignored []string
 	for _, name := range slices.Sorted(maps.Keys(doc.top)) {
 		at := place{doc: doc}.under(name)
 		section, err := sectionNamed(name)
@@ -58,7 +61,9 @@ func (c *collector) addDocument(doc *document) error {
 			return errorAt(at.line(), "%w", err)
 		}
 		if section == "" {
-			hasOthers = hasOthers || !asideName.MatchString(name)
+			if !asideName.MatchString(name) {
+				ignored = append(ignored, name)
+			}
 			continue
 		}
 		hasSection = true
@@ -73,13 +78,15 @@ func (c *collector) addDocument(doc *document) error {
 		}
 	}
 	switch {
-	case hasSection || len(doc.top) == 0:
-		return nil
-	case hasOthers:
+	case len(ignored) > 0 && hasSection:
+		c.log.Warn("ignoring a top-level name in a flag file: indent it if it is a flag, or else start it with x-",
+			"path", doc.path, "name", fmt.Sprintf("%.80q", ignored[0]), "count", len(ignored))
+	case len(ignored) > 0:
 		return errors.New(`the file has no "flags", "flagValues" or "segments": put the flags under one of them`)
-	default:
+	case len(doc.top) > 0 && !hasSection:
 		return errEmpty
 	}
+	return nil
 }
 
 // add looks at no more of a flag or a segment than delivery reads.

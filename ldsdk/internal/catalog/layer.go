@@ -89,7 +89,7 @@ func (l *layer) get(data *store.Snapshot, kind pipeline.Kind, key string) (_ mod
 	}
 	if !e.isOf(item) {
 		v, _ := versionIn(data, kind, key)
-		e = l.replace(e, v)
+		e = l.entryFor(v)
 	}
 	if l.parses(e) {
 		if data == followed.raw {
@@ -103,28 +103,37 @@ func (l *layer) get(data *store.Snapshot, kind pipeline.Kind, key string) (_ mod
 	return model.NotFound(), false
 }
 
-// replace returns an entry for v, and keeps it in the place of old, which may be nil.
-func (l *layer) replace(old *entry, v version) *entry {
-	e, entries := &entry{version: v}, l.entries(v.Kind)
-	if old == nil {
-		entries.LoadOrStore(v.Key, e)
-	} else {
-		good := old
-		if !l.parses(old) {
-			good = old.lastGood.Load()
+// entryFor returns the entry of v, and keeps it unless a later version's is kept.
+func (l *layer) entryFor(v version) *entry {
+	entries := l.entries(v.Kind)
+	for {
+		old, e := l.load(v.Kind, v.Key), &entry{version: v}
+		switch {
+		case old.isOf(v.Item):
+			return old
+		case old == nil:
+			if _, lost := entries.LoadOrStore(v.Key, e); lost {
+				continue
+			}
+		default:
+			e.lastGood.Store(l.servedFor(old))
+			if !old.since.After(v.since) && !entries.CompareAndSwap(v.Key, old, e) {
+				continue
+			}
 		}
-		e.lastGood.Store(good)
-		if !old.since.After(v.since) {
-			entries.CompareAndSwap(v.Key, old, e)
+		if _, held := l.current().Get(v.Kind, v.Key); !held { // the follower may have passed its deletion
+			entries.CompareAndDelete(v.Key, e)
 		}
+		return e
 	}
-	if _, held := l.current().Get(v.Kind, v.Key); !held { // the follower may have passed its deletion
-		entries.CompareAndDelete(v.Key, e)
+}
+
+// servedFor returns e, or what was served in its place.
+func (l *layer) servedFor(e *entry) *entry {
+	if l.parses(e) {
+		return e
 	}
-	if shared := l.load(v.Kind, v.Key); shared.isOf(v.Item) {
-		return shared
-	}
-	return e
+	return e.lastGood.Load()
 }
 
 // lastGood returns what to serve for an entry that does not parse, or nil: the

@@ -11,6 +11,7 @@ import (
 	"github.com/launchdarkly/go-sdk-common/v3/ldcontext"
 	ld "github.com/launchdarkly/go-server-sdk/v7"
 	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
+	"github.com/launchdarkly/go-server-sdk/v7/testhelpers/ldtestdata"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
@@ -82,5 +83,18 @@ func ExampleSystem_Configure() {
 
 	_ = client.Close()
 	server.Close()
+	// Output: true <nil>
+}
+
+// A service that calls Configure only in main can test its flag code with the SDK's test data.
+func Example_unitTest() {
+	flags := ldtestdata.DataSource()
+	flags.Update(flags.Flag("new-checkout").VariationForAll(true))
+	client, err := ld.MakeCustomClient("test-key", ld.Config{DataSource: flags, Events: ldcomponents.NoEvents()}, time.Second)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(client.BoolVariation("new-checkout", ldcontext.New("user"), false))
+	_ = client.Close()
 	// Output: true <nil>
 }

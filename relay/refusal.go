@@ -1,0 +1,54 @@
+package relay
+
+import (
+	"log/slog"
+	"net/http"
+)
+
+type refusal int
+
+const (
+	wrongKey refusal = iota
+	notReady
+	unknownSelector
+	tooManyStreams
+	draining
+	refusalCount
+)
+
+// A refusal that is part of starting or stopping is no cause for a warning.
+var refusals = [refusalCount]struct {
+	message string
+	level   slog.Level
+}{
+	wrongKey:        {"the SDK key is wrong or missing", slog.LevelWarn},
+	notReady:        {"the relay has no data yet", slog.LevelDebug},
+	unknownSelector: {"the relay is cut off, and the client may have newer data", slog.LevelWarn},
+	tooManyStreams:  {"the relay has reached its limit of streams", slog.LevelWarn},
+	draining:        {"the relay is shutting down", slog.LevelDebug},
+}
+
+// refuse answers 503 unless the key is at fault, because SDKs give up for good after most 4xx.
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
+	h.counters.refusals[why].Add(1)
+	message := refusals[why].message
+	h.log(refusals[why].level, "request refused: "+message, slog.String("client", r.RemoteAddr))
+	if why == wrongKey {
+		http.Error(w, message, http.StatusUnauthorized)
+		return
+	}
+	w.Header().Set("Connection", "close") // so that the retry may reach another replica
+	unavailable(w, message)
+}
+
+const retryAfterSeconds = "1"
+
+func unavailable(w http.ResponseWriter, message string) {
+	w.Header().Set("Retry-After", retryAfterSeconds)
+	http.Error(w, message, http.StatusServiceUnavailable)
+}
+
+// log is for lines that clients can cause, so their rate is limited.
+func (h *Handler) log(level slog.Level, message string, attrs ...slog.Attr) {
+	h.logLimit.Log(h.logger, level, message, attrs...)
+}

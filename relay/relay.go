@@ -1,0 +1,111 @@
+// Package relay serves a pipeline's data to LaunchDarkly's server-side SDKs, in
+// any language, over FDv2 and FDv1. They share the pipeline's one upstream
+// connection, and with it its recovery, its cache and its overrides.
+//
+// A [Handler] serves one environment. Run it beside its pipeline, and mount it
+// at the URL that the SDKs are given. docs/relay.md has the rules and the limits.
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/loglimit"
+	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+const defaultMaxStreams = 10_000
+
+// Config configures a [Handler]. Only SDKKeys is required. Printed or logged,
+// it shows no secret.
+type Config struct {
+	// SDKKeys are the keys that clients may use. The first goes upstream with
+	// their events. Space around each is trimmed.
+	SDKKeys []string
+	// EventsURL is the base URL that the SDKs' events are forwarded to. If it is
+	// empty they are accepted and discarded.
+	EventsURL string
+	// EventsTransport carries the events. The default is [http.DefaultTransport].
+	EventsTransport http.RoundTripper
+	// MaxStreams is how many streams may be open at once. Default 10,000.
+	MaxStreams int
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Format implements [fmt.Formatter], leaving out the secrets.
+func (c Config) Format(f fmt.State, _ rune) {
+	keys := make([]string, len(c.SDKKeys))
+	for i, key := range c.SDKKeys {
+		keys[i] = redact.Key(key)
+	}
+	_, _ = fmt.Fprintf(f, "{SDKKeys:[%s] EventsURL:%s MaxStreams:%d}", strings.Join(keys, " "), redact.URL(c.EventsURL), c.MaxStreams)
+}
+
+// LogValue implements [slog.LogValuer], leaving out the secrets.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
+
+// A Handler is the relay. Its methods are safe for concurrent use.
+type Handler struct {
+	composite *flagpipe.Composite
+	routes    *http.ServeMux
+	logger    *slog.Logger
+	logLimit  loglimit.Limiter
+
+	started  atomic.Bool
+	view     atomic.Pointer[view] // nil while there is nothing to serve
+	keys     atomic.Pointer[keyring]
+	streams  streamSet
+	counters counters
+}
+
+// New returns a relay of c's data. It answers 503 until [Handler.Run] has seen
+// c become Ready.
+func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
+	switch {
+	case c == nil:
+		return nil, errors.New("relay: the Composite is nil")
+	case cfg.MaxStreams < 0:
+		return nil, errors.New("relay: MaxStreams is negative")
+	}
+	h := &Handler{
+		composite: c,
+		routes:    http.NewServeMux(),
+		logger:    cmp.Or(cfg.Logger, slog.Default()),
+		streams:   streamSet{limit: cmp.Or(cfg.MaxStreams, defaultMaxStreams), open: map[*stream]struct{}{}},
+	}
+	if err := h.SetSDKKeys(cfg.SDKKeys); err != nil {
+		return nil, err
+	}
+	events, err := h.eventsHandler(cfg)
+	if err != nil {
+		return nil, err
+	}
+	h.routes.HandleFunc("GET /sdk/stream", h.serveStream(fdv2Stream))
+	h.routes.HandleFunc("GET /all", h.serveStream(fdv1Stream))
+	h.routes.HandleFunc("GET /sdk/poll", h.servePoll)
+	h.routes.HandleFunc("GET /sdk/latest-all", h.serveAll(fdv1Poll))
+	h.routes.HandleFunc("GET /sdk/flags", h.serveAll(flagsOnly))
+	h.routes.HandleFunc("GET /sdk/flags/{key...}", h.serveItem(pipeline.KindFlag))
+	h.routes.HandleFunc("GET /sdk/segments/{key...}", h.serveItem(pipeline.KindSegment))
+	h.routes.Handle("POST /bulk", events)
+	h.routes.Handle("POST /diagnostic", events)
+	return h, nil
+}
+
+// ServeHTTP serves the SDKs' routes. It sets its own write deadlines, so any
+// ResponseWriter wrapped around the server's must work with [http.ResponseController].
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !h.keys.Load().accepts(keyOf(r)) {
+		h.refuse(w, r, wrongKey)
+		return
+	}
+	h.routes.ServeHTTP(w, r)
+}

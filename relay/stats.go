@@ -1,0 +1,60 @@
+package relay
+
+import "sync/atomic"
+
+// Stats describe a [Handler] at one moment. The totals are since it was made.
+type Stats struct {
+	// Ready means that it has data to serve, and is not draining.
+	Ready bool
+	// Streams counts those that are open.
+	Streams int
+	// FullTransfers counts the times that a client was sent all of the data.
+	FullTransfers int64
+	// BytesSent counts the bytes of polls and streams, after compression.
+	BytesSent int64
+	// SlowClients counts the clients that were dropped because they stopped reading.
+	SlowClients int64
+	// EventFailures counts the posts of events that the upstream did not accept.
+	EventFailures int64
+	Refusals      Refusals
+}
+
+// Refusals counts the requests that were refused, by cause.
+type Refusals struct {
+	// WrongKey counts the 401s. The others are 503s.
+	WrongKey int64
+	// NotReady counts requests that came while there was no data.
+	NotReady int64
+	// UnknownSelector counts clients that may have held newer data than a relay that was cut off.
+	UnknownSelector int64
+	// TooManyStreams counts streams past [Config.MaxStreams].
+	TooManyStreams int64
+	// Draining counts streams that came after [Handler.Drain], or the end of [Handler.Run].
+	Draining int64
+}
+
+type counters struct {
+	fullTransfers, bytesSent, slowClients, eventFailures atomic.Int64
+	refusals                                             [refusalCount]atomic.Int64
+}
+
+// Stats returns the current figures.
+func (h *Handler) Stats() Stats {
+	c := &h.counters
+	open, closed := h.streams.status()
+	return Stats{
+		Ready:         h.view.Load() != nil && !closed,
+		Streams:       open,
+		FullTransfers: c.fullTransfers.Load(),
+		BytesSent:     c.bytesSent.Load(),
+		SlowClients:   c.slowClients.Load(),
+		EventFailures: c.eventFailures.Load(),
+		Refusals: Refusals{
+			WrongKey:        c.refusals[wrongKey].Load(),
+			NotReady:        c.refusals[notReady].Load(),
+			UnknownSelector: c.refusals[unknownSelector].Load(),
+			TooManyStreams:  c.refusals[tooManyStreams].Load(),
+			Draining:        c.refusals[draining].Load(),
+		},
+	}
+}

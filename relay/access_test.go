@@ -29,6 +29,7 @@ func TestOverridesAloneAreNotServed(t *testing.T) {
 			w := s.get(route)
 			assert.Equal(t, http.StatusServiceUnavailable, w.Code, route)
 			assert.Equal(t, "1", w.Header().Get("Retry-After"), route)
+			assert.Equal(t, "age=-1 cut-off", w.Header().Get("X-Flagpipe-Freshness"), route)
 		}
 		assert.Equal(t, relay.Stats{Refusals: relay.Refusals{NotReady: int64(len(routes))}}, s.Stats())
 	})

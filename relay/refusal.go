@@ -3,6 +3,8 @@ package relay
 import (
 	"log/slog"
 	"net/http"
+
+	"github.com/flagpipe/flagpipe/internal/freshness"
 )
 
 type refusal int
@@ -37,6 +39,11 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 		http.Error(w, message, http.StatusUnauthorized)
 		return
 	}
+	report := freshness.Report{Age: -1, CutOff: true}
+	if v := h.view.Load(); v != nil {
+		report = h.freshness(v)
+	}
+	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault
 	w.Header().Set("Connection", "close") // so that the retry may reach another replica
 	unavailable(w, message)
 }

@@ -59,6 +59,7 @@ func TestAnUnknownSelectorIsRefusedWhileTheRelayIsCutOff(t *testing.T) {
 		stream := s.tap("/sdk/stream?basis=" + ahead)
 		assert.Equal(t, http.StatusServiceUnavailable, stream.status)
 		assert.Equal(t, "1", stream.header.Get("Retry-After"))
+		assert.Equal(t, "age=0 cut-off", stream.header.Get("X-Flagpipe-Freshness"))
 		assert.Equal(t, relay.Refusals{UnknownSelector: 2}, s.Stats().Refusals)
 		assert.Equal(t, "full", s.poll(""))
 		assert.Equal(t, "full", s.poll(older))

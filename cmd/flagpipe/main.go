@@ -29,6 +29,7 @@ func commands() []subcommand {
 		{"demo", "Show a fallback, a recovery and an outage, on an embedded server", demoHelp, demo},
 		{"watch", "Print a live timeline of status and flag changes", watchHelp, watch},
 		{"dump", "Wait for data, and print it as a flag file", dumpHelp, dump},
+		{"serve", "Serve the flags to LaunchDarkly's server-side SDKs, in any language", serveHelp, serve},
 		{"version", "Print the version", "", version},
 		{"help", "Print a command's help, as in: flagpipe help dump", "", help},
 	}

@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,7 +30,7 @@ func TestTheOfficialGoSDK(t *testing.T) {
 		for name, play := range scenes {
 			t.Run(route[1:]+"/"+name, func(t *testing.T) {
 				upstream := newUpstream(t) // its socket would keep fake time from advancing
-				synctest.Test(t, func(t *testing.T) {
+				inFakeTime(t, func(t *testing.T) {
 					f := &fleet{t: t, upstream: upstream, route: route, tick: time.Second}
 					f.serve = func(h http.Handler) (string, *http.Client) { return testkit.PipeURL, testkit.ServeInMemory(t, h) }
 					f.startSDK = func(url string, client *http.Client) sdk {
@@ -50,13 +51,28 @@ func TestTheOfficialGoSDK(t *testing.T) {
 	}
 }
 
+// inFakeTime is [synctest.Test] without its panic over goroutines that outlast
+// the test. Each of the SDK's pollers leaves one blocked after Close.
+func inFakeTime(t *testing.T, test func(*testing.T)) {
+	var finished atomic.Bool
+	defer func() {
+		if finished.Load() {
+			_ = recover()
+		}
+	}()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() {
+			synctest.Wait()
+			finished.Store(true)
+		})
+		test(t)
+	})
+}
+
 func startGoSDK(t *testing.T, config ld.Config) sdk {
 	client, err := ld.MakeCustomClient(sdkKey, config, time.Minute)
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		_ = client.Close()
-		time.Sleep(time.Minute) // for its goroutines to leave the bubble
-	})
+	t.Cleanup(func() { _ = client.Close() })
 	return func(key string) string {
 		value, _ := client.StringVariation(key, ldcontext.New("user"), "absent")
 		return value

@@ -130,10 +130,14 @@ var scenes = map[string]func(*fleet, *member){
 		f.awaitSource(second, "stream")
 		f.moveTo(second, m.kill)
 		f.set("a", 6, "from the second")
+		awaitInThird := func(value string) {
+			f.await(value, func() bool { return strings.Contains(third.get("/sdk/flags/a").Body.String(), value) })
+		}
+		awaitInThird("from the second")
 
 		second.kill()
 		f.upstream.Apply(flag("a", 7, "while there was no replica"))
-		f.await("the change", func() bool { return strings.Contains(third.get("/sdk/flags/a").Body.String(), "no replica") })
+		awaitInThird("while there was no replica")
 		f.moveTo(third, func() {})
 		f.expect("a", "while there was no replica")
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -49,7 +48,7 @@ func serve(ctx context.Context, args []string, env environment) error {
 	if err := s.openPorts(ctx, flags); err != nil {
 		return err
 	}
-	return s.run(ctx, flags.drain)
+	return s.run(ctx, flags)
 }
 
 // A relayProcess is all that serve runs.
@@ -97,11 +96,16 @@ func (s *relayProcess) closePorts() {
 
 // run serves until ctx ends and the streams are drained. The pipeline runs on
 // through the drain, so that the last client to leave has missed nothing.
-func (s *relayProcess) run(ctx context.Context, drain time.Duration) error {
+func (s *relayProcess) run(ctx context.Context, flags *serveFlags) error {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, running := errgroup.WithContext(running)
-	group.Go(func() error { return s.relay.Run(running) })
+	group.Go(func() error {
+		if flags.sources.overrides != "" {
+			s.awaitOverrides(running)
+		}
+		return s.relay.Run(running)
+	})
 	group.Go(func() error {
 		if s.feed.run(running, s.adoptKeys) != nil {
 			return exhaustion(s.feed.composite.Status())
@@ -116,14 +120,26 @@ func (s *relayProcess) run(ctx context.Context, drain time.Duration) error {
 	case <-running.Done():
 	case <-ctx.Done():
 		if stats := s.relay.Stats(); stats.Ready { // or else it has had no client
-			s.logger.Info("draining; a second signal ends it at once", "streams", stats.Streams, "over", drain)
+			s.logger.Info("draining; a second signal ends it at once", "streams", stats.Streams, "over", flags.drain)
 			s.ports[0].server.SetKeepAlivesEnabled(false) // so that each client's next request may go elsewhere
-			s.relay.Drain(running, drain)
+			s.relay.Drain(running, flags.drain)
 		}
 	}
 	s.closePorts()
 	stop()
 	return group.Wait()
+}
+
+// awaitOverrides returns once the file has been read, or has failed. The pipeline
+// may be Ready sooner, and a restart must not lift an override even for a moment.
+func (s *relayProcess) awaitOverrides(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for u := range s.feed.composite.Watch(ctx) {
+		if overrides := u.Status.Overrides; overrides.Loaded || overrides.LastError != nil {
+			return
+		}
+	}
 }
 
 func (s *relayProcess) adoptKeys() {

@@ -121,17 +121,17 @@ func (f *fleet) expect(key, value string) {
 	f.await(key+" to be "+value, func() bool { return f.sdk(key) == value })
 }
 
-// set changes a flag upstream, and waits for the SDK to evaluate it.
-func (f *fleet) set(key string, version int, value string) {
+// set changes the flag a upstream, and waits for the SDK to evaluate it.
+func (f *fleet) set(version int, value string) {
 	f.t.Helper()
-	f.upstream.Apply(flag(key, version, value))
-	f.expect(key, value)
+	f.upstream.Apply(flag("a", version, value))
+	f.expect("a", value)
 }
 
-func (f *fleet) remove(key string, version int) {
+func (f *fleet) remove(version int) {
 	f.t.Helper()
-	f.upstream.Apply(deletion(key, version))
-	f.expect(key, "absent")
+	f.upstream.Apply(deletion("a", version))
+	f.expect("a", "absent")
 }
 
 func (f *fleet) awaitSource(m *member, name string) {

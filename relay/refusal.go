@@ -44,6 +44,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 		report = h.freshness(v)
 	}
 	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault
+
 	w.Header().Set("Connection", "close") // so that the retry may reach another replica
 	unavailable(w, message)
 }

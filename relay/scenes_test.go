@@ -20,10 +20,10 @@ var scenes = map[string]func(*fleet, *member){
 		f.upstream.Override(flagtest.Override{Status: http.StatusInternalServerError, Header: flagtest.DirectiveHeader("1")}, flagtest.Stream, flagtest.Poll)
 		f.upstream.Drop()
 		f.await("the fallback", func() bool { return m.flags.Status().Counts.Fallbacks > 0 })
-		f.set("a", 6, "in the fallback")
+		f.set(6, "in the fallback")
 		f.upstream.Restore()
 		f.awaitSource(m, "stream")
-		f.set("a", 7, "after the recovery")
+		f.set(7, "after the recovery")
 
 		if f.route != "/sdk/latest-all" {
 			assert.Equal(f.t, before, m.Stats().FullTransfers)
@@ -34,16 +34,16 @@ var scenes = map[string]func(*fleet, *member){
 	},
 
 	"versions": func(f *fleet, m *member) {
-		f.set("a", 6, "a rise")
-		f.set("a", 6, "no rise")
-		f.set("a", 2, "a restored environment")
-		f.set("a", 3, "a rise after that")
-		f.remove("a", 1)
-		f.set("a", 5, "above the tombstone")
-		f.remove("a", 6)
-		f.set("a", 6, "at the tombstone")
-		f.remove("a", 7)
-		f.set("a", 1, "below the tombstone")
+		f.set(6, "a rise")
+		f.set(6, "no rise")
+		f.set(2, "a restored environment")
+		f.set(3, "a rise after that")
+		f.remove(1)
+		f.set(5, "above the tombstone")
+		f.remove(6)
+		f.set(6, "at the tombstone")
+		f.remove(7)
+		f.set(1, "below the tombstone")
 
 		for _, version := range []int{0, 1, 99} {
 			m.override(flag("a", version, "forced"), flag("extra", version, "forced"))
@@ -55,15 +55,15 @@ var scenes = map[string]func(*fleet, *member){
 
 		f.upstream.Apply(pipeline.Put(pipeline.KindFlag, "a", 2, []byte(`{"key":"a","variations":["no version inside"],"offVariation":0}`)))
 		f.expect("a", "no version inside")
-		f.set("a", 3, "a version again")
+		f.set(3, "a version again")
 		m.override(pipeline.Put(pipeline.KindFlag, "a", 4, []byte("{\r\n\"version\": 4,\n\n\"variations\": [\"no key inside\"], \"offVariation\": 0}")))
 		f.expect("a", "no key inside")
 	},
 
 	"a tombstone from another replica": func(f *fleet, m *member) {
-		f.remove("a", 6)
+		f.remove(6)
 		f.moveTo(f.startMember(), m.kill)
-		f.set("a", 1, "back")
+		f.set(1, "back")
 	},
 
 	"an override that the next replica lacks": func(f *fleet, m *member) {
@@ -86,7 +86,7 @@ var scenes = map[string]func(*fleet, *member){
 	},
 
 	"a restart from the cache in an outage": func(f *fleet, m *member) {
-		f.set("a", 6, "cached")
+		f.set(6, "cached")
 		f.beginOutage(m)
 		m.kill()
 		restarted := f.startMember()
@@ -98,7 +98,7 @@ var scenes = map[string]func(*fleet, *member){
 		assert.NotEqual(f.t, flagpipe.Valid, restarted.flags.Status().State)
 
 		f.upstream.Restore()
-		f.set("a", 7, "after the outage")
+		f.set(7, "after the outage")
 	},
 
 	"a restart from an old cache": func(f *fleet, m *member) {
@@ -110,7 +110,7 @@ var scenes = map[string]func(*fleet, *member){
 		f.cachePath = ""
 		newer := f.startMember()
 		f.moveTo(newer, func() {})
-		f.set("a", 6, "newer than the cache")
+		f.set(6, "newer than the cache")
 
 		f.beginOutage(newer)
 		f.cachePath = oldCache
@@ -121,15 +121,15 @@ var scenes = map[string]func(*fleet, *member){
 		assert.Equal(f.t, "newer than the cache", f.sdk("a"))
 
 		f.upstream.Restore()
-		f.set("a", 7, "after the outage")
+		f.set(7, "after the outage")
 	},
 
 	"killing one of two replicas": func(f *fleet, m *member) {
-		f.set("a", 5, "only a full transfer leads here")
+		f.set(5, "only a full transfer leads here")
 		second, third := f.startMember(), f.startMember()
 		f.awaitSource(second, "stream")
 		f.moveTo(second, m.kill)
-		f.set("a", 6, "from the second")
+		f.set(6, "from the second")
 		awaitInThird := func(value string) {
 			f.await(value, func() bool { return strings.Contains(third.get("/sdk/flags/a").Body.String(), value) })
 		}

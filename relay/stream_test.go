@@ -71,7 +71,7 @@ func TestPollsTellTheAgeAndWhetherTheRelayIsCutOff(t *testing.T) {
 
 // unread opens a request whose body nobody reads.
 func (s *scripted) unread(target string) io.Reader {
-	resp, err := s.client.Do(request(http.MethodGet, target, nil, "Accept-Encoding", "identity")) //nolint:bodyclose // in the cleanup
+	resp, err := s.client.Do(request(http.MethodGet, target, nil, "Accept-Encoding", "identity"))
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() { _ = resp.Body.Close() })
 	return resp.Body

@@ -40,7 +40,8 @@ func (t *timeline) advance(snapshot *store.Snapshot, changes []pipeline.Change) 
 	}
 
 	next.number = previous.number + 1
-	next.seen = append(previous.seen[max(len(previous.seen)-maxSteps, 0):], next.selector.upstream())
+	next.seen = previous.seen[max(len(previous.seen)-maxSteps, 0):]
+	next.seen = append(next.seen, next.selector.upstream()) // past the end of what earlier states read
 	if step, ok := t.stepBetween(previous, next, changes); ok {
 		next.steps = withStep(previous.steps, step)
 	} else {

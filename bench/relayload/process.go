@@ -140,16 +140,16 @@ func (p *process) usage() (u usage, err error) {
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	_, resident, _ := strings.Cut(string(status), "VmRSS:")
-	var user, system time.Duration
+	var user, system int64
 	for _, number := range []struct {
 		text string
 		to   *int64
-	}{{fields[11], (*int64)(&user)}, {fields[12], (*int64)(&system)}, {peak, &u.peak}, {resident, &u.resident}} {
+	}{{fields[11], &user}, {fields[12], &system}, {peak, &u.peak}, {resident, &u.resident}} {
 		if _, err := fmt.Sscan(number.text, number.to); err != nil {
 			return u, fmt.Errorf("reading %s: %w", proc, err)
 		}
 	}
-	return usage{cpu: (user + system) * 10 * time.Millisecond, resident: u.resident << 10, peak: u.peak << 10}, nil
+	return usage{cpu: time.Duration(user+system) * 10 * time.Millisecond, resident: u.resident << 10, peak: u.peak << 10}, nil
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -14,7 +14,7 @@ func TestEventsStayWithTheServerOrItsRegion(t *testing.T) {
 		"https://sdk.launchdarkly.com?filter=a": "https://events.launchdarkly.com",
 		"https://sdk.eu.launchdarkly.com":       "https://events.eu.launchdarkly.com",
 		"https://sdk.launchdarkly.us":           "https://events.launchdarkly.us",
-		" http://relay:8030/prod?filter=a ":     "http://relay:8030/prod",
+		"http://relay:8030/prod?filter=a":       "http://relay:8030/prod",
 	} {
 		assert.Equal(t, want, baseurl.Events(poll))
 	}

@@ -46,7 +46,7 @@ func adminHandler(ctx context.Context, f *feed, r *relay.Handler) (http.Handler,
 func relayCollector(r *relay.Handler, keys *keyring) prometheus.CollectorFunc {
 	return func(out chan<- prometheus.Metric) {
 		emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("flagpipe_relay_"+name, help, nil, labels), kind, float64(value))
+			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("flagpipe_"+name, help, nil, labels), kind, float64(value))
 		}
 		const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 		stats := r.Stats()
@@ -54,12 +54,12 @@ func relayCollector(r *relay.Handler, keys *keyring) prometheus.CollectorFunc {
 		if keys.fault() != nil {
 			keyFileFailing = 1
 		}
-		emit(gauge, "streams", "The streams that are open.", int64(stats.Streams), nil)
+		emit(gauge, "relay_streams", "The streams that are open.", int64(stats.Streams), nil)
 		emit(gauge, "key_file_failing", "Whether the key file cannot be used, so that the last keys stay.", keyFileFailing, nil)
-		emit(counter, "full_transfers_total", "Times that a client was sent all of the data.", stats.FullTransfers, nil)
-		emit(counter, "sent_bytes_total", "Bytes of polls and streams, after compression.", stats.BytesSent, nil)
-		emit(counter, "slow_clients_total", "Clients dropped because they stopped reading.", stats.SlowClients, nil)
-		emit(counter, "event_failures_total", "Posts of events that the upstream did not accept.", stats.EventFailures, nil)
+		emit(counter, "relay_full_transfers_total", "Times that a client was sent all of the data.", stats.FullTransfers, nil)
+		emit(counter, "relay_sent_bytes_total", "Bytes of polls and streams, after compression.", stats.BytesSent, nil)
+		emit(counter, "relay_slow_clients_total", "Clients dropped because they stopped reading.", stats.SlowClients, nil)
+		emit(counter, "relay_event_failures_total", "Posts of events that the upstream did not accept.", stats.EventFailures, nil)
 		for reason, count := range map[string]int64{
 			"wrong_key":        stats.Refusals.WrongKey,
 			"not_ready":        stats.Refusals.NotReady,
@@ -67,7 +67,7 @@ func relayCollector(r *relay.Handler, keys *keyring) prometheus.CollectorFunc {
 			"too_many_streams": stats.Refusals.TooManyStreams,
 			"draining":         stats.Refusals.Draining,
 		} {
-			emit(counter, "refusals_total", "Requests refused, by reason.", count, prometheus.Labels{"reason": reason})
+			emit(counter, "relay_refusals_total", "Requests refused, by reason.", count, prometheus.Labels{"reason": reason})
 		}
 	}
 }

@@ -159,7 +159,7 @@ func TestServeFollowsItsKeyFile(t *testing.T) {
 	require.NoError(t, os.WriteFile(keyFile, nil, 0o600))
 	testkit.Await(t, "the empty file to be seen", func() bool {
 		require.Regexp(t, "^200 ", r.ask(http.MethodGet, r.url+"/sdk/flags", oldKey))
-		return strings.Contains(r.get(r.adminURL+"/metrics"), "flagpipe_relay_key_file_failing 1")
+		return strings.Contains(r.get(r.adminURL+"/metrics"), "flagpipe_key_file_failing 1")
 	})
 
 	require.NoError(t, os.WriteFile(keyFile, []byte(sdkKey+"\n"), 0o600))

@@ -84,13 +84,10 @@ func (c *Composite) FallBack(ctx context.Context, ttl time.Duration) error {
 	return nil
 }
 
-// tell has the loop run cmd, for the loop's own helpers. It reports false if the
-// loop is stopping.
-func (l *loop) tell(ctx context.Context, cmd command) bool {
+// tell has the loop run cmd, unless it is stopping. It is for the loop's own helpers.
+func (l *loop) tell(ctx context.Context, cmd command) {
 	select {
 	case l.commands <- cmd:
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }

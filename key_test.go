@@ -21,9 +21,9 @@ const oldKey, newKey = "sdk-old-secret", "sdk-new-secret"
 
 type rotatingKey struct{ atomic.Pointer[string] }
 
-func keyOf(first string) *rotatingKey {
+func startingKey() *rotatingKey {
 	k := &rotatingKey{}
-	k.set(first)
+	k.set(oldKey)
 	return k
 }
 
@@ -42,7 +42,7 @@ func accepting(key string) answers {
 func TestKeyRotation(t *testing.T) {
 	for _, mode := range modes {
 		story(t, fmt.Sprint("a pod whose key was revoked is current at once, in mode ", mode), func(t *testing.T) {
-			key := keyOf(oldKey)
+			key := startingKey()
 			s := failing(t, flagpipe.Options{Mode: mode, SDKKeyFunc: key.get}, accepting(newKey))
 			s.at(2 * minute).is("interrupted ready")
 			key.set(" " + newKey + "\n")
@@ -53,7 +53,7 @@ func TestKeyRotation(t *testing.T) {
 	}
 
 	story(t, "a poll sends no selector or ETag with a new key until that has delivered", func(t *testing.T) {
-		key := keyOf(oldKey)
+		key := startingKey()
 		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
 		s.at(45 * second)
 		key.set(newKey)
@@ -68,7 +68,7 @@ func TestKeyRotation(t *testing.T) {
 	})
 
 	story(t, "nor does any other source, in a Config built by hand too", func(t *testing.T) {
-		key, server := keyOf(oldKey), sim.New()
+		key, server := startingKey(), sim.New()
 		endpoint := transport.Endpoint{URL: sim.URL, SDKKeyFunc: key.get, Client: server.Client()}
 		stream, err := sse.New(sse.Config{Endpoint: endpoint})
 		require.NoError(t, err)
@@ -85,7 +85,7 @@ func TestKeyRotation(t *testing.T) {
 	})
 
 	story(t, "a 304 does not vouch for the old key's data", func(t *testing.T) {
-		key := keyOf(oldKey)
+		key := startingKey()
 		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
 		key.set(newKey)
 		s.server.Answer(always(sim.Reply{Status: 304}))
@@ -93,7 +93,7 @@ func TestKeyRotation(t *testing.T) {
 	})
 
 	story(t, "every key used stays masked, by every source", func(t *testing.T) {
-		key := keyOf(oldKey)
+		key := startingKey()
 		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, healthy)
 		key.set(newKey)
 		s.at(second).refreshTakes(0)
@@ -104,7 +104,7 @@ func TestKeyRotation(t *testing.T) {
 	})
 
 	story(t, "a key that cannot be sent is an error, not a request", func(t *testing.T) {
-		key := keyOf(oldKey)
+		key := startingKey()
 		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
 		key.set("sdk-\u200bsecret")
 		require.ErrorContains(t, s.at(30*second).Status().LastError, "copy it again")
@@ -120,7 +120,7 @@ func TestWhoseTheCacheIs(t *testing.T) {
 	}
 
 	story(t, "the old key's until the new one has delivered", func(t *testing.T) {
-		key, path := keyOf(oldKey), newCache(t).Path
+		key, path := startingKey(), newCache(t).Path
 		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get, CachePath: path}, accepting(oldKey))
 		key.set(newKey)
 		_, err := s.at(second).refresh()
@@ -138,7 +138,7 @@ func TestWhoseTheCacheIs(t *testing.T) {
 	})
 
 	story(t, "the named environment's, with CacheScope", func(t *testing.T) {
-		key, path := keyOf(oldKey), newCache(t).Path
+		key, path := startingKey(), newCache(t).Path
 		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get, CachePath: path, CacheScope: "production"}, healthy)
 		key.set(newKey)
 		s.at(second).refreshTakes(0)

@@ -46,6 +46,7 @@ func (p *Plan) Applied(now time.Time, d Delivery) {
 		p.cutOff(now, d.CutOff)
 	} else {
 		p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
+		p.status.Vouched = p.attempts
 		p.confirm(now)
 	}
 	p.backoff.beginHealth(now)

@@ -90,7 +90,7 @@ func (p *Plan) confirm(now time.Time) {
 	} else if p.status.State != Valid {
 		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
 	}
-	p.status.Ready, p.status.LastError, p.status.Vouched = true, nil, p.attempts
+	p.status.Ready, p.status.LastError = true, nil
 	p.graceEnd = time.Time{}
 	p.setState(now, Valid)
 }

@@ -141,7 +141,7 @@ func (s *Session) checkRedirect(req *http.Request, via []*http.Request) error {
 		req.Header.Del("Authorization")
 		req.Header.Set("User-Agent", userAgent)
 	} else {
-		req.Header.Set("Authorization", s.key)
+		req.Header.Set("Authorization", s.key) //nolint:gosec // the key's own origin, or its upgrade
 	}
 	if theirs := s.target.client.CheckRedirect; theirs != nil {
 		return theirs(req, via)

@@ -108,7 +108,7 @@ func readObject(s *scanner) (c pipeline.Change, hasVersion bool) {
 type FDv1Decoder struct {
 	// MaxBytes is the caller's limit on the size of a transfer, or zero for none.
 	// An entry takes far more memory than the few bytes that can send it, so each
-	// counts as at least 100 bytes, and a body or a put with too many is refused.
+	// counts as at least 128 bytes, and a body or a put with too many is refused.
 	// So is a stream that goes on to name too many keys.
 	MaxBytes int64
 

@@ -7,7 +7,7 @@ const (
 	// 6 bytes to send, and takes about 400 in the list of changes, the stream's
 	// versions, the store and a watcher's list. FDv2 needs no such rule, since an
 	// event's own fields make it large enough.
-	minItemBytes = 100
+	minItemBytes = 128
 	// minAllowance keeps the rule from refusing a handful of entries under a very
 	// small limit.
 	minAllowance = 64 << 10

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	maxBytes   = 100_000
+	maxBytes   = 128_000
 	maxEntries = 1000
-	tooMany    = "too many entries for the limit of 100000 bytes (MaxBytes)"
+	tooMany    = "too many entries for the limit of 128000 bytes (MaxBytes)"
 )
 
 func bodyOf(entries int, object string) string {
@@ -26,7 +26,7 @@ func bodyOf(entries int, object string) string {
 	return `{"flags":{` + strings.Join(members, ",") + "}}"
 }
 
-func TestAnFDv1EntryCountsAsAHundredBytes(t *testing.T) {
+func TestAnFDv1EntryCountsAs128Bytes(t *testing.T) {
 	for _, object := range []string{"{}", "null", `{"deleted":true}`} {
 		d := protocol.FDv1Decoder{MaxBytes: maxBytes}
 		fits, over := bodyOf(maxEntries, object), bodyOf(maxEntries+1, object)
@@ -50,7 +50,7 @@ func TestAnFDv1EntryCountsAsAHundredBytes(t *testing.T) {
 }
 
 func TestABodyOfLargerEntriesMayFillTheLimit(t *testing.T) {
-	body := bodyOf(5000, `{"x":"`+strings.Repeat("x", 90)+`"}`)
+	body := bodyOf(5000, `{"x":"`+strings.Repeat("x", 120)+`"}`)
 	outcome, err := (&protocol.FDv1Decoder{MaxBytes: int64(len(body))}).DecodePoll(strings.NewReader(body))
 	require.NoError(t, err)
 	require.Len(t, outcome.Data.Changes, 5000)
@@ -66,7 +66,7 @@ func TestAFewTinyEntriesFitAVerySmallLimit(t *testing.T) {
 }
 
 func TestAnFDv1StreamRemembersKeysUpToTheLimit(t *testing.T) {
-	for prefix, fit := range map[string]int{"/flags/": maxEntries - 2, "/flags/" + strings.Repeat("x", 10_000): 9} {
+	for prefix, fit := range map[string]int{"/flags/": maxEntries - 2, "/flags/" + strings.Repeat("x", 10_000): 12} {
 		d := protocol.FDv1Decoder{MaxBytes: maxBytes}
 		_, err := feed(&d, fdv1Put)
 		require.NoError(t, err)

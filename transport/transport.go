@@ -34,6 +34,7 @@ type Endpoint struct {
 	// connections. Through any other RoundTripper, connections are not reused.
 	Client *http.Client
 	// MaxBytes limits one transfer, after decompression. Default 256 MiB.
+	// An FDv1 entry counts as at least 128 bytes.
 	MaxBytes int64
 	// HeaderTimeout is the wait to connect and get a response's headers. Default 10s.
 	// If the loop's StartTimeout is raised above both, that is the wait.

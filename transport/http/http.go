@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"time"
 
@@ -37,17 +36,16 @@ func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprintf("%+v
 
 // New returns a source that polls /sdk/poll, over FDv2.
 func New(cfg Config) (pipeline.Source, error) {
-	return newSource(cfg, dialect{name: "poll", path: "sdk/poll", decode: protocol.DecodePoll, fdv2: true})
+	return newSource(cfg, dialect{name: "poll", path: "sdk/poll", fdv2: true})
 }
 
 // NewFDv1 returns a source that polls /sdk/latest-all, over FDv1.
 func NewFDv1(cfg Config) (pipeline.Source, error) {
-	return newSource(cfg, dialect{name: "fdv1-poll", path: "sdk/latest-all", decode: protocol.DecodeFDv1Poll})
+	return newSource(cfg, dialect{name: "fdv1-poll", path: "sdk/latest-all"})
 }
 
 type dialect struct {
 	name, path string
-	decode     func(io.Reader) (protocol.Outcome, error)
 	fdv2       bool
 }
 
@@ -174,5 +172,9 @@ func (p *poller) read(ctx context.Context, giveUp context.CancelCauseFunc, resp 
 	if err != nil {
 		return protocol.Outcome{}, fmt.Errorf("reading gzip: %w", err)
 	}
-	return p.decode(p.target.Limit(body))
+	if p.fdv2 {
+		return protocol.DecodePoll(p.target.Limit(body))
+	}
+	fdv1 := protocol.FDv1Decoder{MaxBytes: p.target.MaxBytes}
+	return fdv1.DecodePoll(p.target.Limit(body))
 }

@@ -37,7 +37,7 @@ func New(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{
 		name: "stream", path: "sdk/stream", fdv2: true,
 		dataEvents: []string{"server-intent", "put-object", "delete-object", "payload-transferred"},
-		newDecoder: func() decoder { return &protocol.Decoder{} },
+		newDecoder: func(int64) decoder { return &protocol.Decoder{} },
 	})
 }
 
@@ -46,7 +46,7 @@ func NewFDv1(cfg Config) (pipeline.Source, error) {
 	return newSource(cfg, dialect{
 		name: "fdv1-stream", path: "all",
 		dataEvents: []string{"put", "patch", "delete"},
-		newDecoder: func() decoder { return &fdv1Decoder{} },
+		newDecoder: func(maxBytes int64) decoder { return &fdv1Decoder{protocol.FDv1Decoder{MaxBytes: maxBytes}} },
 	})
 }
 
@@ -54,7 +54,7 @@ type dialect struct {
 	name, path string
 	fdv2       bool
 	dataEvents []string // those whose bytes are progress
-	newDecoder func() decoder
+	newDecoder func(maxBytes int64) decoder
 }
 
 type decoder interface {
@@ -99,7 +99,7 @@ func (s *streamer) run(ctx context.Context, req pipeline.Request, out chan<- pip
 	box := newOutbox(ctx, out, resp)
 	if err == nil {
 		st := stream{
-			streamer: s, session: session, decoder: s.newDecoder(), outbox: box,
+			streamer: s, session: session, decoder: s.newDecoder(s.target.MaxBytes), outbox: box,
 			log: cmp.Or(req.Logger, slog.Default()), upstream: resp.Upstream,
 		}
 		err = resp.NameContent(st.read(resp, newWatchdog(connected, disconnect, resp.Body, s.idleTimeout, st.position)))

@@ -199,6 +199,13 @@ func TestFallBack(t *testing.T) {
 		assert.EqualValues(t, 1, s.Status().Counts.Fallbacks)
 	})
 
+	story(t, "while the synchronizers are retired, ends in their error", func(t *testing.T) {
+		s := failing(t, flagpipe.Options{}, on(sim.Reply{Status: 403}, sim.Stream, sim.Poll))
+		require.NoError(t, s.at(70*second).FallBack(t.Context(), 10*second))
+		s.at(75 * second).is("valid ready fallback on fdv1-poll").at(80 * second).is("interrupted ready")
+		require.ErrorContains(t, s.Status().LastError, "HTTP 403")
+	})
+
 	story(t, "fails if no directive could come", func(t *testing.T) {
 		require.ErrorContains(t, serve(t, flagpipe.Options{Mode: flagpipe.ModeFDv1}, healthy).FallBack(t.Context(), minute), "no synchronizer")
 		s := play(t, config{Synchronizers: sources(script("v2", full("s1"), end(errForbidden)))})

@@ -93,6 +93,9 @@ func (p *Plan) expire(now time.Time) {
 	if deadline.Due(p.silentAt(), now) {
 		p.silent(now)
 	}
+	if deadline.Due(p.refreshAt(), now) {
+		p.beginRound(now) // before the failover, which a source that it revives may bring due
+	}
 	if deadline.Due(p.failoverAt(), now) {
 		p.failOver(now)
 	}
@@ -100,9 +103,6 @@ func (p *Plan) expire(now time.Time) {
 		primary := p.synchronizers.first()
 		p.emit(Transition{Kind: Returned, At: now, Source: primary.Name, From: p.turn.source.Name})
 		p.choose(now, primary)
-	}
-	if deadline.Due(p.refreshAt(), now) {
-		p.beginRound(now)
 	}
 }
 

@@ -7,6 +7,7 @@
 package plan
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -139,12 +140,11 @@ func (p *Plan) choose(now time.Time, s *sourceState) {
 	p.refuseRefresh()
 	switch revival := p.awaitedRevival(); {
 	case p.fallback.open():
-		if p.status.LastError == nil {
-			p.status.LastError = errNoFDv1Source
-		}
+		p.status.LastError = cmp.Or(p.status.LastError, errNoFDv1Source)
 		p.setState(now, Interrupted)
 		p.emit(Transition{Kind: AwaitingRecovery, At: now, Until: p.fallback.endsAt})
 	case !revival.IsZero():
+		p.status.LastError = cmp.Or(p.status.LastError, p.synchronizers[0].LastError) // FDv1's data has cleared it
 		p.setState(now, Interrupted)
 		p.emit(Transition{Kind: AwaitingRevival, At: now, Until: revival})
 	default:

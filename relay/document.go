@@ -77,7 +77,8 @@ func (s *state) transfer(f format, p position) *document {
 	}
 	create := func() *document {
 		d := newDocument(func() [][]byte { return s.encode(f, behind) })
-		d.full, d.tag = behind == unplaced, func() string { return string(s.selector) }
+		tag := string(s.selector)
+		d.full, d.tag = behind == unplaced, func() string { return tag }
 		return d
 	}
 	if behind > maxCachedBehind {

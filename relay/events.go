@@ -46,7 +46,7 @@ func limitEvents(next http.Handler) http.Handler {
 			eventsTooLarge(w)
 			return
 		}
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(eventTimeout)) // as in setWriteDeadline
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(eventTimeout)) // not every writer has one
 		ctx, cancel := context.WithTimeout(r.Context(), eventTimeout)
 		defer cancel()
 		http.MaxBytesHandler(next, maxEventBytes).ServeHTTP(w, r.WithContext(ctx))

@@ -77,7 +77,8 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, a
 	header.Set("Content-Type", "application/json")
 	header.Set("Content-Length", strconv.Itoa(length))
 	if r.Method != http.MethodHead {
-		_ = h.send(w, r, nil, parts, d.full) // the client sees a body that is cut short
+		out := sender{h: h, w: w, r: r}
+		_ = out.send(nil, parts, d.full) // the client sees a body that is cut short
 	}
 }
 

@@ -8,61 +8,55 @@ import (
 	"time"
 )
 
-// A client is dropped once it has taken writeTimeout over writeSize bytes, or over what is left.
+// A client has at least writeTimeout to take each writeSize bytes, so a slow
+// link can take a large transfer. It is dropped within deadlineSlack after that.
 const (
-	writeTimeout = 30 * time.Second
-	writeSize    = 256 << 10
+	writeTimeout  = 30 * time.Second
+	writeSize     = 256 << 10
+	deadlineSlack = 10 * time.Second
 )
 
+// A sender writes one response. The slack spares it moving the deadline for every
+// change, which is a tenth of a change's cost. HTTP/2 resets even an idle stream
+// at its deadline, so writeTimeout must be well above heartbeatEvery.
+type sender struct {
+	h        *Handler
+	w        http.ResponseWriter
+	r        *http.Request
+	deadline time.Time
+}
+
 // send writes a stream's comment, if any, and the parts, and flushes them.
-func (h *Handler) send(w http.ResponseWriter, r *http.Request, comment []byte, parts [][]byte, full bool) error {
+func (s *sender) send(comment []byte, parts [][]byte, full bool) error {
 	if full {
-		h.counters.fullTransfers.Add(1)
+		s.h.counters.fullTransfers.Add(1)
 	}
-	out := pacedWriter{w: w}
-	out.write(comment)
-	for _, part := range parts {
-		out.write(part)
+	written, err := s.write(comment)
+	for i := 0; i < len(parts) && err == nil; i++ {
+		var n int
+		n, err = s.write(parts[i])
+		written += n
 	}
-	out.flush()
-	h.counters.bytesSent.Add(int64(out.written))
-	if errors.Is(out.err, os.ErrDeadlineExceeded) {
-		h.counters.slowClients.Add(1)
-		h.log(slog.LevelWarn, "client dropped: it stopped reading", slog.String("client", r.RemoteAddr))
+	s.h.counters.bytesSent.Add(int64(written))
+	if err == nil {
+		err = http.NewResponseController(s.w).Flush()
 	}
-	return out.err
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		s.h.counters.slowClients.Add(1)
+		s.h.log(slog.LevelWarn, "client dropped: it stopped reading", slog.String("client", s.r.RemoteAddr))
+	}
+	return err
 }
 
-// A pacedWriter renews the write deadline for every writeSize bytes, so a slow
-// link can take a large transfer. After an error it does nothing.
-type pacedWriter struct {
-	w       http.ResponseWriter
-	written int
-	err     error
-}
-
-func (p *pacedWriter) write(b []byte) {
-	for len(b) > 0 && p.err == nil {
-		used := p.written % writeSize
-		if used == 0 {
-			setWriteDeadline(p.w, time.Now().Add(writeTimeout))
+func (s *sender) write(b []byte) (written int, err error) {
+	for written < len(b) && err == nil {
+		if time.Until(s.deadline) < writeTimeout {
+			s.deadline = time.Now().Add(writeTimeout + deadlineSlack)
+			_ = http.NewResponseController(s.w).SetWriteDeadline(s.deadline) // a writer that has none, such as a recorder, still works
 		}
 		var n int
-		n, p.err = p.w.Write(b[:min(len(b), writeSize-used)])
-		p.written += n
-		b = b[n:]
+		n, err = s.w.Write(b[written:min(len(b), written+writeSize)])
+		written += n
 	}
-}
-
-func (p *pacedWriter) flush() {
-	if p.err == nil {
-		p.err = http.NewResponseController(p.w).Flush()
-	}
-	if p.err == nil {
-		setWriteDeadline(p.w, time.Time{}) // HTTP/2 resets even an idle stream at its deadline
-	}
-}
-
-func setWriteDeadline(w http.ResponseWriter, deadline time.Time) {
-	_ = http.NewResponseController(w).SetWriteDeadline(deadline) // a writer that has none, such as a recorder, still works
+	return written, err
 }

@@ -86,9 +86,9 @@ func TestAClientThatStopsReadingIsDroppedAndDelaysNobody(t *testing.T) {
 
 		s.change(flag("a", 2, "y"))
 		assert.Equal(t, "put a@2", healthy.summary(t))
-		pass(30*time.Second - 1)
+		pass(30 * time.Second)
 		assert.Equal(t, 3, s.Stats().Streams)
-		pass(1)
+		pass(10 * time.Second)
 		assert.Equal(t, 1, s.Stats().Streams)
 		assert.EqualValues(t, 3, s.Stats().SlowClients)
 		assert.Len(t, s.logs.With("client dropped"), 3)

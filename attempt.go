@@ -34,6 +34,7 @@ type attempt struct {
 	cancel   context.CancelFunc
 	link     *link.Link // nil once detached
 	key      string     // that its results were fetched with, if keys can change
+	newKey   bool       // key is not the one that the data held was fetched with
 	hasBasis bool       // a Partial or a None has something to build on
 }
 

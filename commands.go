@@ -40,7 +40,7 @@ func (c *Composite) do(ctx context.Context, cmd command) error {
 // transfer that is making progress nor an earlier call's request.
 //
 // It waits through passing faults, so give ctx a deadline. It fails sooner if
-// every source refuses, or Run ends. Its error also wraps the last source error.
+// every source refuses outside a fallback, or Run ends. Its error also wraps the last source error.
 func (c *Composite) Refresh(ctx context.Context) error {
 	var ticket int
 	err := c.do(ctx, func() { ticket = c.loop.plan.Refresh(time.Now()) })

@@ -20,6 +20,8 @@ const (
 	EventOverrides EventKind = "overrides"
 	// EventRefresh is a call of [Composite.Refresh].
 	EventRefresh EventKind = "refresh"
+	// EventKey is the first data fetched with a new SDK key.
+	EventKey EventKind = "key"
 
 	// EventSwitch is a move to Source that is none of the kinds below, such as the first.
 	EventSwitch EventKind = "switch"
@@ -71,7 +73,8 @@ type Event struct {
 	Intent pipeline.Intent
 }
 
-// String says what happened, for people. It may hold a server's text.
+// String says what happened, for people, to be shown beside Time and Source.
+// It may hold a server's text.
 func (e Event) String() string {
 	span := fmt.Sprintf("%v, until %s", e.Until.Sub(e.Time).Round(time.Second), e.Until.Format(time.TimeOnly))
 	switch e.Kind {
@@ -82,6 +85,8 @@ func (e Event) String() string {
 			return fmt.Sprint("overrides not read: ", e.Err)
 		}
 		return "overrides: " + e.items("overridden", "lifted")
+	case EventKey:
+		return "a new SDK key has delivered"
 	case EventRefresh:
 		return "refresh asked for"
 	case EventSwitch:

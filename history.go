@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/internal/redact"
@@ -19,7 +20,7 @@ const (
 
 // History returns the latest 128 change sets that changed an item and the latest
 // 128 other events, together and oldest first. It has keys and versions, and no
-// item's contents. An error or a refresh that repeats is given once.
+// item's contents. An error that repeats is given once, and refreshes once a minute.
 func (c *Composite) History() []Event {
 	h := &c.publisher.history
 	h.mu.Lock()
@@ -56,8 +57,14 @@ func (h *history) add(e Event) (transitions int) {
 
 // repeats keeps an outage's retries from pushing out how it began.
 func (e Event) repeats(last Event) bool {
-	return e.Kind == last.Kind &&
-		(e.Kind == EventRefresh || e.Kind == EventError && faultOf(e.Source, e.Err) == faultOf(last.Source, last.Err))
+	switch {
+	case e.Kind != last.Kind:
+		return false
+	case e.Kind == EventRefresh:
+		return e.Time.Sub(last.Time) < time.Minute
+	default:
+		return e.Kind == EventError && faultOf(e.Source, e.Err) == faultOf(last.Source, last.Err)
+	}
 }
 
 // transitionsBetween returns those still kept between two totals.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
@@ -34,7 +35,7 @@ func (l *loop) accept(ctx context.Context, r pipeline.Result) error {
 	now := time.Now()
 	l.apply(now, set, l.attempt.Name)
 	l.attempt.hasBasis = true
-	l.adoptKey(l.attempt.key)
+	l.adoptKey(now)
 	l.plan.Applied(now, plan.Delivery{Intent: set.Intent, Live: live, Age: r.Age, CutOff: cutOff(r.CutOff)})
 	return nil
 }
@@ -72,16 +73,21 @@ func (l *loop) apply(now time.Time, set pipeline.ChangeSet, source string) {
 	}
 }
 
-// adoptKey notes that the data held is that of a key, and so is the cache, unless
-// the user has named its scope.
-func (l *loop) adoptKey(key string) {
-	if key == "" || key == l.key {
+// adoptKey notes that the data held is that of the attempt's key. So is the cache,
+// unless the user has named its scope.
+func (l *loop) adoptKey(now time.Time) {
+	key, previous := l.attempt.key, l.key
+	if key == "" || key == previous {
 		return
 	}
-	if p := l.cfg.preset; p != nil && p.scopeOf != nil && l.cacheScope == p.scopeOf(l.key) {
+	if p := l.cfg.preset; p != nil && p.scopeOf != nil && l.cacheScope == p.scopeOf(previous) {
 		l.cacheScope = p.scopeOf(key)
 	}
-	l.key = key
+	if l.attempt.newKey {
+		l.record(Event{Time: now, Kind: EventKey, Source: l.attempt.Name})
+		l.log.event(EventKey, slog.LevelInfo, "a new SDK key has delivered", slog.String("source", l.attempt.Name))
+	}
+	l.key, l.attempt.newKey = key, false
 }
 
 func (l *loop) runStages(ctx context.Context, set pipeline.ChangeSet, source string, hasBasis bool) (pipeline.ChangeSet, error) {

@@ -3,6 +3,7 @@ package flagpipe_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,6 +83,23 @@ func TestKeyRotation(t *testing.T) {
 		server.Answer(on(sim.Reply{Status: 403}, sim.Stream))
 		s.at(5 * second).refreshTakes(second)
 		assert.Equal(t, []string{"", "", "", ""}, bases(s.requests(0)))
+	})
+
+	story(t, "shows in the history, and warns of another environment", func(t *testing.T) {
+		key := startingKey()
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, func(r sim.Request) sim.Reply {
+			return sim.Reply{Header: http.Header{"X-Ld-Envid": {map[bool]string{true: "staging", false: "production"}[r.Key == "sdk-staging"]}}}
+		})
+		s.at(second).refreshTakes(0)
+		key.set(newKey)
+		s.at(2 * second).refreshTakes(0)
+		assert.Equal(t, 1, strings.Count(s.history(), "a new SDK key has delivered"))
+		assert.Empty(t, s.logs.Warnings())
+
+		key.set("sdk-staging")
+		s.at(3 * second).refreshTakes(0)
+		assert.Equal(t, 2, strings.Count(s.history(), "a new SDK key has delivered"))
+		assert.Contains(t, s.logs.Warnings()[0], "from=production to=staging")
 	})
 
 	story(t, "a 304 does not vouch for the old key's data", func(t *testing.T) {

@@ -3,6 +3,7 @@ package flagpipe
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -107,7 +108,7 @@ func (l *loop) takeReport() {
 	l.plan.Polls(report.Interval)
 	l.attempt.key = report.Key
 	if report.KeyChanged {
-		l.attempt.hasBasis = false // the source sent no selector
+		l.attempt.newKey, l.attempt.hasBasis = true, false // the source sent no selector
 	}
 	if !report.LastProgress.IsZero() {
 		l.plan.Progressed(report.FirstProgress, report.LastProgress)
@@ -125,7 +126,7 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	case !open:
 		rejected = errClosedChannel
 	case r.EnvironmentID != "":
-		l.environmentID = r.EnvironmentID
+		l.noteEnvironment(r.EnvironmentID)
 	}
 	if r.Data != nil {
 		rejected = bounded(l.accept(ctx, r))
@@ -141,6 +142,13 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		}
 	}
 	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: bounded(r.Err), TTL: ttlOf(r.Fallback, l.random)})
+}
+
+func (l *loop) noteEnvironment(id string) {
+	if l.attempt.newKey && l.environmentID != "" && id != l.environmentID {
+		l.log.limit.Log(l.cfg.Logger, slog.LevelWarn, "the new SDK key is another environment's", slog.String("from", l.environmentID), slog.String("to", id))
+	}
+	l.environmentID = id
 }
 
 // ended handles the return of the attempt.

@@ -80,7 +80,7 @@ func TestRefresh(t *testing.T) {
 
 	story(t, "obeys Retry-After", func(t *testing.T) {
 		s := failing(t, streaming, always(sim.Reply{Status: 429, Header: http.Header{"Retry-After": {"100"}}}))
-		s.at(minute + 2*second)
+		require.ErrorContains(t, s.at(minute+2*second).Status().LastError, "waiting at least 1m40s, as the server asks")
 		s.server.Answer(healthy)
 		took, err := s.refresh()
 		require.NoError(t, err)

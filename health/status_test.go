@@ -110,7 +110,7 @@ func TestAnOverrideInAnOutage(t *testing.T) {
 			"Flags may be stale State interrupted for 1 min 30 s. The data was last confirmed 1 h 1 min ago",
 			"The overrides cannot be read file: line 2 The last good set stays in force",
 			"2 items overridden a new",
-			`flag a Served An override, version 1, from file, since 2000-01-01 01:00:00 \(1 min 30 s ago\) Once lifted version 7, from stream`,
+			`flag a Held An override, version 1, from file, since 2000-01-01 01:00:00 \(1 min 30 s ago\) Once lifted version 7, from stream`,
 			"Timeline", "overrides not read", "flag a overridden", "error: down", "starting",
 		}, ".*"), read(t, c, "flag=a"))
 		assert.Contains(t, read(t, c, "flag=A"), "flag A It is not held")
@@ -153,7 +153,7 @@ func TestKeysAndErrorsStayText(t *testing.T) {
 		assert.Equal(t, url.Values{"flag": {text}}, query)
 
 		assert.NotContains(t, ask(c, browser, link[1]).Body.String(), "<script")
-		assert.Regexp(t, "flag "+regexp.QuoteMeta(text)+" Served An override.*It cannot parse this version", read(t, c, link[1]))
+		assert.Regexp(t, "flag "+regexp.QuoteMeta(text)+" Held An override.*It cannot parse this version", read(t, c, link[1]))
 	})
 }
 

@@ -130,7 +130,7 @@ func (k *keyring) adopt(keys []string, logger *slog.Logger, changed func(upstrea
 	held, fault := k.accepted(), k.fault()
 	k.set(keys, nil)
 	if fault != nil {
-		logger.Info("key file usable again")
+		logger.Warn("key file usable again") // so that whoever saw the fault sees its end
 	}
 	if !slices.Equal(keys, held) {
 		upstreamToo := keys[0] != held[0]

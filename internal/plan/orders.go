@@ -38,10 +38,15 @@ func (p *Plan) Advance(now time.Time) Orders {
 	orders := Orders{Start: p.start(now)}
 	orders.Detach = !p.turn.running
 	orders.RecoverAt, orders.WakeAt = p.fallback.endsAt, p.nextDeadline()
-	if p.status.State == Off && !p.status.Ready {
-		orders.FatalErr = p.status.LastError
-	}
+	orders.FatalErr = p.fatalErr()
 	return orders
+}
+
+func (p *Plan) fatalErr() error {
+	if p.status.State == Off && !p.status.Ready {
+		return p.status.LastError
+	}
+	return nil
 }
 
 func (p *Plan) start(now time.Time) *Start {

@@ -46,7 +46,7 @@ func (p *Plan) Refresh(now time.Time) (ticket int) {
 
 // refreshAt is when the next round begins. An initializer is left to finish.
 func (p *Plan) refreshAt() time.Time {
-	if r := &p.refresh; r.askedAt.IsZero() || r.inRound || p.turn.source != nil && p.turn.source.Role == Initializer {
+	if r := &p.refresh; p.fatalErr() != nil || r.askedAt.IsZero() || r.inRound || p.turn.source != nil && p.turn.source.Role == Initializer {
 		return time.Time{}
 	}
 	return p.deferred(deadline.Later(p.refresh.askedAt, p.refresh.earliestStart()), link.StallLimit)

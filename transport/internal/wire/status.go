@@ -35,7 +35,10 @@ func (s *Session) statusError(resp *http.Response, sent Request) error {
 	case code/100 == 4:
 		return pipeline.Terminal(err)
 	}
-	return pipeline.RetryAfter(err, retryAfter(resp.Header.Get("Retry-After")))
+	if wait := retryAfter(resp.Header.Get("Retry-After")); wait > 0 {
+		return pipeline.RetryAfter(fmt.Errorf("%w; waiting at least %v, as the server asks", err, wait.Round(time.Second)), wait)
+	}
+	return err
 }
 
 func retryAfter(value string) time.Duration {

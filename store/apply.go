@@ -31,23 +31,23 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 	edits := sortedEdits(make([]edit, 0, 8), set.Changes)
 	scratch := make(leaf, 0, 48)
 
-	for cell := 0; cell < fanout*fanout; cell++ {
+	for at := cell(0); at < cells; at++ {
 		if set.Intent == pipeline.Partial {
 			if len(edits) == 0 {
 				break
 			}
-			cell = edits[0].cell() // a Partial skips the leaves that it does not touch
+			at = edits[0].cell() // a Partial skips the leaves that it does not touch
 		}
-		held := s.branches[cell/fanout].leaf(cell % fanout)
+		held := s.leaf(at)
 		scratch = scratch[:0]
 		if set.Intent == pipeline.Partial {
 			scratch = append(scratch, held...)
 		}
-		for ; len(edits) > 0 && edits[0].cell() == cell; edits = edits[1:] {
+		for ; len(edits) > 0 && edits[0].cell() == at; edits = edits[1:] {
 			scratch = scratch.with(edits[0].hash(), &set.Changes[edits[0].index()], origin)
 		}
 		if !scratch.adopt(held) {
-			next.setLeaf(s, cell, scratch)
+			next.setLeaf(s, at, scratch)
 		}
 	}
 	if next == *s {
@@ -58,12 +58,16 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 }
 
 // setLeaf puts a copy of l in a snapshot that is being built from parent.
-func (s *Snapshot) setLeaf(parent *Snapshot, cell int, l leaf) {
-	at, i := cell/fanout, cell%fanout
-	if shared := parent.branches[at]; s.branches[at] == shared {
-		s.branches[at] = shared.clone()
+func (s *Snapshot) setLeaf(parent *Snapshot, at cell, l leaf) {
+	shared := parent.limbs[at.limb()]
+	if s.limbs[at.limb()] == shared {
+		s.limbs[at.limb()] = shared.clone()
 	}
-	b := s.branches[at]
+	own := s.limbs[at.limb()]
+	if b := shared.branch(at.branch()); own[at.branch()] == b {
+		own[at.branch()] = b.clone()
+	}
+	b, i := own[at.branch()], at.leaf()
 	s.size += len(l) - len(b.leaves[i])
 	b.leaves[i] = append(leaf(nil), l...)
 	b.sums.invalidate(i)
@@ -91,7 +95,7 @@ func (l leaf) adopt(held leaf) bool {
 	equal := len(l) == len(held)
 	for i := range l {
 		e := &l[i]
-		switch old := held.lookup(e); {
+		switch old := held.lookup(e, i); {
 		case !e.sameBytes(old):
 			equal = false
 		case e.Version != old.Version:
@@ -109,7 +113,7 @@ type edit uint64
 
 func (e edit) hash() hash { return hash(e >> 32) }
 func (e edit) index() int { return int(e & math.MaxUint32) }
-func (e edit) cell() int  { return e.hash().branch()*fanout + e.hash().leaf() }
+func (e edit) cell() cell { return e.hash().cell() }
 
 func sortedEdits(edits []edit, changes []pipeline.Change) []edit {
 	edits = slices.Grow(edits, len(changes))

@@ -16,11 +16,9 @@ func (s *Snapshot) Diff(earlier *Snapshot) []pipeline.Change {
 		earlier = &Snapshot{}
 	}
 	changes := slices.Grow([]pipeline.Change(nil), max(s.size-earlier.size, 0))
-	for at, now := range &s.branches {
-		if before := earlier.branches[at]; now != before {
-			for i := range fanout {
-				changes = now.leaf(i).appendDiff(changes, before.leaf(i))
-			}
+	for i, now := range &s.limbs {
+		if before := earlier.limbs[i]; now != before {
+			changes = now.appendDiff(changes, before)
 		}
 	}
 	slices.SortFunc(changes, func(a, b pipeline.Change) int {
@@ -32,18 +30,34 @@ func (s *Snapshot) Diff(earlier *Snapshot) []pipeline.Change {
 	return changes
 }
 
-func (l leaf) appendDiff(changes []pipeline.Change, before leaf) []pipeline.Change {
-	if l.is(before) {
-		return changes
+func (l *limb) appendDiff(changes []pipeline.Change, earlier *limb) []pipeline.Change {
+	for at := range fanout {
+		now, before := l.branch(at), earlier.branch(at)
+		for i := 0; now != before && i < fanout; i++ {
+			if !now.leaf(i).is(before.leaf(i)) {
+				changes = now.leaf(i).appendDiff(changes, before.leaf(i))
+			}
+		}
 	}
+	return changes
+}
+
+func (l leaf) appendDiff(changes []pipeline.Change, before leaf) []pipeline.Change {
+	gone := len(before)
 	for i := range l {
-		if e := &l[i]; !e.sameBytes(before.lookup(e)) {
+		e := &l[i]
+		old := before.lookup(e, i)
+		if old != nil {
+			gone--
+		}
+		if !e.sameBytes(old) {
 			changes = append(changes, pipeline.Change{Item: e.Item})
 		}
 	}
-	for i := range before {
-		if e := &before[i]; l.lookup(e) == nil {
+	for i := 0; gone > 0; i++ {
+		if e := &before[i]; l.lookup(e, i) == nil {
 			changes = append(changes, pipeline.Delete(e.Kind, e.Key, e.Version))
+			gone--
 		}
 	}
 	return changes

@@ -37,9 +37,11 @@ func (s *sum) add(other sum) {
 }
 
 func (s *Snapshot) sum() (total sum) {
-	for _, b := range &s.branches {
-		if b != nil {
-			total.add(b.sums.get(&b.leaves).total)
+	for _, l := range &s.limbs {
+		for i := range fanout {
+			if b := l.branch(i); b != nil {
+				total.add(b.sums.get(&b.leaves).total)
+			}
 		}
 	}
 	return total

@@ -12,22 +12,15 @@ func (s *Snapshot) WithOverrides(overrides *Snapshot) *Snapshot {
 	if overrides == nil || overrides.size == 0 {
 		return base
 	}
-	next := &Snapshot{branches: base.branches, size: base.size, base: base, overrides: overrides}
+	next := &Snapshot{limbs: base.limbs, size: base.size, base: base, overrides: overrides}
 	var merged leaf
-	for at, b := range &overrides.branches {
-		if b == nil {
-			continue
+	for winners := range overrides.leaves() {
+		at := winners[0].hash.cell()
+		merged = append(merged[:0], base.leaf(at)...)
+		for _, e := range winners {
+			merged = merged.with(e.hash, &pipeline.Change{Item: e.Item}, e.origin)
 		}
-		for i, winners := range &b.leaves {
-			if len(winners) == 0 {
-				continue
-			}
-			merged = append(merged[:0], base.branches[at].leaf(i)...)
-			for _, e := range winners {
-				merged = merged.with(e.hash, &pipeline.Change{Item: e.Item}, e.origin)
-			}
-			next.setLeaf(base, at*fanout+i, merged)
-		}
+		next.setLeaf(base, at, merged)
 	}
 	return next
 }

@@ -16,7 +16,7 @@ import (
 // A Snapshot is a set of items and the selector that names it. It never
 // changes, and is safe for concurrent use. The zero value is empty.
 type Snapshot struct {
-	branches [fanout]*branch
+	limbs    [fanout]*limb
 	size     int
 	selector pipeline.Selector
 
@@ -29,7 +29,7 @@ var _ pipeline.View = (*Snapshot)(nil)
 // and must not be changed.
 func (s *Snapshot) Get(kind pipeline.Kind, key string) (pipeline.Item, bool) {
 	h := hashOf(key)
-	l := s.branches[h.branch()].leaf(h.leaf())
+	l := s.leaf(h.cell())
 	if i, found := l.find(h, kind, key); found {
 		return l[i].Item, true
 	}
@@ -47,7 +47,7 @@ type Origin struct {
 // Origin returns what [Snapshot.ApplyFrom] recorded for an item, if anything.
 func (s *Snapshot) Origin(kind pipeline.Kind, key string) (Origin, bool) {
 	h := hashOf(key)
-	l := s.branches[h.branch()].leaf(h.leaf())
+	l := s.leaf(h.cell())
 	if i, found := l.find(h, kind, key); found && l[i].origin != nil {
 		return *l[i].origin, true
 	}
@@ -57,12 +57,10 @@ func (s *Snapshot) Origin(kind pipeline.Kind, key string) (Origin, bool) {
 // All yields every item, in no particular order.
 func (s *Snapshot) All() iter.Seq[pipeline.Item] {
 	return func(yield func(pipeline.Item) bool) {
-		for _, b := range &s.branches {
-			for i := range fanout {
-				for _, e := range b.leaf(i) {
-					if !yield(e.Item) {
-						return
-					}
+		for l := range s.leaves() {
+			for i := range l {
+				if !yield(l[i].Item) {
+					return
 				}
 			}
 		}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"iter"
@@ -139,7 +140,11 @@ func (s *scanner) members() iter.Seq[[]byte] {
 // name reads a member's name together with its colon, since a fill between the
 // two could move the name.
 func (s *scanner) name() []byte {
-	for s.peek(); s.err == nil; {
+	if text, end := s.plainString(); byteAt(s.buf, end) == ':' {
+		s.pos = end + 1
+		return text
+	}
+	for s.err == nil {
 		end, f := skipString(s.buf, s.pos)
 		colon := end
 		if f == noFault {
@@ -160,6 +165,10 @@ func (s *scanner) name() []byte {
 
 // string reads the next value as a string. Its bytes are valid until the next call.
 func (s *scanner) string() ([]byte, bool) {
+	if text, end := s.plainString(); end >= 0 {
+		s.pos = end
+		return text, true
+	}
 	v := s.value()
 	if len(v) == 0 || v[0] != '"' {
 		return nil, false
@@ -167,12 +176,20 @@ func (s *scanner) string() ([]byte, bool) {
 	return s.unquote(v), true
 }
 
+// plainString is the short way for the usual string, of ASCII with no escape. If
+// one is next, it returns its text and the index after it. If not, that is -1.
+func (s *scanner) plainString() (text []byte, end int) {
+	if s.peek() == '"' {
+		if end := skipPlainText(s.buf, s.pos+1); byteAt(s.buf, end) == '"' {
+			return s.buf[s.pos+1 : end], end + 1
+		}
+	}
+	return nil, -1
+}
+
 // unquote replaces invalid Unicode, as encoding/json does.
 func (s *scanner) unquote(quoted []byte) []byte {
 	text := quoted[1 : len(quoted)-1]
-	if isPlain(text) {
-		return text
-	}
 	size := len(text)
 	if !utf8.Valid(text) {
 		if size > longText {
@@ -180,19 +197,11 @@ func (s *scanner) unquote(quoted []byte) []byte {
 			return nil
 		}
 		size *= utf8.RuneLen(utf8.RuneError)
+	} else if bytes.IndexByte(text, '\\') < 0 {
+		return text
 	}
 	text, _ = jsontext.AppendUnquote(make([]byte, 0, size+len(`""`)), quoted)
 	return text
-}
-
-// isPlain reports whether text is ASCII with no escape.
-func isPlain(text []byte) bool {
-	for _, c := range text {
-		if c == '\\' || c >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
 }
 
 // int reads the next value as a whole number.

@@ -32,9 +32,10 @@ func byteAt(b []byte, i int) byte {
 	return 0
 }
 
+var isSpace = [256]bool{' ': true, '\n': true, '\r': true, '\t': true}
+
 func skipSpace(b []byte, i int) int {
-	const spaces = 1<<' ' | 1<<'\n' | 1<<'\r' | 1<<'\t'
-	for uint(i) < uint(len(b)) && b[i] <= ' ' && uint64(spaces)>>b[i]&1 != 0 {
+	for uint(i) < uint(len(b)) && isSpace[b[i]] {
 		i++
 	}
 	return i
@@ -125,15 +126,30 @@ func skipString(b []byte, i int) (int, fault) {
 	}
 }
 
+// skipPlainText skips ASCII that a string holds as it is. Near the end of b it may stop early.
+func skipPlainText(b []byte, i int) int {
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i : i+8])
+		if found := specialBytes(word) | word&topBits; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	return i
+}
+
+const (
+	each    = 0x0101010101010101 // times a byte, that byte in each place of a word
+	topBits = 0x80 * each
+)
+
 // specialBytes tests eight bytes at once. The lowest bit set in the result is in
 // the first byte that is a quote, a backslash or a control character.
 func specialBytes(word uint64) uint64 {
-	const each = 0x0101010101010101
 	// Subtracting n sets the top bit of a byte below n. Flipping bit 1 takes the
 	// quote, 0x22, to 0x20, next to the control characters.
 	quoteOrControl := (word ^ 0x02*each) - 0x21*each
 	backslash := (word ^ '\\'*each) - each
-	return (quoteOrControl | backslash) &^ word & (0x80 * each)
+	return (quoteOrControl | backslash) &^ word & topBits
 }
 
 func isHex(c byte) bool { return c-'0' < 10 || (c|0x20)-'a' < 6 }

@@ -16,6 +16,9 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
+// minItemsBehind keeps a small store's ordinary changes from being merged.
+const minItemsBehind = 1000
+
 // A feed runs one client's pipeline, in either form. Its follower waits for
 // neither the SDK nor a persistent store: whatever may block has a goroutine of
 // its own, and a backlog.
@@ -93,8 +96,10 @@ func (f *feed) start(backlogs ...backlog.Backlog[state]) context.Context {
 
 func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backlogs []backlog.Backlog[state]) {
 	var now state
-	var storeChecked <-chan bool // nil until the store is asked
+	behind := make([]int, len(backlogs)) // the items changed since each was last empty
+	var storeChecked <-chan bool         // nil until the store is asked
 	for {
+		changed := 0
 		select {
 		case u, more := <-updates:
 			if !more {
@@ -103,7 +108,7 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
 				continue // being closed casts no doubt on the data that is still to be persisted
 			}
-			now.status, now.data = u.Status, f.catalog.Follow(u.Snapshot)
+			now.status, now.data, changed = u.Status, f.catalog.Follow(u.Snapshot), len(u.Changes)
 		case hasFlags := <-storeChecked:
 			if hasFlags {
 				continue
@@ -115,7 +120,12 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 		if now.status.Ready && !now.serving && storeChecked == nil {
 			storeChecked = f.gate.checkStore()
 		}
-		for _, b := range backlogs {
+		for i, b := range backlogs {
+			behind[i] += changed
+			if len(b) == 0 || behind[i] > max(now.data.Len(), minItemsBehind) { // it would keep whole loads alive
+				b.Clear()
+				behind[i] = 0
+			}
 			b.Add(now)
 		}
 		if f.persistent != nil && now.serving {

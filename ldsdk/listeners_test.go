@@ -3,9 +3,12 @@ package ldsdk_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 	ld "github.com/launchdarkly/go-server-sdk/v7"
@@ -15,6 +18,7 @@ import (
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // requiring is a flag with a prerequisite.
@@ -114,6 +118,25 @@ func TestUnreadListenersHoldUpNothingElse(t *testing.T) {
 		assert.Contains(t, received(flags, flagKey), "b", "a listener that is read again hears of what it missed")
 		heard := received(states, stateName)
 		assert.Equal(t, "VALID", heard[len(heard)-1])
+	})
+}
+
+func TestAnUnreadListenerKeepsNoOldLoadsAlive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := serving(flag("a", 1, 1))
+		system := scripted(source, "")
+		c := configure.ready(t, system)
+		flags := c.GetFlagTracker().AddFlagChangeListener()
+		var loads []weak.Pointer[store.Snapshot]
+		for version := range 20 {
+			source.Add(sending(pipeline.Full, numbered(1200, atVersion(version+1))...))
+			synctest.Wait()
+			loads = append(loads, weak.Make(system.Composite().Snapshot()))
+		}
+		runtime.GC()
+		alive := slices.DeleteFunc(loads, func(load weak.Pointer[store.Snapshot]) bool { return load.Value() == nil })
+		assert.LessOrEqual(t, len(alive), 3)
+		assert.GreaterOrEqual(t, len(received(flags, flagKey)), 2*1200, "it still hears of the first load and the last")
 	})
 }
 

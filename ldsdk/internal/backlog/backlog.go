@@ -11,6 +11,16 @@ type Backlog[T any] chan T
 // New returns an empty Backlog.
 func New[T any]() Backlog[T] { return make(Backlog[T], size) }
 
+// Clear drops the values that have not been received.
+func (b Backlog[T]) Clear() {
+	for range len(b) {
+		select {
+		case <-b:
+		default:
+		}
+	}
+}
+
 // Add sends value, and makes room for it if need be.
 func (b Backlog[T]) Add(value T) {
 	for {

@@ -57,7 +57,7 @@ type Options struct {
 	Overrides pipeline.Source
 	// Mode chooses the initializers and the synchronizers.
 	Mode Mode
-	// FDv1 chooses what runs during a fallback. ModeFDv1 has no use for it.
+	// FDv1 chooses what runs during a fallback. ModeFDv1 has no fallbacks, and refuses FDv1None.
 	FDv1 FDv1Mode
 	// PollInterval defaults to 30s, the least allowed against LaunchDarkly's hosts.
 	PollInterval time.Duration

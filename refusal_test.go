@@ -59,6 +59,15 @@ func TestASelectorThatTheServerFailsOn(t *testing.T) {
 		assert.Equal(t, 2, s.version())
 	})
 
+	story(t, "or if it breaks off every transfer from it", func(t *testing.T) {
+		s := failing(t, flagpipe.Options{Mode: flagpipe.ModeStreaming}, func(r sim.Request) sim.Reply {
+			return map[bool]sim.Reply{true: {Instead: sim.Stall}}[r.Basis != ""]
+		})
+		s.at(time.Hour)
+		assert.Len(t, s.requests(minute+tick), 11)
+		assert.Equal(t, 2, s.version())
+	})
+
 	story(t, "is kept through a short outage", func(t *testing.T) {
 		s := failing(t, flagpipe.Options{}, always(sim.Reply{Status: 503}))
 		s.at(2 * minute)
@@ -152,7 +161,7 @@ func TestAServerWithoutFDv2(t *testing.T) {
 		story(t, fmt.Sprint("nor with ", options.Mode, options.FDv1), func(t *testing.T) {
 			err := serve(t, options, relayV8).WaitReady(t.Context())
 			require.ErrorIs(t, err, flagpipe.ErrExhausted)
-			require.ErrorContains(t, err, "needs mode default or fdv1")
+			require.ErrorContains(t, err, "works in mode fdv1")
 		})
 	}
 

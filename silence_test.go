@@ -34,6 +34,23 @@ func TestAStalledTransferFailsTheAttempt(t *testing.T) {
 	}
 }
 
+func TestErrorEventsKeepNoStreamAlive(t *testing.T) {
+	for fault, test := range map[sim.Fault]struct {
+		after time.Duration
+		want  string
+	}{
+		sim.Noise: {5 * minute, "nothing but errors within 5m0s"},
+		sim.Drops: {65 * second, "has been dropping its transfer for 1m0s"},
+	} {
+		story(t, string(fault), func(t *testing.T) {
+			s := serve(t, flagpipe.Options{}, healthy)
+			s.server.Disturb(fault, "")
+			s.at(test.after - tick).is("valid ready on stream")
+			require.ErrorContains(t, s.at(test.after).is("interrupted ready on stream").Status().LastError, test.want)
+		})
+	}
+}
+
 func TestASilentAttemptIsRestarted(t *testing.T) {
 	story(t, "if it is the only synchronizer, with twice the time each time", func(t *testing.T) {
 		s := serve(t, flagpipe.Options{Mode: flagpipe.ModeStreaming}, always(sim.Reply{Instead: sim.Beats}))

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -47,6 +48,26 @@ func TestEveryByteOfAPayloadIsProgress(t *testing.T) {
 			assert.LessOrEqual(t, longest, 3*time.Second, "%s: only a line's end may go unreported", encoding)
 			time.Sleep(time.Minute) // for the handler to end
 		}
+	})
+}
+
+func TestACompressedHeartbeatIsNoProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Encoding", "gzip")
+			var compressed bytes.Buffer
+			for zipper := gzip.NewWriter(&compressed); r.Context().Err() == nil; time.Sleep(5 * time.Second) {
+				_, _ = zipper.Write([]byte(":\n"))
+				_ = zipper.Flush()
+				for compressed.Len() > 0 {
+					flush(w, string(compressed.Next(2)))
+				}
+			}
+		})
+		a := testkit.Start(t, reporting(t, kinds[0], e, func() { t.Error("it reported progress") }), "")
+		a.Quiet(time.Minute)
+		a.Stop()
+		time.Sleep(time.Minute) // for the handler to end
 	})
 }
 

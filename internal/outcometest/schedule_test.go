@@ -52,7 +52,7 @@ func (a answer) refuses() bool {
 
 var (
 	routes     = []string{sim.Stream, sim.Poll, sim.FDv1Stream, sim.FDv1Poll}
-	bodyFaults = []sim.Fault{sim.Stall, sim.Abort, sim.Errors, sim.Endless, sim.Dead, sim.Cut, sim.End, sim.Garbage}
+	bodyFaults = []sim.Fault{sim.Stall, sim.Abort, sim.Errors, sim.Noise, sim.Drops, sim.Endless, sim.Dead, sim.Cut, sim.End, sim.Garbage}
 )
 
 type generator struct{ *rand.Rand }

@@ -70,7 +70,8 @@ func (p *Plan) recordFailure(now time.Time, err error) {
 		p.selector.invalidRuns++
 	case errors.Is(err, link.ErrSelectorRefused):
 		p.selector.refused = true
-	case statusCode(err) >= http.StatusInternalServerError && !errors.Is(err, link.ErrRelayNotValid):
+	case statusCode(err) >= http.StatusInternalServerError && !errors.Is(err, link.ErrRelayNotValid),
+		!p.turn.transfer.began.IsZero() && !p.turn.deliveredThisAttempt: // the server broke off its answer
 		s.serverErrors++
 	}
 	p.fallback.release(now)

@@ -22,6 +22,10 @@ const (
 	Abort Fault = "abort"
 	// Errors begins a transfer, and then sends an error event, with a new reason, every 5 s.
 	Errors Fault = "errors"
+	// Noise sends an error event every 5 s, and nothing else.
+	Noise Fault = "noise"
+	// Drops sends a change every 5 s, and drops it with an error event.
+	Drops Fault = "drops"
 	// Endless begins a transfer that advances every 5 s and never ends.
 	Endless Fault = "endless"
 	// Dead sends no more bytes.
@@ -140,6 +144,12 @@ func (b *body) misbehave(fault Fault, ttl string, version int) error {
 		if b.streams() {
 			b.unread = streamOf(goodbye)
 		}
+	case fault == Noise && b.streams():
+		b.unread = streamOf(event{"error", `{"reason":"noise"}`})
+		return b.sleep(pieceEvery, nil)
+	case fault == Drops && b.route == Stream:
+		b.unread = streamOf(intent("xfer-changes"), put(version), event{"error", `{"reason":"dropped"}`})
+		return b.sleep(pieceEvery, nil)
 	case first && fault == Abort && b.route == Stream:
 		b.unread = streamOf(put(version), event{"error", `{"reason":"dropped"}`})
 	case first && fault != Dead && fault != Beats:

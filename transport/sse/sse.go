@@ -24,7 +24,8 @@ type Config struct {
 	// Name defaults to "stream", or "fdv1-stream".
 	Name     string
 	Endpoint transport.Endpoint
-	// IdleTimeout ends an attempt on which no byte has come for this long.
+	// IdleTimeout ends an attempt on which no byte, or only error events,
+	// came for this long.
 	// Default 5m; LaunchDarkly's servers send a heartbeat every 3.
 	IdleTimeout time.Duration
 }

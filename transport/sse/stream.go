@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
@@ -33,7 +34,10 @@ type stream struct {
 	pending     int64     // the bytes of the transfer under way
 	confirmedAt time.Time // by a heartbeat
 	upstream    wire.Upstream
-	lastReason  *string // of the server's errors, to fold repeats
+	heard       int
+	erring      bool
+	droppedAt   time.Time // when an error first dropped the transfer under way
+	lastReason  *string   // of the server's errors, to fold repeats
 }
 
 // read returns nil for an orderly end.
@@ -48,6 +52,10 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 		if err != nil {
 			return s.endedBy(err, resp)
 		}
+		s.erring = e.name == "error"
+		if !s.erring {
+			s.heard++
+		}
 		if e.comment || e.name == "heart-beat" {
 			if err := s.heartbeat(e.data); err != nil {
 				return err
@@ -61,7 +69,9 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 		case outcome.Goodbye:
 			return s.goodbye(outcome)
 		case outcome.Aborted:
-			s.aborted(outcome.Reason)
+			if err := s.aborted(outcome.Reason); err != nil {
+				return err
+			}
 		case outcome.Data != nil:
 			if err := s.deliver(outcome.Data); err != nil {
 				return err
@@ -81,6 +91,7 @@ func (s *stream) decode(e event) (protocol.Outcome, error) {
 	}
 	if !s.decoder.Pending() {
 		s.transfers++
+		s.droppedAt = time.Time{}
 	}
 	if outcome.Aborted || !s.decoder.Pending() {
 		s.pending = 0
@@ -94,7 +105,7 @@ func (s *stream) position() position {
 	}
 	at := position{
 		dataBytes: s.dataBytes, transfers: s.transfers, reads: s.events.reads,
-		inTransfer: s.decoder.Pending(), delivered: s.delivered,
+		heard: s.heard, erring: s.erring, inTransfer: s.decoder.Pending(), delivered: s.delivered,
 	}
 	name, size := s.events.partial()
 	if size > 0 && slices.ContainsFunc(s.dataEvents, func(known string) bool { return strings.HasPrefix(known, name) }) {
@@ -128,11 +139,20 @@ func (s *stream) heartbeat(text []byte) error {
 	return s.deliver(&pipeline.ChangeSet{Intent: pipeline.None})
 }
 
-func (s *stream) aborted(reason string) {
+// aborted fails if the server keeps dropping its transfer: bytes that were dropped were no progress.
+func (s *stream) aborted(reason string) error {
 	if s.lastReason == nil || *s.lastReason != reason {
 		s.lastReason = &reason
 		s.session.LogServerError(s.log, reason)
 	}
+	switch {
+	case !s.decoder.Pending():
+	case s.droppedAt.IsZero():
+		s.droppedAt = time.Now()
+	case time.Since(s.droppedAt) >= link.StallLimit:
+		return fmt.Errorf("the server has been dropping its transfer for %v, giving the reason %q", link.StallLimit, s.session.Quote(reason))
+	}
+	return nil
 }
 
 func (s *stream) goodbye(outcome protocol.Outcome) error {

@@ -11,6 +11,9 @@ import (
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
 )
 
+// The pieces of one flush arrive within this time.
+const flushTime = time.Second
+
 var errWatchdog = errors.New("a read took too long")
 
 // A position is how far a stream has got.
@@ -18,6 +21,8 @@ type position struct {
 	dataBytes  int64 // of data events, a part of one included
 	transfers  int   // completed
 	reads      int   // of decompressed bytes, begun
+	heard      int   // events and heartbeats, other than errors
+	erring     bool  // the last event was an error
 	inTransfer bool
 	delivered  bool
 }
@@ -32,15 +37,16 @@ type watchdog struct {
 	position func() position
 	timer    *time.Timer
 
-	last                               position
-	lastRead                           int // bytes
-	connectedAt, transferAt, advanceAt time.Time
+	last                                        position
+	lastRead                                    int // bytes
+	connectedAt, heardAt, transferAt, advanceAt time.Time
+	undecodedAt                                 time.Time // when bytes first came that have not yet decompressed
 }
 
 func newWatchdog(ctx context.Context, disconnect context.CancelCauseFunc, r io.Reader, idle time.Duration, position func() position) *watchdog {
 	timer := time.AfterFunc(time.Hour, func() { disconnect(errWatchdog) })
 	timer.Stop()
-	return &watchdog{ctx: ctx, r: r, idle: idle, position: position, timer: timer, connectedAt: time.Now()}
+	return &watchdog{ctx: ctx, r: r, idle: idle, position: position, timer: timer, connectedAt: time.Now(), heardAt: time.Now()}
 }
 
 func (w *watchdog) Read(p []byte) (n int, err error) {
@@ -65,8 +71,16 @@ func (w *watchdog) observe(now time.Time) {
 	if began {
 		w.transferAt = now
 	}
-	// Bytes that do not decompress yet are no heartbeat, which a server must flush.
-	compressed := w.lastRead > 0 && at.reads == w.last.reads
+	if at.heard != w.last.heard || !at.erring {
+		w.heardAt = now
+	}
+	// Bytes that go on arriving and do not decompress are no heartbeat, which a server must flush.
+	if at.reads != w.last.reads || w.lastRead == 0 {
+		w.undecodedAt = time.Time{}
+	} else if w.undecodedAt.IsZero() {
+		w.undecodedAt = now
+	}
+	compressed := !w.undecodedAt.IsZero() && now.Sub(w.undecodedAt) >= flushTime
 	if began || compressed || at.inTransfer && at.dataBytes > w.last.dataBytes {
 		w.advanceAt = now
 		pipeline.Progress(w.ctx)
@@ -89,6 +103,9 @@ func (l limit) or(other limit) limit {
 
 func (w *watchdog) nearestLimit(now time.Time) limit {
 	idle := limit{now, w.idle, "the stream is idle: not a byte"}
+	if w.last.erring && !w.last.inTransfer {
+		idle = limit{w.heardAt, w.idle, "the stream sent nothing but errors"}
+	}
 	switch {
 	case w.last.inTransfer:
 		return idle.

@@ -31,7 +31,7 @@ func (s *Session) statusError(resp *http.Response, sent Request) error {
 	case malformed && sent.ETag != "": // the next attempt has none
 	case code == http.StatusBadRequest, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
 	case code == http.StatusNotFound && sent.FDv2:
-		return pipeline.Terminal(fmt.Errorf("%w; a Relay Proxy without FDv2 needs mode default or fdv1", err))
+		return pipeline.Terminal(fmt.Errorf("%w; a Relay Proxy without FDv2 works in mode fdv1", err))
 	case code/100 == 4:
 		return pipeline.Terminal(err)
 	}

@@ -57,7 +57,7 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	log := cmp.Or(cfg.Logger, slog.Default())
 	f := &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
 	if persistent.builder != nil && !f.offline {
-		if f.persistent, err = persist.Open(sdk, persistent.builder, persistent.mode, log); err != nil {
+		if f.persistent, err = persist.Open(sdk, persistent.builder, persistent.mode, composite, log); err != nil {
 			return nil, err
 		}
 	}

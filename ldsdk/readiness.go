@@ -1,11 +1,13 @@
 package ldsdk
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/flagpipe/flagpipe/health"
+	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 )
 
 // Readiness answers 200 when the client most recently made from s has flags to
@@ -25,16 +27,30 @@ func (s *System) Readiness(maxAge time.Duration) http.Handler {
 			answer(w, http.StatusOK, "ready: offline")
 		case f.sdkHasData():
 			health.Readiness(f.composite, maxAge).ServeHTTP(w, r)
-		case f.persistent == nil || !(dataStore{f}).IsInitialized():
+		case f.persistent == nil:
 			answer(w, http.StatusServiceUnavailable, "not ready: "+string(f.composite.Status().State))
-		case f.persistent.Down() && f.gate.readsStore():
-			answer(w, http.StatusServiceUnavailable, "not ready: the persistent store is down")
-		case maxAge > 0:
-			answer(w, http.StatusServiceUnavailable, "stale: no source has confirmed the data")
 		default:
-			answer(w, http.StatusOK, "ready: from the persistent store")
+			f.answerFromStore(w, r, maxAge)
 		}
 	})
+}
+
+// answerFromStore is for a client that has a persistent store, and no data from a source.
+func (f *feed) answerFromStore(w http.ResponseWriter, r *http.Request, maxAge time.Duration) {
+	err := f.persistent.Probe()
+	if errors.Is(err, persist.ErrEmpty) && f.composite.Status().Ready {
+		f.gate.giveUpOnStore()
+	}
+	switch {
+	case !f.gate.readsStore():
+		health.Readiness(f.composite, maxAge).ServeHTTP(w, r)
+	case err != nil:
+		answer(w, http.StatusServiceUnavailable, "not ready: "+err.Error())
+	case maxAge > 0:
+		answer(w, http.StatusServiceUnavailable, "stale: no source has confirmed the data")
+	default:
+		answer(w, http.StatusOK, "ready: from the persistent store")
+	}
 }
 
 func answer(w http.ResponseWriter, code int, text string) {

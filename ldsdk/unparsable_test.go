@@ -25,6 +25,7 @@ func TestAFlagThatTheSDKCannotParseHoldsUpNoOther(t *testing.T) {
 		assert.Len(t, c.AllFlagsState(user).ToValuesMap(), 2)
 		assert.Len(t, c.logs.With("key=a"), 1)
 		assert.Len(t, c.logs.With("key=b"), 1)
+		assert.Contains(t, c.logs.With("key=b")[0], "expected boolean, got string")
 
 		source.Add(sending(pipeline.Partial, deleted("a"), flag("b", 3, 3)))
 		assert.Equal(t, []int{-1, 3, 2}, values())

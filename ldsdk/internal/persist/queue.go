@@ -30,10 +30,11 @@ func (u upserts) merge(later upserts) {
 type requests struct {
 	look   bool // for an emptied store
 	replay bool // the upserts since the last rewrite
+	survey bool // the whole store, at a later look
 }
 
 func (r *requests) merge(more requests) {
-	r.look, r.replay = r.look || more.look, r.replay || more.replay
+	*r = requests{look: r.look || more.look, replay: r.replay || more.replay, survey: r.survey || more.survey}
 }
 
 // A queue merges what the writer has yet to take.
@@ -62,6 +63,7 @@ func (q *queue) offer(data *store.Snapshot, valid bool) {
 		q.offered = data
 	}
 	q.mu.Lock()
+	q.requests.merge(requests{survey: valid && !q.valid}) // it may have missed an item's whole life
 	q.data, q.valid = q.offered, valid
 	q.upserts.merge(changed)
 	q.mu.Unlock()

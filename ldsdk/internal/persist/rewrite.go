@@ -25,7 +25,11 @@ func (w *writer) rewriteIfDue(ctx context.Context) error {
 		return nil
 	}
 	w.take()
-	return w.rewrite(ctx, w.parseAll(), w.rewriteDue)
+	items := w.parseAll()
+	if err := w.keepUnparsable(ctx, items); err != nil {
+		return err
+	}
+	return w.rewrite(ctx, items, w.rewriteDue)
 }
 
 func (w *writer) refillIfEmptied(ctx context.Context) error {
@@ -88,6 +92,24 @@ func (w *writer) parseAll() map[pipeline.ItemID]model.Parsed {
 	return items
 }
 
+// keepUnparsable adds the store's version of each item that the pipeline holds and
+// items lacks, so that a process which starts while a flag is broken does not take
+// the last good version from those who read the store.
+func (w *writer) keepUnparsable(ctx context.Context, items map[pipeline.ItemID]model.Parsed) error {
+	for item := range w.pipeline.Snapshot().WithoutOverrides().All() {
+		if _, parsed := items[item.ID()]; parsed || !model.Known(item.Kind) {
+			continue
+		}
+		stored, err := w.get(ctx, item.ID())
+		if stored.Item != nil {
+			items[item.ID()] = stored
+		} else if err != nil && (w.Down() || ctx.Err() != nil) { // any other error is about this item alone
+			return err
+		}
+	}
+	return nil
+}
+
 // rewrite replaces all that the store holds with items, which are w.data. Changes
 // that come meanwhile are in the queue, and are upserted next.
 func (w *writer) rewrite(ctx context.Context, items map[pipeline.ItemID]model.Parsed, why string) error {
@@ -117,5 +139,7 @@ func (w *writer) rewrite(ctx context.Context, items map[pipeline.ItemID]model.Pa
 	}
 	w.limit.Log(w.log, slog.LevelInfo, "persistent store rewritten", slog.String("reason", why), slog.Int("items", len(items)))
 	w.rewriteDue, w.due, w.pending, w.done, w.witnesses = "", requests{}, upserts{}, upserts{}, witnesses
+	w.surveyDue = false
+	clear(w.buried)
 	return nil
 }

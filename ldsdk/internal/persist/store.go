@@ -16,7 +16,9 @@ import (
 
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -28,12 +30,16 @@ const closeTimeout = 5 * time.Second
 type Store struct {
 	subsystems.ReadOnlyStore
 	db       subsystems.DataStore
+	pipeline *flagpipe.Composite
 	log      *slog.Logger
 	writable bool
 
 	down     atomic.Bool
 	statuses backlog.Backlog[interfaces.DataStoreStatus]
 	queue    queue
+
+	probes    singleflight.Group
+	probedKey string // a flag that the last probe found
 
 	closing chan struct{} // closed to have the writer finish
 	written chan struct{} // closed when it has
@@ -44,10 +50,10 @@ type Store struct {
 // Open builds a store, and starts its writer unless mode is read-only.
 func Open(
 	sdk subsystems.ClientContext, builder subsystems.ComponentConfigurer[subsystems.DataStore],
-	mode subsystems.DataStoreMode, log *slog.Logger,
+	mode subsystems.DataStoreMode, pipeline *flagpipe.Composite, log *slog.Logger,
 ) (*Store, error) {
 	s := &Store{
-		log: log, writable: mode == subsystems.DataStoreModeReadWrite,
+		pipeline: pipeline, log: log, writable: mode == subsystems.DataStoreModeReadWrite,
 		statuses: backlog.New[interfaces.DataStoreStatus](), queue: newQueue(),
 		closing: make(chan struct{}), written: make(chan struct{}),
 	}
@@ -120,8 +126,9 @@ func (s *Store) Offer(data *store.Snapshot, valid bool) {
 	}
 }
 
-// Look has the writer check whether the store has been emptied.
-func (s *Store) Look() { s.queue.request(requests{look: true}) }
+// Look has the writer check at once whether the store has been emptied, and soon
+// whether it has lost anything.
+func (s *Store) Look() { s.queue.request(requests{look: true, survey: true}) }
 
 // Close writes what is left, unless the store is down or too slow, and closes it.
 func (s *Store) Close() error {

@@ -34,10 +34,11 @@ type writer struct {
 	// Since the last rewrite.
 	done      upserts
 	witnesses []pipeline.ItemID
+	checks
 }
 
 func newWriter(s *Store) *writer {
-	return &writer{Store: s, pending: upserts{}, done: upserts{}, rewriteDue: "first data"}
+	return &writer{Store: s, pending: upserts{}, done: upserts{}, checks: newChecks(), rewriteDue: "first data"}
 }
 
 // run makes no new call to the store once ctx has ended, since it is closed then.
@@ -47,6 +48,7 @@ func (w *writer) run(ctx context.Context) {
 	delay := minRetryDelay
 	var retry <-chan time.Time // not nil while waiting after a failure
 
+	checkDue := false
 	for closing := false; !closing; {
 		select {
 		case <-w.queue.wake:
@@ -54,7 +56,7 @@ func (w *writer) run(ctx context.Context) {
 			retry = nil
 		case <-look.C:
 			look.Reset(lookEvery)
-			w.due.look = true
+			w.due.look, checkDue = true, true
 		case <-w.closing:
 			closing, retry = true, nil
 		}
@@ -62,7 +64,12 @@ func (w *writer) run(ctx context.Context) {
 		if w.data == nil || retry != nil || w.Down() {
 			continue
 		}
-		if err := w.catchUp(ctx); err == nil {
+		err := w.catchUp(ctx)
+		if err == nil && checkDue && !closing {
+			checkDue = false
+			err = w.check(ctx)
+		}
+		if err == nil {
 			delay = minRetryDelay
 		} else if ctx.Err() == nil {
 			w.limit.Log(w.log, slog.LevelWarn, "persistent store not written", slog.Any("error", err))
@@ -77,6 +84,7 @@ func (w *writer) take() {
 	w.data = data
 	w.pending.merge(changed)
 	w.due.merge(asked)
+	w.surveyDue = w.surveyDue || asked.survey
 	w.dropWitnesses(changed)
 }
 
@@ -112,6 +120,7 @@ func (w *writer) writePending(ctx context.Context) error {
 		if err := w.write(ctx, w.pending[id], items[id]); err != nil {
 			return err
 		}
+		w.recent[id] = recentWrite{at: time.Now(), version: items[id].Version}
 		w.done[id] = upsert{Change: w.pending[id].Change}
 		delete(w.pending, id)
 	}
@@ -124,7 +133,8 @@ func (w *writer) write(ctx context.Context, u upsert, item model.Parsed) error {
 	}
 	kind := model.SDKKind(u.Kind)
 	accepted, err := w.db.Upsert(kind, u.Key, item)
-	if err != nil || accepted || !u.didNotRise {
+	buriedAt, buried := w.buried[u.ID()]
+	if err != nil || accepted || !u.didNotRise && (!buried || u.Deleted || item.Version > buriedAt) {
 		return err
 	}
 	// The whole fleet sees the same version fall, and one rewrite is enough.

@@ -13,8 +13,12 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+var key, natsURL = os.Getenv("LD_SDK_KEY"), os.Getenv("NATS_URL")
+
 func ExamplePublish() {
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: os.Getenv("LD_SDK_KEY"), FDv1: flagpipe.FDv1Stream})
+	feed := natsfeed.Config{URL: natsURL, Stream: "flags-production", Replicas: 3}
+
+	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: key, FDv1: flagpipe.FDv1Stream})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -24,16 +28,18 @@ func ExamplePublish() {
 	}
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return flags.Run(ctx) })
-	group.Go(func() error { return natsfeed.Publish(ctx, natsfeed.Config{URL: os.Getenv("NATS_URL")}, flags) })
+	group.Go(func() error { return natsfeed.Publish(ctx, feed, flags) })
 	log.Print(group.Wait())
 }
 
 func ExampleNewSource() {
-	source, err := natsfeed.NewSource(natsfeed.Config{URL: os.Getenv("NATS_URL")})
+	feed := natsfeed.Config{URL: natsURL, Stream: "flags-production"}
+
+	source, err := natsfeed.NewSource(feed)
 	if err != nil {
 		log.Fatal(err)
 	}
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: os.Getenv("LD_SDK_KEY"), Mode: flagpipe.ModePolling})
+	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: key, Mode: flagpipe.ModePolling})
 	if err != nil {
 		log.Fatal(err)
 	}

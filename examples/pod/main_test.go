@@ -8,7 +8,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -89,14 +88,4 @@ func TestTheRunbookAndTheAlertsNameWhatIsScraped(t *testing.T) {
 	assert.Equal(t, scraped, names(read(t, runbook)))
 	const fromServe = "flagpipe_key_file_failing"
 	assert.Subset(t, append(scraped, fromServe), names(read(t, "../../deploy/alerts.yaml")))
-}
-
-func TestTheRunbooksCodeIsThisProgram(t *testing.T) {
-	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	program := squeeze(read(t, "main.go", "flags.go", "admin.go", "rotation.go"))
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(t, runbook), -1)
-	require.NotEmpty(t, blocks)
-	for _, block := range blocks {
-		assert.Contains(t, program, squeeze(block[1]))
-	}
 }

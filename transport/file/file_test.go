@@ -140,6 +140,14 @@ func TestAFlagAppendedWithoutIndentingIsWarnedOf(t *testing.T) {
 	assert.Regexp(t, `ignoring a top-level name.*kill-switch.* count=1`, a.Logs.String())
 }
 
+func TestASectionIndentedByMistakeIsWarnedOf(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "flags")
+	save(t, path, "flagValues:\n  a: true story\n  segments:\n    beta: {version: 1}\n")
+	a := start(t, file.Config{Paths: []string{path}})
+	require.Len(t, a.Next().Data.Changes, 2)
+	assert.Regexp(t, `indented by mistake.*name=segments under=flagValues`, a.Logs.String())
+}
+
 func TestAFolderIsNotAFlagFile(t *testing.T) {
 	require.ErrorContains(t, start(t, file.Config{Paths: []string{t.TempDir()}}).Next().Err, "not a regular file")
 }

@@ -72,6 +72,9 @@ func (c *collector) addDocument(doc *document) error {
 			return errorAt(at.line(), "%q must map keys to values", section)
 		}
 		for _, key := range slices.Sorted(maps.Keys(members)) {
+			if slices.Contains([]string{flags, flagValues, segments}, key) && members[key].Kind() == '{' {
+				c.log.Warn("taking a section's name for a key in a flag file: it may be indented by mistake", "path", doc.path, "name", key, "under", section)
+			}
 			if err := c.add(section, key, members[key], at.under(key)); err != nil {
 				return errorAt(at.under(key).line(), "%.80q in %q %w", key, section, err)
 			}

@@ -28,6 +28,8 @@ var (
 	knownTags   = []string{"!!str", "!!timestamp", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq", "!!merge"}
 	oldBooleans = strings.Fields("y Y n N yes Yes YES no No NO on On ON off Off OFF")
 	oddNumber   = regexp.MustCompile(`^[-+]?(?:0_*[0-9]|\.(?i:inf|nan))`)
+	// A comma, a comment in another style, an unseen space or the next line has stuck to it.
+	nearBoolean = regexp.MustCompile(`^(?i:true|false)(?:[,;]|\s*//.*|[\x{a0}\x{200b}]+|\s+\S+:\S+)$`)
 	otherBase   = regexp.MustCompile(`^[-+]?0(?:x[0-9a-fA-F]+|o[0-7]+|b[01]+)$`)
 
 	exactNumbers = json.MarshalToFunc(func(out *jsontext.Encoder, text string) error {
@@ -110,6 +112,8 @@ func (c *checker) checkMapping(n *yaml.Node, at position) error {
 			return errorAt(line, "%.80q is no key: indent with plain spaces, and start a comment with #", key.Value)
 		case seen[key.Value] != 0:
 			return errorAt(line, "the key %.80q is also on line %d", key.Value, seen[key.Value])
+		case n.Style&yaml.FlowStyle != 0 && key.Style == 0 && isBlank(value) && (strings.Contains(key.Value, ":") || strings.Trim(key.Value, "0123456789") == ""):
+			return errorAt(line, "%.80q has no value: put a space after a colon, and no comma in a number", key.Value)
 		case level == 1 && isBlank(value): // as a file that was saved half way ends
 			return errorAt(line, "%.80q has no value: write one, or null", key.Value)
 		default:
@@ -136,6 +140,8 @@ func checkScalar(n *yaml.Node) error {
 	switch bareText := n.Tag == "!!str" && n.Style == 0; {
 	case bareText && slices.Contains(oldBooleans, n.Value):
 		return errorAt(n.Line, "%s could be a boolean or text: write true or false, or put it in quotes", n.Value)
+	case bareText && nearBoolean.MatchString(n.Value):
+		return errorAt(n.Line, "%+.40q is text, not a boolean: remove what follows the word, or put it all in quotes", n.Value)
 	case bareText && strings.IndexAny(digits, "-.0123456789") == 0 && isHuge(digits), (n.Tag == "!!int" || n.Tag == "!!float") && len(n.Value) > 1 && oddNumber.MatchString(n.Value):
 		return errorAt(n.Line, "%.40q could be a number or text: write a plain number, or put it in quotes", n.Value)
 	case n.Tag == "!!float" && jsontext.Value(digits).IsValid():

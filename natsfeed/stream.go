@@ -51,6 +51,8 @@ func openStream(ctx context.Context, js jetstream.JetStream, cfg Config) (jetstr
 	switch has := stream.CachedInfo().Config; {
 	case !slices.Equal(has.Subjects, subjects): // someone else's, which must not be purged
 		return nil, fmt.Errorf("the stream %q exists, with subjects other than %s", cfg.Stream, subjects[0])
+	case has.Retention != jetstream.LimitsPolicy: // it would drop records that followers have yet to read
+		return nil, fmt.Errorf("the stream %q has the retention %q, and needs %q", cfg.Stream, has.Retention, jetstream.LimitsPolicy)
 	case has.MaxMsgSize > 0 && has.MaxMsgSize < minMaxMsgSize:
 		return nil, fmt.Errorf("the stream %q has a max_msg_size of %d, and needs at least %d", cfg.Stream, has.MaxMsgSize, minMaxMsgSize)
 	}

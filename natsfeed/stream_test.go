@@ -125,6 +125,16 @@ func TestStreamWithoutAllowDirect(t *testing.T) {
 	assert.ErrorContains(t, attempt.result(t), `the stream "flags" lacks allow_direct`)
 }
 
+func TestStreamWithAnotherRetention(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, &server.Options{})
+	r.makeStream(jetstream.StreamConfig{Retention: jetstream.InterestPolicy})
+	log := r.captureLog()
+	r.set("a", 1)
+	r.startPublisher()
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "has the retention") }, 30*time.Second, 10*time.Millisecond)
+}
+
 func TestStreamThatFillsUp(t *testing.T) {
 	t.Parallel()
 	for _, discard := range []jetstream.DiscardPolicy{jetstream.DiscardNew, jetstream.DiscardOld} {

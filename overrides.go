@@ -161,8 +161,11 @@ func (l *loop) overridesFailed(source string, err error) {
 	named := fmt.Errorf("%s: %w", source, err)
 	if !sameError(named, l.overrides.LastError) {
 		l.record(Event{Time: time.Now(), Kind: EventOverrides, Source: source, Err: err})
-		l.log.event(EventOverrides, slog.LevelWarn, "overrides not read; the last good set stays",
-			slog.String("source", source), slog.Any("error", err))
+		message := "overrides not read; the last good set stays"
+		if !l.overrides.Loaded {
+			message = "overrides not read; none is in force"
+		}
+		l.log.event(EventOverrides, slog.LevelWarn, message, slog.String("source", source), slog.Any("error", err))
 	}
 	l.overrides.LastError = named
 }

@@ -196,6 +196,14 @@ func TestDumpWithOverrides(t *testing.T) {
 	}
 }
 
+func TestAnOverrideThatAnSDKCannotParseBreaksTheFile(t *testing.T) {
+	t.Parallel()
+	path := saveFile(t, "flagValues: {kill: false}\nflags: {a: {on: \"false\"}}")
+	c := start(t, environment{}, "dump", "--file", path, "--overrides", path)
+	assert.Equal(t, 1, c.wait())
+	assert.Contains(t, c.stderr.String(), `an SDK cannot parse the flag "a": expected boolean, got string`)
+}
+
 func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
 	t.Parallel()
 	server := newServer(t)

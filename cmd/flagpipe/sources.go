@@ -87,7 +87,7 @@ func (f *sourceFlags) config(ctx context.Context, env environment, logger *slog.
 func (f *sourceFlags) complete(cfg flagpipe.Config, logger *slog.Logger) (_ flagpipe.Config, err error) {
 	cfg.Logger = logger
 	if f.overrides != "" {
-		cfg.Overrides, err = file.New(file.Config{Name: "overrides", Paths: []string{f.overrides}, Optional: true})
+		cfg.Overrides, err = overridesIn(f.overrides)
 	}
 	return cfg, err
 }

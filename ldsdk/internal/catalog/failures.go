@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -31,7 +32,7 @@ func (f *failures) parse(item pipeline.Item) (_ model.Parsed, ok bool) {
 		f.limit.Log(f.log, slog.LevelError, "the SDK cannot parse an item; any earlier version stays",
 			slog.String("kind", string(item.Kind)),
 			slog.String("key", fmt.Sprintf("%.256s", item.Key)),
-			slog.String("error", fmt.Sprintf("%.256s", cmp.Or(model.Fault(item), err))))
+			slog.String("error", fmt.Sprintf("%.256s", cmp.Or(sdkcheck.Fault(item), err))))
 	}
 	return parsed, err == nil
 }

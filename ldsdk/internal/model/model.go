@@ -2,7 +2,6 @@
 package model
 
 import (
-	"github.com/launchdarkly/go-jsonstream/v3/jreader"
 	"github.com/launchdarkly/go-server-sdk-evaluation/v3/ldmodel"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
@@ -43,18 +42,6 @@ func KindOf(kind ldstoretypes.DataKind) (_ pipeline.Kind, known bool) {
 // Parse runs the SDK's parser on an item of a [Known] kind. The result has the
 // version inside the object, which is the one that a persistent store compares.
 func Parse(item pipeline.Item) (Parsed, error) { return SDKKind(item.Kind).Deserialize(item.Object) }
-
-// Fault says what and where the fault is in an item that does not [Parse]. The error
-// of that names neither, and gives the wanted type as the one found.
-func Fault(item pipeline.Item) error {
-	r := jreader.NewReader(item.Object)
-	if item.Kind == pipeline.KindSegment {
-		ldmodel.UnmarshalSegmentFromJSONReader(&r)
-	} else {
-		ldmodel.UnmarshalFeatureFlagFromJSONReader(&r)
-	}
-	return r.Error()
-}
 
 // Needs lists the prerequisites and segments that an item names.
 func Needs(p Parsed) (ids []pipeline.ItemID) {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -18,9 +19,13 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 		return nil, position{}
 	}
 	p, known := v.state.place(basis)
-	if !known && !v.valid {
-		h.refuse(w, r, unknownSelector)
-		return nil, position{}
+	if !known {
+		if !v.valid || h.mayBeAhead(r.Context(), basis) {
+			h.refuse(w, r, unknownSelector)
+			return nil, position{}
+		}
+		v = cmp.Or(h.view.Load(), v) // the upstream's answer may have brought the client's state
+		p, _ = v.state.place(basis)
 	}
 	h.describe(w.Header(), v)
 	return v, p

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/internal/redact"
 )
 
 type refusal int
@@ -25,7 +26,7 @@ var refusals = [refusalCount]struct {
 }{
 	wrongKey:        {"the SDK key is wrong or missing", slog.LevelWarn},
 	notReady:        {"the relay has no data yet", slog.LevelDebug},
-	unknownSelector: {"the relay is cut off, and the client may have newer data", slog.LevelWarn},
+	unknownSelector: {"the relay cannot reach its upstream, or tell whether the client has newer data", slog.LevelWarn},
 	tooManyStreams:  {"the relay has reached its limit of streams", slog.LevelWarn},
 	draining:        {"the relay is shutting down", slog.LevelDebug},
 }
@@ -34,7 +35,7 @@ var refusals = [refusalCount]struct {
 func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 	h.counters.refusals[why].Add(1)
 	message := refusals[why].message
-	h.log(refusals[why].level, "request refused: "+message, slog.String("client", r.RemoteAddr))
+	h.log(refusals[why].level, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", redact.Cut(r.URL.Path, 100)))
 	if why == wrongKey {
 		http.Error(w, message, http.StatusUnauthorized)
 		return
@@ -42,6 +43,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 	report := freshness.Report{Age: -1, CutOff: true}
 	if v := h.view.Load(); v != nil {
 		report = h.freshness(v)
+		report.CutOff = report.CutOff || why == unknownSelector
 	}
 	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault
 

@@ -63,6 +63,7 @@ type Handler struct {
 	view     atomic.Pointer[view] // nil while there is nothing to serve
 	keys     atomic.Pointer[keyring]
 	streams  streamSet
+	doubts   doubts
 	counters counters
 }
 

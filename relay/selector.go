@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/flagpipe/flagpipe/store"
@@ -26,6 +27,11 @@ func selectorOf(s *store.Snapshot) selector {
 func basisOf(r *http.Request) selector {
 	return selector(cmp.Or(r.Header.Get("Last-Event-ID"), r.URL.Query().Get("basis")))
 }
+
+var relaySelector = regexp.MustCompile(`^[0-9a-f]{32}(\.[0-9a-f]{32})?$`)
+
+// fromRelay is false for the selector of a client that comes from another kind of server.
+func (s selector) fromRelay() bool { return relaySelector.MatchString(string(s)) }
 
 func (s selector) served() string {
 	digest, _, _ := strings.Cut(string(s), ".")

@@ -5,9 +5,12 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -104,5 +107,37 @@ func TestTheHistoryIsBounded(t *testing.T) {
 		assert.Equal(t, "put a@1002", s.poll(recent))
 		s.change(flag("a", 1003, large))
 		assert.Equal(t, "full", s.poll(recent))
+	})
+}
+
+func TestAReplicaWhoseUpstreamHasDiedInSilenceRollsNobodyBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).selector()
+		s := startScripted(t, relay.Config{}, flag("a", 2, "on"))
+		time.Sleep(time.Minute)
+		assert.Equal(t, "full", s.poll("from-another-kind-of-server"))
+		assert.Len(t, s.upstream.Attempts(), 1)
+
+		assert.Equal(t, "503", s.poll(ahead))
+		assert.Equal(t, "503", s.poll(ahead))
+		assert.Len(t, s.upstream.Attempts(), 2, "it has reconnected, once")
+
+		s.change(flag("a", 3, "killed"))
+		assert.Equal(t, "none", s.poll(ahead))
+	})
+}
+
+func TestAReplicaThatIsCurrentTakesAnUnknownSelectorAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		behind := startScripted(t, relay.Config{}, flag("a", 1, "old")).selector()
+		s := startScripted(t, relay.Config{}, flag("a", 2, "new"))
+		time.Sleep(time.Minute)
+		time.AfterFunc(time.Millisecond, func() {
+			s.upstream.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}}))
+		})
+		assert.Equal(t, "full", s.poll(behind))
+		time.Sleep(time.Minute)
+		assert.Equal(t, "full", s.poll(behind))
+		assert.Len(t, s.upstream.Attempts(), 2)
 	})
 }

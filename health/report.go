@@ -64,20 +64,20 @@ type overrides struct {
 }
 
 type itemList struct {
-	Count int      `json:"count"`
-	Items []itemID `json:"items"`
+	Count int        `json:"count"`
+	Items []itemName `json:"items"`
 }
 
 func (l itemList) Unlisted() int { return l.Count - len(l.Items) }
 
-type itemID struct {
+type itemName struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
 }
 
 // An item answers ?flag=KEY.
 type item struct {
-	itemID
+	itemName
 	Held bool `json:"held"`
 	*holding
 	Overridden bool `json:"overridden"`
@@ -106,7 +106,7 @@ type event struct {
 }
 
 type change struct {
-	itemID
+	itemName
 	Version int  `json:"version"`
 	Deleted bool `json:"deleted,omitempty"`
 }
@@ -142,17 +142,17 @@ func reportOn(c *flagpipe.Composite, query url.Values) report {
 }
 
 func listOf(ids []pipeline.ItemID) itemList {
-	list := itemList{Count: len(ids), Items: []itemID{}}
+	list := itemList{Count: len(ids), Items: []itemName{}}
 	for _, id := range ids[:min(len(ids), maxListed)] {
 		list.Items = append(list.Items, idOf(id))
 	}
 	return list
 }
 
-func idOf(id pipeline.ItemID) itemID { return itemID{short(string(id.Kind)), short(id.Key)} }
+func idOf(id pipeline.ItemID) itemName { return itemName{short(string(id.Kind)), short(id.Key)} }
 
 func itemOf(id pipeline.ItemID, data *store.Snapshot, unparsable []pipeline.ItemID) *item {
-	found := &item{itemID: idOf(id), holding: holdingOf(id, data), Unparsable: slices.Contains(unparsable, id)}
+	found := &item{itemName: idOf(id), holding: holdingOf(id, data), Unparsable: slices.Contains(unparsable, id)}
 	found.Held = found.holding != nil
 	if _, found.Overridden = data.Overrides().Get(id.Kind, id.Key); found.Overridden {
 		found.Underlying = holdingOf(id, data.WithoutOverrides())

@@ -456,7 +456,8 @@ func (m *model) choose(s int) {
 	case m.inFallback() || slices.ContainsFunc(m.steady, func(s int) bool { return m.sources[s].revivesAt != off }):
 		m.interrupt()
 	case m.hasData:
-		m.state, m.graceOver, m.silentAt = flagpipe.Off, true, off
+		m.interrupt()
+		m.state = flagpipe.Off
 	default:
 		m.end(exhausted)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
@@ -28,7 +29,7 @@ func TestAWriteThatIsUndoneIsMadeAgain(t *testing.T) {
 
 		time.Sleep(5 * time.Minute)
 		slower, _ := pod(t, f, db, three()...)
-		assert.NoError(t, slower.Close())
+		require.NoError(t, slower.Close())
 		assert.Equal(t, allThree, db.contents())
 		time.Sleep(time.Minute)
 		assert.Equal(t, current, db.contents())

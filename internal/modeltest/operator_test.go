@@ -66,11 +66,18 @@ func (p *player) scheduleAct() {
 	}
 }
 
+func (p *player) takeActDue() (due bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	due, p.actDue = p.actDue, false
+	return due
+}
+
 // act does the act that is due. The observer calls it once all else has
 // settled, so an act has an instant of its own, after any others at that time.
 func (p *player) act(ctx context.Context) {
 	id, a := p.acted, p.Acts[p.acted]
-	p.acted, p.actDue = p.acted+1, false
+	p.acted++
 	p.record(event{kind: acted, attempt: nobody, act: a, actID: id})
 	switch a.Kind {
 	case refresh:

@@ -142,7 +142,7 @@ func (p *player) observeUntilQuiet(ctx context.Context) (last view) {
 			quiet = true
 		}
 		last = p.observe()
-		if p.actDue {
+		if p.takeActDue() {
 			p.act(ctx)
 			last = p.observe()
 			p.scheduleAct()

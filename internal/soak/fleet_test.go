@@ -128,6 +128,19 @@ func (f *fleet) converge(t *testing.T, generation int) time.Duration {
 	return time.Since(began).Round(100 * time.Millisecond)
 }
 
+// histories is about what the members' histories hold, which grow until they are full.
+func (f *fleet) histories(t *testing.T) (held usage) {
+	const perEvent, perChange = 256, 112 // bytes, an error's or a key's text included
+	for _, m := range f.members {
+		history := m.History()
+		require.LessOrEqual(t, len(history), 256, m.name)
+		for _, e := range history {
+			held.heap += perEvent + perChange*uint64(len(e.Changes))
+		}
+	}
+	return held
+}
+
 // stop ends the members, adds up their counts and lets go of them.
 func (f *fleet) stop() {
 	f.cancel()

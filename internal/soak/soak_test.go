@@ -68,7 +68,9 @@ func TestSoak(t *testing.T) {
 	s.advance()
 	f.converge(t, s.generation)
 	awaitReleased(t, calm.plus(runningSlack))
-	t.Log("running, after the faults:", awaitFreed(t, calm.plus(runningSlack)))
+	histories := f.histories(t)
+	t.Logf("the histories hold about %d MiB", histories.heap/mib)
+	t.Log("running, after the faults:", awaitFreed(t, calm.plus(runningSlack).plus(histories)))
 
 	f.stop()
 	awaitReleased(t, idle) // first, since a restart would close the connections that leaked

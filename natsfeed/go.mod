@@ -3,7 +3,7 @@ module github.com/flagpipe/flagpipe/natsfeed
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20261226102844-c3f5a78c5d19
+	github.com/flagpipe/flagpipe v0.0.0-20261226110341-9046102ab3ee
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1

@@ -126,9 +126,14 @@ func (s *Store) Offer(data *store.Snapshot, valid bool) {
 	}
 }
 
-// Look has the writer check at once whether the store has been emptied, and soon
-// whether it has lost anything.
-func (s *Store) Look() { s.queue.request(requests{look: true, survey: true}) }
+// Look follows a full transfer. It has the writer check at once whether the store
+// has been emptied, and soon whether it has lost anything.
+func (s *Store) Look() {
+	// The first data leads to a rewrite, which may be over already.
+	if s.pipeline.Status().Counts.ChangeSets > 1 {
+		s.queue.request(requests{look: true, survey: true})
+	}
+}
 
 // Close writes what is left, unless the store is down or too slow, and closes it.
 func (s *Store) Close() error {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
 	"github.com/flagpipe/flagpipe/transport/sse"

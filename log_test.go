@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
-	"github.com/flagpipe/flagpipe/internal/testkit"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
 func TestLogs(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 )
 
 // refresh returns how long a call took.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 

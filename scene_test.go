@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/testkit"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/store"

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flagpipe/flagpipe/flagtest"
-	"github.com/flagpipe/flagpipe/internal/testkit"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 

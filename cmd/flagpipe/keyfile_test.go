@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flagpipe/flagpipe/internal/testkit"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/flagtest"
-	"github.com/flagpipe/flagpipe/internal/testkit"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
 var anyPorts = []string{"serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0"}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 )
 
 // A schedule is a config, and all that the server does to it. In the last phase a

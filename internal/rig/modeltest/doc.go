@@ -8,8 +8,8 @@
 //
 // The schedules are the same on every run. To try more, or others:
 //
-//	go test ./internal/modeltest -rapid.checks=100000 -timeout=1h
-//	go test ./internal/modeltest -rapid.seed=7
+//	go test ./internal/rig/modeltest -rapid.checks=100000 -timeout=1h
+//	go test ./internal/rig/modeltest -rapid.seed=7
 //
 // A schedule also seeds the loop's jitter. The winner of a race between goroutines
 // is not seeded, so a failure prints its trace.

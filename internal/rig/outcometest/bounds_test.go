@@ -3,7 +3,7 @@ package outcometest
 import (
 	"time"
 
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 )
 
 // The bounds that docs/behaviour.md states.

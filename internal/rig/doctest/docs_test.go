@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	repository = os.DirFS("../..")
+	repository = os.DirFS("../../..")
 
 	sample  = regexp.MustCompile("(?s)```go\n(.*?)```")
 	fenced  = regexp.MustCompile("(?s)```.*?```")

@@ -16,7 +16,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/consumer"
-	sim "github.com/flagpipe/flagpipe/internal/simserver"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 

@@ -5,6 +5,6 @@
 // time. Each seed makes a config and a schedule of faults, and fixes the loop's
 // jitter. To try more, or to replay one:
 //
-//	go test ./internal/outcometest -schedules=100000 -timeout=2h -v
-//	go test ./internal/outcometest -first-seed=1234 -schedules=1 -v
+//	go test ./internal/rig/outcometest -schedules=100000 -timeout=2h -v
+//	go test ./internal/rig/outcometest -first-seed=1234 -schedules=1 -v
 package outcometest

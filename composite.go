@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -18,9 +17,10 @@ import (
 // A Composite runs one source at a time and holds the data that they deliver.
 // Its methods are safe for concurrent use.
 type Composite struct {
-	hooks     atomic.Pointer[consumer.Hooks] // nil until Run is called
-	loop      *loop
-	publisher *publisher
+	started    atomic.Bool
+	unparsable atomic.Pointer[func() []pipeline.ItemID]
+	loop       *loop
+	publisher  *publisher
 }
 
 // New checks cfg and returns a Composite that has no data yet. Nothing starts
@@ -40,12 +40,10 @@ func New(cfg Config) (*Composite, error) {
 // error that wraps [ErrExhausted]. Once Ready it returns no error, so that a
 // stray 403 cannot take down a service that runs it in an errgroup.
 func (c *Composite) Run(ctx context.Context) error {
-	hooks := consumer.From(ctx)
-	if !c.hooks.CompareAndSwap(nil, &hooks) {
+	if c.started.Swap(true) {
 		return errors.New("flagpipe: Run was already called")
 	}
 	l := c.loop
-	l.hooks = hooks
 	l.group, ctx = errgroup.WithContext(ctx)
 	l.group.Go(func() error { return l.run(ctx) })
 	err := l.group.Wait()
@@ -86,13 +84,30 @@ func (c *Composite) Snapshot() *store.Snapshot { return c.publisher.latest().dat
 // Status returns the current status, without waiting.
 func (c *Composite) Status() Status { return c.publisher.latest().status.clone() }
 
-// Unparsable lists the items held that the official SDK, plugged in through ldsdk,
-// has found that it cannot parse, sorted by kind and key. Without ldsdk it is empty.
+// Current returns a snapshot and the status that belongs to it. Separate calls of
+// Snapshot and Status may have a change between them.
+func (c *Composite) Current() (*store.Snapshot, Status) {
+	now := c.publisher.latest()
+	return now.data, now.status.clone()
+}
+
+// Unparsable lists the items held that the official SDK has been found unable to
+// parse, sorted by kind and key. Packages ldsdk and relay look for them.
 func (c *Composite) Unparsable() []pipeline.ItemID {
-	if hooks := c.hooks.Load(); hooks != nil && hooks.Unparsable != nil {
-		return hooks.Unparsable()
+	if list := c.unparsable.Load(); list != nil {
+		return (*list)()
 	}
 	return nil
+}
+
+// ReportUnparsable is for code that parses the items: list then answers
+// [Composite.Unparsable]. It must not block, and must be safe for concurrent use.
+func (c *Composite) ReportUnparsable(list func() []pipeline.ItemID) { c.unparsable.Store(&list) }
+
+// ReportStore is for code that copies the data to a persistent store: it sets
+// [Status.StoreError], which nil clears. It waits for the loop, or until ctx ends.
+func (c *Composite) ReportStore(ctx context.Context, err error) {
+	_ = c.do(ctx, func() { c.loop.storeErr = bounded(err) }) // a stopped pipeline has no status to change
 }
 
 // run is the select loop. The plan acts on what is due at its top, in a fixed

@@ -61,6 +61,10 @@ type Config struct {
 	// polling source it goes on up to the interval.
 	MinBackoff, MaxBackoff time.Duration
 
+	// JitterSeed fixes every random delay, so that a test can be replayed. Leave it
+	// zero in a fleet, whose members must not all retry at once.
+	JitterSeed uint64
+
 	preset *preset // nil in a Config built by hand
 	disk   cache.Disk
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe/internal/cache"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/internal/redact"
@@ -28,7 +27,7 @@ type loop struct {
 	random   *rand.Rand
 	plan     *plan.Plan
 	group    *errgroup.Group // the loop, the attempt, and the overrides' source
-	hooks    consumer.Hooks
+	storeErr error
 	commands chan command
 
 	attempt attempt // zero when no source's Run is under way
@@ -72,8 +71,8 @@ func newLoop(cfg Config) *loop {
 func (l *loop) data() *store.Snapshot { return l.view.WithoutOverrides() }
 
 func (l *loop) begin(ctx context.Context) {
-	if l.hooks.Seed != 0 {
-		l.seed.Seed(l.hooks.Seed, 0)
+	if l.cfg.JitterSeed != 0 {
+		l.seed.Seed(l.cfg.JitterSeed, 0)
 	}
 	if ctx.Err() == nil {
 		l.followOverrides(ctx)
@@ -133,12 +132,8 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		if ctx.Err() != nil {
 			return
 		}
-		hooked := l.hooks.FullTransfer != nil && rejected == nil && r.Data.Intent == pipeline.Full
-		if hooked || r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
+		if r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
 			l.publish() // watchers see the data, and its source, before the transition that follows
-		}
-		if hooked {
-			l.hooks.FullTransfer()
 		}
 	}
 	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: bounded(r.Err), TTL: ttlOf(r.Fallback, l.random)})
@@ -188,7 +183,7 @@ func (l *loop) current() *published {
 		status: Status{
 			State: State(s.State), Since: s.Since, Ready: s.Ready, Source: s.Source,
 			Fallback: !s.RecoversAt.IsZero(), RecoversAt: s.RecoversAt, ConfirmedAt: s.ConfirmedAt, LastError: s.LastError,
-			EnvironmentID: l.environmentID, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts), Overrides: l.overrides,
+			EnvironmentID: l.environmentID, StoreError: l.storeErr, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts), Overrides: l.overrides,
 		},
 		data: l.view, transitions: l.transitions, backlog: l.backlog, vouched: s.Vouched, refused: s.Refused,
 	}

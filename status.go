@@ -73,6 +73,15 @@ type Status struct {
 	LastError error
 	// EnvironmentID is the latest that a source reported.
 	EnvironmentID string
+	// ServerDigest is the latest [pipeline.Result.ServerDigest]. It is empty unless the
+	// data came through a relay.
+	ServerDigest string
+	// KeyID is the [pipeline.KeyID] of the SDK key that fetched the data, if keys can change.
+	KeyID string
+	// KeyError says that the server refuses a new SDK key, while the one before it goes on working.
+	KeyError error
+	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].
+	StoreError error
 	// Sources lists the initializers, the synchronizers and the FDv1 sources, and
 	// last the preset's stream for a server without FDv2, while that is in use.
 	Sources []SourceStatus
@@ -131,6 +140,7 @@ func (s *Status) newsSince(old *Status) bool {
 	return s.State != old.State || !s.Since.Equal(old.Since) || s.Ready != old.Ready || s.Source != old.Source ||
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
 		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, SourceStatus.same) ||
+		!sameError(s.KeyError, old.KeyError) || !sameError(s.StoreError, old.StoreError) ||
 		s.Overrides.Loaded != old.Overrides.Loaded || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/health"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
@@ -24,8 +23,8 @@ func run(t *testing.T, cfg flagpipe.Config, unparsable ...pipeline.ItemID) *flag
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	c, err := flagpipe.New(cfg)
 	require.NoError(t, err)
-	hooks := consumer.Hooks{Unparsable: func() []pipeline.ItemID { return unparsable }}
-	go func() { assert.NoError(t, c.Run(hooks.Into(t.Context()))) }()
+	c.ReportUnparsable(func() []pipeline.ItemID { return unparsable })
+	go func() { assert.NoError(t, c.Run(t.Context())) }()
 	return c
 }
 

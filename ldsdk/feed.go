@@ -4,15 +4,16 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -50,17 +51,22 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	if err != nil {
 		return nil, err
 	}
+	var f *feed
+	if persistent.builder != nil && persistent.mode == subsystems.DataStoreModeReadWrite {
+		cfg = onFullTransfer(cfg, func() { f.persistent.Look() })
+	}
 	composite, err := flagpipe.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	log := cmp.Or(cfg.Logger, slog.Default())
-	f := &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
+	f = &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
 	if persistent.builder != nil && !f.offline {
 		if f.persistent, err = persist.Open(sdk, persistent.builder, persistent.mode, composite, log); err != nil {
 			return nil, err
 		}
 	}
+	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.gate = &gate{composite: composite, persistent: f.persistent}
 	f.sdkHasData = f.gate.isOpen
 	f.close = sync.OnceValue(func() error {
@@ -73,18 +79,34 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	return f, nil
 }
 
+// onFullTransfer has do called for each Full, even one that changes nothing and so
+// reaches no watcher.
+func onFullTransfer(cfg flagpipe.Config, do func()) flagpipe.Config {
+	for _, list := range []*[]pipeline.Source{&cfg.Synchronizers, &cfg.FDv1} {
+		*list = slices.Clone(*list)
+		for i, source := range *list {
+			if source == nil {
+				continue // New names the fault
+			}
+			(*list)[i] = pipeline.Intercept(source, func(r pipeline.Result) pipeline.Result {
+				if r.Data != nil && r.Data.Intent == pipeline.Full {
+					do()
+				}
+				return r
+			})
+		}
+	}
+	return cfg
+}
+
 // start runs the pipeline, and adds its states to each backlog, which it closes at
 // the end. The context that it returns ends when the feed is told to stop.
 func (f *feed) start(backlogs ...backlog.Backlog[state]) context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
-	hooks := consumer.Hooks{Unparsable: f.catalog.Unparsable}
-	if f.persistent != nil {
-		hooks.FullTransfer = f.persistent.Look
-	}
 	updates := f.composite.Watch(context.Background()) // read to its end, so that the last change is persisted
 
-	f.running.Go(func() { _ = f.composite.Run(hooks.Into(ctx)) }) // its error is in the last status
+	f.running.Go(func() { _ = f.composite.Run(ctx) }) // its error is in the last status
 	f.running.Go(func() {
 		f.follow(ctx, updates, backlogs)
 		for _, b := range backlogs {

@@ -20,7 +20,6 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/otelmetrics"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
@@ -149,10 +148,10 @@ func TestItemsAreNamedWithinBounds(t *testing.T) {
 		reader := sdk.NewManualReader()
 		_, err = otelmetrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), c)
 		require.NoError(t, err)
-		hooks := consumer.Hooks{Unparsable: func() []pipeline.ItemID {
+		c.ReportUnparsable(func() []pipeline.ItemID {
 			return []pipeline.ItemID{{Kind: pipeline.KindSegment, Key: "\xff" + strings.Repeat("é", 1000)}}
-		}}
-		go func() { assert.NoError(t, c.Run(hooks.Into(t.Context()))) }()
+		})
+		go func() { assert.NoError(t, c.Run(t.Context())) }()
 		after := func(steps ...pipelinetest.Step) map[string]float64 {
 			overrides.Add(steps...)
 			synctest.Wait()

@@ -8,6 +8,8 @@ package pipeline
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"log/slog"
 	"time"
 )
@@ -35,6 +37,18 @@ type Request struct {
 	Selector Selector
 	// Logger is tagged with the source's name. The loop never leaves it nil.
 	Logger *slog.Logger
+
+	// ConfirmedAt is when the server last vouched for the data held, or zero. The loop
+	// passes over other data that was confirmed earlier.
+	ConfirmedAt time.Time
+	// KeyID is the [KeyID] of the SDK key that fetched the data held, if known.
+	// Selector means nothing to the environment of another key.
+	KeyID string
+	// StartTimeout is how long the loop was configured to wait for the first result.
+	StartTimeout time.Duration
+	// Refresh means that a caller asked for this attempt, and may ask again in a
+	// second. Make one request, with no quick retry.
+	Refresh bool
 }
 
 // A Result is one message from a source. Its fields may be combined: the data
@@ -51,11 +65,33 @@ type Result struct {
 	EnvironmentID string
 
 	// Age is for a source that passes on another's data: how long ago that
-	// upstream last confirmed Data. It is negative if it never has.
+	// upstream last confirmed Data. It is negative if it never has. Data that is
+	// older than the data held is passed over, and fails the attempt.
 	Age time.Duration
+	// ConfirmedAt says the same as a time, and counts in place of Age if it is set.
+	// Prefer it where you have one, such as a date inside a snapshot. A time in the
+	// future counts as never.
+	ConfirmedAt time.Time
+	// ServerDigest is for a source that passes on data with overrides laid over it:
+	// the snapshot digest of the server's data beneath them. While that stays the same,
+	// an override and its lifting are applied whatever their age.
+	ServerDigest string
 	// CutOff, beside Data, says why that upstream is not confirming it. The data
 	// is applied and is enough to be Ready, but the state is Interrupted.
 	CutOff error
+
+	// KeyID, beside Data, is the [KeyID] of the SDK key that fetched it. It is for a
+	// source whose key can change.
+	KeyID string
+	// KeyRefused, beside Data, says why the source goes on with that key although it
+	// has been given a newer one.
+	KeyRefused error
+}
+
+// KeyID returns a name for an SDK key that does not give the key away.
+func KeyID(sdkKey string) string {
+	sum := sha256.Sum256([]byte("flagpipe key\n" + sdkKey))
+	return hex.EncodeToString(sum[:8])
 }
 
 // A Directive is the server's order to fall back to FDv1.

@@ -15,7 +15,6 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -52,9 +51,9 @@ func start(t *testing.T, serverKey string) (mounts, *flagpipe.Composite) {
 	flags, err := flagpipe.New(cfg)
 	require.NoError(t, err)
 
-	hooks := consumer.Hooks{Unparsable: func() []pipeline.ItemID { return []pipeline.ItemID{{Kind: pipeline.KindFlag, Key: "odd"}} }}
+	flags.ReportUnparsable(func() []pipeline.ItemID { return []pipeline.ItemID{{Kind: pipeline.KindFlag, Key: "odd"}} })
 	stopped := make(chan error)
-	go func() { stopped <- flags.Run(hooks.Into(t.Context())) }()
+	go func() { stopped <- flags.Run(t.Context()) }()
 	t.Cleanup(func() { assert.NoError(t, <-stopped) })
 	return m, flags
 }

@@ -1,10 +1,12 @@
-// Package freshness is how a flagpipe relay tells a flagpipe client how current
-// its data is, in a header and a stream comment that other SDKs ignore.
+// Package freshness is the wire form in which a flagpipe relay and a flagpipe client
+// tell each other how current their data is: a header and a stream comment, which
+// other SDKs and servers ignore.
 package freshness
 
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -14,18 +16,26 @@ const (
 	header        = "X-Flagpipe-Freshness"
 	commentPrefix = "flagpipe "
 	cutOff        = "cut-off"
-	agePrefix     = "age="
+
+	// maxTravel is the longest that a report is assumed to have been on its way.
+	maxTravel = 2 * time.Second
 )
 
 // ErrCutOff is wrapped by the status's error while a source reports that it is cut off.
 var ErrCutOff = errors.New("cut off")
 
-// A Report describes a relay's data at the moment it is sent.
+// A Report describes its sender's data at the moment it is sent.
 type Report struct {
-	// Age is how long ago the relay's upstream confirmed the data, or negative if it never has.
+	// Age is how long ago the server confirmed the data, or negative if it never has.
 	Age time.Duration
-	// CutOff means that the relay is not Valid.
+	// CutOff means that the sender is not Valid.
 	CutOff bool
+	// At is the time of that confirmation by the sender's clock, if it gave one.
+	At time.Time
+	// ServerDigest is the digest of the data without any relay's overrides. A relay
+	// that gives it follows every change on a stream with a comment, which speaks for
+	// that change. An older relay puts the comment first.
+	ServerDigest string
 }
 
 // Of returns the report for data confirmed at a time, which is zero for never.
@@ -36,19 +46,41 @@ func Of(confirmedAt time.Time, valid bool) Report {
 	return Report{Age: max(time.Since(confirmedAt), 0), CutOff: !valid}
 }
 
-// String gives the wire form: "age=" and whole milliseconds, then "cut-off" if so.
+// ConfirmedAt returns the time of confirmation by the receiver's clock, or zero for
+// never. The age alone would make the data newer by the time that the report took to
+// arrive, and At alone would trust the sender's clock. So At counts as far as it
+// agrees with the age.
+func (r Report) ConfirmedAt(heardAt time.Time) time.Time {
+	if r.Age < 0 {
+		return time.Time{}
+	}
+	latest := heardAt.Add(-r.Age)
+	if r.At.IsZero() {
+		return latest
+	}
+	return latest.Add(min(max(r.At.Sub(latest), -maxTravel), 0))
+}
+
+// String gives the wire form, such as "age=61000 cut-off at=1798512000000000000 data=0f3a…".
+// The age is in milliseconds, and the time in nanoseconds since 1970.
 func (r Report) String() string {
-	text := agePrefix + "-1"
+	text := "age=-1"
 	if r.Age >= 0 {
-		text = agePrefix + strconv.FormatInt(r.Age.Milliseconds(), 10)
+		text = "age=" + strconv.FormatInt(r.Age.Milliseconds(), 10)
 	}
 	if r.CutOff {
 		text += " " + cutOff
 	}
+	if !r.At.IsZero() {
+		text += " at=" + strconv.FormatInt(r.At.UnixNano(), 10)
+	}
+	if r.ServerDigest != "" {
+		text += " data=" + r.ServerDigest
+	}
 	return text
 }
 
-// SetHeader puts r in a response's headers.
+// SetHeader puts r in the headers of a request or a response.
 func (r Report) SetHeader(h http.Header) { h.Set(header, r.String()) }
 
 // AppendComment appends r as a whole comment line of an event stream. It belongs
@@ -69,14 +101,33 @@ func FromComment(comment []byte) (Report, bool) {
 	return parse(text)
 }
 
-// parse ignores words that it does not know, which a later relay may send.
+// parse ignores words that it does not know, which a later release may send.
 func parse(text string) (r Report, hasAge bool) {
 	for word := range strings.FieldsSeq(text) {
-		if millis, isAge := strings.CutPrefix(word, agePrefix); isAge {
-			age, err := time.ParseDuration(millis + "ms")
+		switch name, value, _ := strings.Cut(word, "="); name {
+		case "age":
+			age, err := time.ParseDuration(value + "ms")
 			r.Age, hasAge = age, err == nil
+		case "at":
+			if nanos, err := strconv.ParseInt(value, 10, 64); err == nil {
+				r.At = time.Unix(0, nanos)
+			}
+		case "data":
+			r.ServerDigest = DigestIn(value)
+		case cutOff:
+			r.CutOff = true
 		}
-		r.CutOff = r.CutOff || word == cutOff
 	}
 	return r, hasAge
+}
+
+var relaySelector = regexp.MustCompile(`^([0-9a-f]{32}\.)?[0-9a-f]{32}$`)
+
+// DigestIn returns the digest of the data without overrides, with which a relay's
+// selector ends. For any other server's selector it is empty.
+func DigestIn(selector string) string {
+	if !relaySelector.MatchString(selector) {
+		return ""
+	}
+	return selector[strings.IndexByte(selector, '.')+1:]
 }

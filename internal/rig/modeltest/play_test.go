@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -86,7 +85,7 @@ func (p *player) config() flagpipe.Config {
 		Logger:        slog.New(slog.DiscardHandler),
 
 		StartTimeout: c.StartTimeout, ReadyGrace: c.ReadyGrace, FailoverAfter: c.FailoverAfter, ReturnAfter: c.ReturnAfter,
-		RetryRetiredAfter: c.RetryRetiredAfter, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
+		RetryRetiredAfter: c.RetryRetiredAfter, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff, JitterSeed: p.Seed,
 	}
 	if c.Staged {
 		cfg.Stages = []pipeline.Stage{hide, p.obey}
@@ -97,7 +96,7 @@ func (p *player) config() flagpipe.Config {
 func (p *player) start(ctx context.Context) {
 	p.record(event{kind: called})
 	go func() {
-		err := p.composite.Run(consumer.Hooks{Seed: p.Seed}.Into(ctx))
+		err := p.composite.Run(ctx)
 		p.note(func() { p.run = outcomeOf(err) })
 	}()
 	go func() {

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/consumer"
 	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -91,10 +90,11 @@ func play(t *testing.T, s schedule, seed uint64) map[property]measure {
 		Mode: s.Mode, FDv1: s.FDv1, PollInterval: s.Interval, Logger: slog.New(logs),
 	})
 	require.NoError(t, err)
+	cfg.JitterSeed = seed
 	r.Composite, err = flagpipe.New(cfg)
 	require.NoError(t, err)
 
-	ctx, cancel := context.WithCancel(consumer.Hooks{Seed: seed}.Into(t.Context()))
+	ctx, cancel := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	start := sync.OnceFunc(func() { go func() { ended <- r.Run(ctx) }() })
 	for _, p := range append(s.Phases, s.Last) {

@@ -126,11 +126,11 @@ func (s *Store) Offer(data *store.Snapshot, valid bool) {
 	}
 }
 
-// Look follows a full transfer. It has the writer check at once whether the store
+// Look comes with a full transfer. It has the writer check at once whether the store
 // has been emptied, and soon whether it has lost anything.
 func (s *Store) Look() {
 	// The first data leads to a rewrite, which may be over already.
-	if s.pipeline.Status().Counts.ChangeSets > 1 {
+	if s.pipeline.Status().Counts.ChangeSets > 0 {
 		s.queue.request(requests{look: true, survey: true})
 	}
 }

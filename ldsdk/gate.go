@@ -1,12 +1,10 @@
 package ldsdk
 
 import (
-	"errors"
 	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 )
 
@@ -30,7 +28,7 @@ func (g *gate) isOpen() bool { return g.open.Load() || g.admit(g.composite.Statu
 
 // admit opens the gate if the data that came with s should be served.
 func (g *gate) admit(s flagpipe.Status) bool {
-	delivered := s.State == flagpipe.Valid || errors.Is(s.LastError, freshness.ErrCutOff)
+	delivered := s.State == flagpipe.Valid
 	if !s.Ready || g.persistent != nil && !delivered && !g.storeUseless.Load() {
 		return false
 	}

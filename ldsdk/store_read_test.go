@@ -66,18 +66,17 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 	}
 }
 
-func TestTheDataOfARelayThatIsCutOffIsServedAndNotWritten(t *testing.T) {
+func TestTheOlderDataOfARelayThatIsCutOffIsNeitherServedNorWritten(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		cutOff := func(changes ...pipeline.Change) pipelinetest.Step {
 			set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Selector: pipeline.Selector{State: "s"}}
 			return pipelinetest.Send(pipeline.Result{Data: set, Age: time.Hour, CutOff: errors.New("cut off")})
 		}
 		db, relay := filledBy(t, flag("a", 2, 2), flag("b", 2, 2)), pipelinetest.NewScript("relay", cutOff(flag("a", 1, 1)))
-		c := f.ready(t, db.behind(scripted(relay, "")))
+		c := f.start(t, db.behind(scripted(relay, "")))
 		time.Sleep(90 * time.Second)
-		assert.Equal(t, 1, c.value("a"))
-		assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
-		assert.Equal(t, counts{}, db.counted())
+		assert.Equal(t, 2, c.value("a"))
+		assert.Zero(t, db.counted().writes)
 
 		relay.Add(sending(pipeline.Full, flag("a", 3, 3), flag("b", 3, 3)))
 		assert.Equal(t, "map[a:3 b:3]", db.contents())

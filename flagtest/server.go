@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/pipenet"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -42,12 +43,13 @@ type Request struct {
 	Header http.Header
 }
 
-// A Server is a flag delivery server on a loopback port. It is also an
-// [http.Handler], to be put behind TLS or a proxy. Its methods are safe for
+// A Server is a flag delivery server on a loopback port, or in memory. It is also
+// an [http.Handler], to be put behind TLS or a proxy. Its methods are safe for
 // concurrent use.
 type Server struct {
 	key    string
 	url    string
+	client *http.Client
 	server *http.Server
 	served chan struct{}
 
@@ -64,9 +66,21 @@ func NewServer(sdkKey string) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("flagtest: %w", err)
 	}
+	return serve(sdkKey, listener, "http://"+listener.Addr().String(), &http.Transport{}), nil
+}
+
+// NewInMemoryServer is like [NewServer], but opens no socket, so it works under
+// testing/synctest. Create it inside the bubble. Only [Server.Client] reaches it.
+func NewInMemoryServer(sdkKey string) *Server {
+	listener := pipenet.Listen()
+	return serve(sdkKey, listener, pipenet.URL, &http.Transport{DialContext: listener.Dial})
+}
+
+func serve(sdkKey string, listener net.Listener, baseURL string, transport *http.Transport) *Server {
 	s := &Server{
 		key:       sdkKey,
-		url:       "http://" + listener.Addr().String(),
+		url:       baseURL,
+		client:    &http.Client{Transport: transport},
 		served:    make(chan struct{}),
 		data:      dataset{epoch: rand.Text()[:8], items: map[pipeline.ItemID]pipeline.Item{}},
 		overrides: map[Route]*Override{},
@@ -77,11 +91,14 @@ func NewServer(sdkKey string) (*Server, error) {
 		defer close(s.served)
 		_ = s.server.Serve(listener) // returns when closed
 	}()
-	return s, nil
+	return s
 }
 
 // URL returns the base URL, for streaming and polling alike.
 func (s *Server) URL() string { return s.url }
+
+// Client returns an HTTP client that reaches the server at [Server.URL].
+func (s *Server) Client() *http.Client { return s.client }
 
 // Close stops the server and drops its connections.
 func (s *Server) Close() {

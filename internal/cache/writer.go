@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -68,13 +70,16 @@ type Writer struct {
 	// Only Run's goroutine touches these.
 	triedAt   time.Time
 	failing   bool
-	cost      time.Duration // of the last write, at the allowed rate
-	paidOffAt time.Time     // when that rate has made up for every write so far
+	writes    *rate.Limiter // its rate follows the size of the data
+	allowedAt time.Time     // when writes has a token again
 }
 
 // NewWriter returns a writer that waits for [Writer.Run].
 func NewWriter(disk Disk, path string, log *slog.Logger, keepSelector bool) *Writer {
-	return &Writer{disk: disk, path: path, log: log, keepSelector: keepSelector, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	return &Writer{
+		disk: disk, path: path, log: log, keepSelector: keepSelector,
+		wake: make(chan struct{}, 1), done: make(chan struct{}), writes: rate.NewLimiter(rate.Inf, burst),
+	}
 }
 
 // Holds says what the file has already. It must come before any Offer.
@@ -141,7 +146,7 @@ func (w *Writer) due() (Confirmed, time.Time) {
 	case w.failing:
 		return latest, w.triedAt.Add(retryWriteEvery)
 	case changed:
-		return latest, deadline.Later(w.triedAt.Add(writeChangesEvery), w.paidOffAt.Add(-(burst-1)*w.cost))
+		return latest, deadline.Later(w.triedAt.Add(writeChangesEvery), w.allowedAt)
 	default:
 		return latest, deadline.Later(w.triedAt, written.At).Add(writeConfirmationEvery)
 	}
@@ -178,7 +183,8 @@ func (w *Writer) countWrite(at time.Time, data *store.Snapshot) {
 	for item := range data.All() {
 		size += len(item.Key) + len(item.Object)
 	}
-	w.cost = min(time.Duration(size)*(time.Second/bytesPerSecond), longestWait)
-	w.paidOffAt = deadline.Later(w.paidOffAt, at).Add(w.cost)
-	w.paidOffAt = deadline.Earliest(w.paidOffAt, at.Add(burst*w.cost)) // the data may have shrunk
+	every := min(time.Duration(size)*(time.Second/bytesPerSecond), longestWait)
+	w.writes.SetLimitAt(at, rate.Every(every))
+	w.writes.AllowN(at, 1)
+	w.allowedAt = at.Add(time.Duration((1 - w.writes.TokensAt(at)) * float64(every)))
 }

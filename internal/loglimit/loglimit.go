@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Each message may be logged Burst times at once, and then once every Refill.
@@ -18,11 +20,11 @@ const (
 // zero value is ready to use, and it is safe for concurrent use.
 type Limiter struct {
 	mu         sync.Mutex
-	allowances map[string]allowance
+	allowances map[string]*allowance
 }
 
 type allowance struct {
-	fullAt     time.Time // when the whole burst is available again
+	lines      *rate.Limiter
 	suppressed int
 }
 
@@ -33,7 +35,7 @@ func (l *Limiter) Log(log *slog.Logger, level slog.Level, message string, attrs 
 	if !log.Enabled(ctx, level) {
 		return
 	}
-	suppressed, allowed := l.take(message, time.Now())
+	suppressed, allowed := l.take(message)
 	if !allowed {
 		return
 	}
@@ -43,21 +45,21 @@ func (l *Limiter) Log(log *slog.Logger, level slog.Level, message string, attrs 
 	log.LogAttrs(ctx, level, message, attrs...)
 }
 
-func (l *Limiter) take(message string, now time.Time) (suppressed int, allowed bool) {
+func (l *Limiter) take(message string) (suppressed int, allowed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.allowances == nil {
-		l.allowances = map[string]allowance{}
+		l.allowances = map[string]*allowance{}
 	}
 	a := l.allowances[message]
-	if a.fullAt.Before(now) {
-		a.fullAt = now
-	}
-	if a.fullAt.Sub(now) > (Burst-1)*Refill {
-		a.suppressed++
+	if a == nil {
+		a = &allowance{lines: rate.NewLimiter(rate.Every(Refill), Burst)}
 		l.allowances[message] = a
+	}
+	if !a.lines.Allow() {
+		a.suppressed++
 		return 0, false
 	}
-	l.allowances[message] = allowance{fullAt: a.fullAt.Add(Refill)}
-	return a.suppressed, true
+	suppressed, a.suppressed = a.suppressed, 0
+	return suppressed, true
 }

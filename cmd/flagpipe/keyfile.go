@@ -2,17 +2,19 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"iter"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/flagpipe/flagpipe/internal/filewatch"
 )
 
 const (
-	keyLookEvery = 250 * time.Millisecond
-	// A save counts as finished once the file has been still for this long.
-	keySettleTime = time.Second
+	maxKeyFileSize = 16 << 10
 	// A key that has left the file is accepted until it has been still for this
 	// long. A script may pause between two lines, and one 401 can stop an SDK for good.
 	keyRemovalTime = 5 * time.Second
@@ -38,24 +40,19 @@ func fixedKey(key string) *keyring {
 
 // openKeyFile waits for a save that may be under way, and then fails if the file is bad.
 func openKeyFile(ctx context.Context, path string) (*keyring, error) {
-	seen := readKeyFile(path)
-	for wait := min(keySettleTime-time.Since(seen.modified), keySettleTime); wait > 0; wait = keySettleTime {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	for state := range watchKeyFile(ctx, path) {
+		keys, err := keysIn(state, nil)
+		if err != nil {
+			return nil, err
 		}
-		again := readKeyFile(path)
-		if again.same(seen) {
-			break
-		}
-		seen = again
+		return &keyring{path: path, keys: keys}, nil
 	}
-	keys, err := seen.keys(nil)
-	if err != nil {
-		return nil, err
-	}
-	return &keyring{path: path, keys: keys}, nil
+	return nil, ctx.Err()
+}
+
+func watchKeyFile(ctx context.Context, path string) iter.Seq[filewatch.State] {
+	tooLarge := fmt.Errorf("it is larger than the limit of %d bytes", maxKeyFileSize)
+	return filewatch.Files{Paths: []string{path}, MaxBytes: maxKeyFileSize, TooLarge: tooLarge}.Watch(ctx)
 }
 
 // upstream returns the key to send to the server, or "" if there is none.
@@ -87,41 +84,28 @@ func (k *keyring) set(keys []string, err error) {
 }
 
 // follow keeps the keys current until ctx ends, and calls changed after each change.
-// It compares content, since a mounted Secret changes by a swapped link.
 func (k *keyring) follow(ctx context.Context, logger *slog.Logger, changed func(upstreamToo bool)) {
 	if k.path == "" {
 		return
 	}
 	logger = logger.With("path", k.path)
-	ticker := time.NewTicker(keyLookEvery)
-	defer ticker.Stop()
-
-	var (
-		seen                 keyFileContent
-		stillSince, warnedAt time.Time
-	)
-	for {
-		if now := readKeyFile(k.path); stillSince.IsZero() || !now.same(seen) {
-			seen, stillSince, warnedAt = now, time.Now(), time.Time{}
+	var saved filewatch.State
+	var warnedAt time.Time
+	for state := range watchKeyFile(ctx, k.path) {
+		if state.Changed {
+			saved, warnedAt = state, time.Time{}
 		}
-		if still := time.Since(stillSince); still >= keySettleTime {
-			held := k.accepted()
-			switch keys, err := seen.keys(held); {
-			case err == nil:
-				if still < keyRemovalTime {
-					keys = union(keys, held)
-				}
-				k.adopt(keys, logger, changed)
-			case time.Since(warnedAt) >= keyRemindEvery:
-				k.set(held, err)
-				logger.Warn("key file not used; the last keys stay", "error", err)
-				warnedAt = time.Now()
+		held := k.accepted()
+		switch keys, err := keysIn(saved, held); {
+		case err == nil:
+			if state.Still < keyRemovalTime {
+				keys = union(keys, held)
 			}
-		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
+			k.adopt(keys, logger, changed)
+		case time.Since(warnedAt) >= keyRemindEvery:
+			k.set(held, err)
+			logger.Warn("key file not used; the last keys stay", "error", err)
+			warnedAt = time.Now()
 		}
 	}
 }

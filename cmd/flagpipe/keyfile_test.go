@@ -66,9 +66,9 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 		"pasted":              "\n  one \u00a0\n\n\ttwo\none\n\n",
 		"with comments":       "# new in May\none\n#zero\ntwo\n",
 	} {
-		keys, err := readKeyFile(saveFile(t, content)).keys(nil)
-		require.NoError(t, err, name)
-		assert.Equal(t, []string{"one", "two"}, keys, name)
+		synctest.Test(t, func(t *testing.T) {
+			assert.Equal(t, []string{"one", "two"}, followKeys(t, saveFile(t, content)).accepted(), name)
+		})
 	}
 }
 

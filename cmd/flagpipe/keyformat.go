@@ -3,63 +3,30 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"regexp"
 	"strings"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
 
-const maxKeyFileSize = 16 << 10
+	"github.com/flagpipe/flagpipe/internal/filewatch"
+)
 
 // hostedKey is the form of the keys that LaunchDarkly issues.
 var hostedKey = regexp.MustCompile(`^sdk-[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 
-// keyFileContent is a key file at one moment. No error of it quotes the file, or
-// its path, which may be a key that was pasted in the wrong place.
-type keyFileContent struct {
-	text     string
-	modified time.Time
-	err      error
-}
-
-func readKeyFile(path string) (content keyFileContent) {
-	var saved []byte
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-	case !info.Mode().IsRegular(): // opening a pipe could block for good
-		err = errors.New("it is not a regular file")
-	case info.Size() > maxKeyFileSize:
-		err = fmt.Errorf("it is larger than the limit of %d bytes", maxKeyFileSize)
-	default:
-		content.modified = info.ModTime()
-		saved, err = os.ReadFile(path) //nolint:gosec // reading the user's path is the purpose
-	}
-	if withPath, ok := errors.AsType[*fs.PathError](err); ok {
-		err = withPath.Err
-	}
-	if err == nil {
-		content.text, _, err = transform.String(unicode.BOMOverride(transform.Nop), string(saved))
-	}
-	content.err = err
-	return content
-}
-
-func (c keyFileContent) same(other keyFileContent) bool {
-	return c.text == other.text && errorText(c.err) == errorText(other.err)
-}
-
-// keys returns one key for each line that is not blank or a comment. The keys
+// keysIn returns one key for each line that is not blank or a comment. The keys
 // held so far help it to recognize a save that stopped in the middle of a line.
-func (c keyFileContent) keys(held []string) (keys []string, err error) {
-	if c.err != nil {
-		return nil, c.err
+// No error quotes the file or its path, which may be a key pasted in the wrong place.
+func keysIn(file filewatch.State, held []string) (keys []string, err error) {
+	if file.Err != nil {
+		return nil, errors.Unwrap(file.Err) // the cause, without the path
 	}
-	lines := strings.Split(c.text, "\n")
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file.Contents[0])
+	if err != nil {
+		return nil, err
+	}
+	lines := strings.Split(string(text), "\n")
 	for i, line := range lines {
 		switch key := strings.TrimSpace(line); {
 		case key == "" || strings.HasPrefix(key, "#"):

@@ -16,17 +16,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/filewatch"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
 )
 
-const (
-	// Change notifications miss swapped links and network file systems.
-	lookEvery = 250 * time.Millisecond
-	// Half a YAML file is often valid YAML, so a save must look finished.
-	settleTime   = time.Second
-	confirmEvery = time.Minute
-)
+// confirmEvery is how often unchanged files confirm the data.
+const confirmEvery = time.Minute
 
 // Config configures a file source.
 type Config struct {
@@ -63,48 +59,27 @@ func New(cfg Config) (pipeline.Source, error) {
 type files Config
 
 func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
-
-	seen := f.read()
-	var stillSince time.Time
-	if !f.Optional { // the files' own times say how long they have been still
-		stillSince = time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
-	}
-	var (
-		reported   uint64 // a fingerprint
-		valid      bool
-		reportedAt time.Time
-	)
-	for {
+	watched := filewatch.Files{Paths: f.Paths, Optional: f.Optional, MaxBytes: f.MaxBytes}
+	watched.TooLarge = fmt.Errorf("%w: larger than the limit of %d bytes (MaxBytes)", pipeline.ErrInvalidData, f.MaxBytes)
+	var valid bool
+	var sentAt time.Time
+	for state := range watched.Watch(ctx) {
 		var result pipeline.Result
 		switch {
-		case time.Since(stillSince) < settleTime:
-		case seen.fingerprint != reported:
-			if result.Err = seen.err; result.Err == nil {
-				result.Data, result.Err = f.parse(ctx, cmp.Or(req.Logger, slog.Default()), seen.contents)
+		case state.Changed:
+			if result.Err = state.Err; result.Err == nil {
+				result.Data, result.Err = f.parse(ctx, cmp.Or(req.Logger, slog.Default()), state.Contents)
 			}
-			reported, valid = seen.fingerprint, result.Err == nil
-		case valid && time.Since(reportedAt) >= confirmEvery:
+			valid = result.Err == nil
+		case valid && time.Since(sentAt) >= confirmEvery:
 			result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
+		default:
+			continue
 		}
-		seen.contents = nil
-		if result.Data != nil || result.Err != nil {
-			reportedAt = time.Now()
-			if err := pipeline.Send(ctx, out, result); err != nil {
-				return err
-			}
-		}
-
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if last := seen.fingerprint; last != reported || f.mayDiffer(seen) {
-			if seen = f.read(); seen.fingerprint != last {
-				stillSince = time.Now()
-			}
+		sentAt = time.Now()
+		if err := pipeline.Send(ctx, out, result); err != nil {
+			return err
 		}
 	}
+	return ctx.Err()
 }

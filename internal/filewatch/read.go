@@ -1,14 +1,11 @@
-package file
+package filewatch
 
 import (
 	"errors"
-	"fmt"
 	"hash/maphash"
 	"io/fs"
 	"os"
 	"time"
-
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // A file system with coarse times can hide a save, so files that look unchanged
@@ -27,7 +24,7 @@ type reading struct {
 	err         error
 }
 
-func (f files) read() reading {
+func (f Files) read() reading {
 	r := reading{contents: make([][]byte, len(f.Paths))}
 	var size int64
 	for i, path := range f.Paths {
@@ -36,7 +33,7 @@ func (f files) read() reading {
 		switch {
 		case err != nil:
 		case info.Size() > f.MaxBytes-size:
-			err = fmt.Errorf("%s: %w: larger than the limit of %d bytes (MaxBytes)", path, pipeline.ErrInvalidData, f.MaxBytes)
+			err = &fs.PathError{Op: "read", Path: path, Err: f.TooLarge}
 		default:
 			size += info.Size()
 			r.contents[i], err = os.ReadFile(path) //nolint:gosec // reading the user's path is the purpose
@@ -50,12 +47,12 @@ func (f files) read() reading {
 		}
 		r.fingerprint = maphash.Comparable(seed, [2]uint64{r.fingerprint, maphash.Bytes(seed, r.contents[i])})
 	}
-	r.rereadAt = time.Now().Add(min(time.Duration(size/rereadRate)*time.Second, confirmEvery))
+	r.rereadAt = time.Now().Add(min(time.Duration(size/rereadRate)*time.Second, time.Minute))
 	return r
 }
 
 // mayDiffer reports, without reading them, whether the files need reading again.
-func (f files) mayDiffer(r reading) bool {
+func (f Files) mayDiffer(r reading) bool {
 	for i, was := range r.infos {
 		is, _ := stat(f.Paths[i])
 		if (is == nil) != (was == nil) || is != nil && !unchanged(is, was) {
@@ -72,7 +69,7 @@ func unchanged(a, b fs.FileInfo) bool {
 // stat opens the file, since NFS answers a bare stat from its cache.
 func stat(path string) (fs.FileInfo, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() { // opening a pipe could block for good
-		return nil, fmt.Errorf("%s: not a regular file", path)
+		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
 	}
 	file, err := os.Open(path) //nolint:gosec // reading the user's path is the purpose
 	if err != nil {

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package file
+package filewatch
 
 import "io/fs"
 

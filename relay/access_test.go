@@ -101,6 +101,7 @@ func TestNewRefusesABadConfig(t *testing.T) {
 	for want, cfg := range map[string]relay.Config{
 		"relay: there is no SDK key for clients to use":                              {},
 		"relay: SDK key 2 is empty, or has a character that no key has":              {SDKKeys: []string{sdkKey, "sdk-\u200b1"}},
+		"relay: HeartbeatInterval is negative":                                       {SDKKeys: keys, HeartbeatInterval: -1},
 		"relay: MaxStreams is negative":                                              {SDKKeys: keys, MaxStreams: -1},
 		"relay: the events URL is not valid: write it as https://host[:port][/path]": {SDKKeys: keys, EventsURL: "127.0.0.1:1"},
 	} {

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -9,31 +8,10 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// admit returns the view to answer r from and its client's position, or refuses
-// r and returns nil. A replica that restarted from an old cache must not roll
-// back a client that has seen newer data.
-func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) (*view, position) {
-	v := h.view.Load()
-	if v == nil {
-		h.refuse(w, r, notReady)
-		return nil, position{}
-	}
-	p, known := v.state.place(basis)
-	if !known {
-		if !v.valid || h.mayBeAhead(r.Context(), basis) {
-			h.refuse(w, r, unknownSelector)
-			return nil, position{}
-		}
-		v = cmp.Or(h.view.Load(), v) // the upstream's answer may have brought the client's state
-		p, _ = v.state.place(basis)
-	}
-	h.describe(w.Header(), v)
-	return v, p
-}
-
 func (h *Handler) servePoll(w http.ResponseWriter, r *http.Request) {
 	basis := basisOf(r)
-	if v, p := h.admit(w, r, basis); v != nil {
+	if v := h.admit(w, r, basis); v != nil {
+		p := v.state.place(basis)
 		// SDKs keep an ETag for each URL, and take a 304 to mean that the data they
 		// hold is current. When states come round again, only the basis says so.
 		h.respond(w, r, v.state.transfer(fdv2Poll, p), basis == "" || p.behind == 0)
@@ -42,15 +20,15 @@ func (h *Handler) servePoll(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) serveAll(f format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if v, p := h.admit(w, r, ""); v != nil {
-			h.respond(w, r, v.state.transfer(f, p), true)
+		if v := h.admit(w, r, ""); v != nil {
+			h.respond(w, r, v.state.transfer(f, position{behind: unplaced}), true)
 		}
 	}
 }
 
 func (h *Handler) serveItem(kind pipeline.Kind) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		v, _ := h.admit(w, r, "")
+		v := h.admit(w, r, "")
 		if v == nil {
 			return
 		}
@@ -70,7 +48,12 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, a
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}
-	body := d.plain
+	h.sendBody(w, r, d)
+}
+
+// sendBody sends d as the whole response, compressed if the client accepts that.
+func (h *Handler) sendBody(w http.ResponseWriter, r *http.Request, d *document) {
+	header, body := w.Header(), d.plain
 	if acceptsGzip(r) {
 		header.Set("Content-Encoding", "gzip")
 		body = d.gzipped
@@ -83,7 +66,7 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, a
 	header.Set("Content-Length", strconv.Itoa(length))
 	if r.Method != http.MethodHead {
 		out := sender{h: h, w: w, r: r}
-		_ = out.send(nil, parts, d.full) // the client sees a body that is cut short
+		_ = out.send(parts, d.full, nil) // the client sees a body that is cut short
 	}
 }
 

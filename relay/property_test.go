@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -166,6 +167,10 @@ type wanderer struct {
 
 func (c *wanderer) visit(r *scripted) {
 	c.disconnect()
+	if r.poll(c.selector) == "503" { // the selector is another replica's
+		pass(time.Millisecond)
+		r.confirm()
+	}
 	var header []string
 	if c.keepsFirstBasis && c.basis != "" {
 		header = []string{"Last-Event-ID", c.lastEventID}

@@ -26,7 +26,7 @@ var refusals = [refusalCount]struct {
 }{
 	wrongKey:        {"the SDK key is wrong or missing", slog.LevelWarn},
 	notReady:        {"the relay has no data yet", slog.LevelDebug},
-	unknownSelector: {"the relay cannot reach its upstream, or tell whether the client has newer data", slog.LevelWarn},
+	unknownSelector: {"the client may have newer data than the relay, whose upstream has yet to confirm its own", slog.LevelWarn},
 	tooManyStreams:  {"the relay has reached its limit of streams", slog.LevelWarn},
 	draining:        {"the relay is shutting down", slog.LevelDebug},
 }
@@ -42,7 +42,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 	}
 	report := freshness.Report{Age: -1, CutOff: true}
 	if v := h.view.Load(); v != nil {
-		report = h.freshness(v)
+		report = h.refreshed(v).report()
 		report.CutOff = report.CutOff || why == unknownSelector
 	}
 	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/loglimit"
@@ -21,7 +22,11 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-const defaultMaxStreams = 10_000
+const (
+	defaultMaxStreams = 10_000
+	// defaultHeartbeatInterval is well inside the 60 s after which balancers close an idle connection.
+	defaultHeartbeatInterval = 15 * time.Second
+)
 
 // Config configures a [Handler]. Only SDKKeys is required. Printed or logged,
 // it shows no secret.
@@ -36,6 +41,9 @@ type Config struct {
 	EventsTransport http.RoundTripper
 	// MaxStreams is how many streams may be open at once. Default 10,000.
 	MaxStreams int
+	// HeartbeatInterval is how often every stream is sent a comment. Default 15s.
+	// SDKs give up a stream that has been silent for five minutes.
+	HeartbeatInterval time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -46,7 +54,8 @@ func (c Config) Format(f fmt.State, _ rune) {
 	for i, key := range c.SDKKeys {
 		keys[i] = redact.Key(key)
 	}
-	_, _ = fmt.Fprintf(f, "{SDKKeys:[%s] EventsURL:%s MaxStreams:%d}", strings.Join(keys, " "), redact.URL(c.EventsURL), c.MaxStreams)
+	_, _ = fmt.Fprintf(f, "{SDKKeys:[%s] EventsURL:%s MaxStreams:%d HeartbeatInterval:%v}",
+		strings.Join(keys, " "), redact.URL(c.EventsURL), c.MaxStreams, c.HeartbeatInterval)
 }
 
 // LogValue implements [slog.LogValuer], leaving out the secrets.
@@ -59,12 +68,15 @@ type Handler struct {
 	logger    *slog.Logger
 	logLimit  loglimit.Limiter
 
-	started  atomic.Bool
-	view     atomic.Pointer[view] // nil while there is nothing to serve
-	keys     atomic.Pointer[keyring]
-	streams  streamSet
-	doubts   doubts
-	counters counters
+	heartbeatInterval time.Duration
+
+	started   atomic.Bool
+	view      atomic.Pointer[view] // nil while there is nothing to serve
+	keys      atomic.Pointer[keyring]
+	streams   streamSet
+	sightings sightings
+	peerBody  peerBody
+	counters  counters
 }
 
 // New returns a relay of c's data. It answers 503 until [Handler.Run] has seen
@@ -75,12 +87,16 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 		return nil, errors.New("relay: the Composite is nil")
 	case cfg.MaxStreams < 0:
 		return nil, errors.New("relay: MaxStreams is negative")
+	case cfg.HeartbeatInterval < 0:
+		return nil, errors.New("relay: HeartbeatInterval is negative")
 	}
 	h := &Handler{
 		composite: c,
 		routes:    http.NewServeMux(),
 		logger:    cmp.Or(cfg.Logger, slog.Default()),
 		streams:   streamSet{limit: cmp.Or(cfg.MaxStreams, defaultMaxStreams), open: map[*stream]struct{}{}},
+
+		heartbeatInterval: cmp.Or(cfg.HeartbeatInterval, defaultHeartbeatInterval),
 	}
 	if err := h.SetSDKKeys(cfg.SDKKeys); err != nil {
 		return nil, err
@@ -96,6 +112,7 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 	h.routes.HandleFunc("GET /sdk/flags", h.serveAll(flagsOnly))
 	h.routes.HandleFunc("GET /sdk/flags/{key...}", h.serveItem(pipeline.KindFlag))
 	h.routes.HandleFunc("GET /sdk/segments/{key...}", h.serveItem(pipeline.KindSegment))
+	h.routes.HandleFunc("GET /flagpipe/peer/sdk/poll", h.servePeer)
 	h.routes.Handle("POST /bulk", events)
 	h.routes.Handle("POST /diagnostic", events)
 	return h, nil

@@ -92,13 +92,20 @@ type scripted struct {
 
 func startScripted(t *testing.T, cfg relay.Config, items ...pipeline.Change) *scripted {
 	t.Helper()
-	s := &scripted{t: t, upstream: pipelinetest.NewScript("upstream"), overrides: pipelinetest.NewScript("overrides")}
-	s.replica = startReplica(t, flagpipe.Config{Synchronizers: []pipeline.Source{s.upstream}, Overrides: s.overrides}, cfg)
-	s.client = testkit.ServeInMemory(t, s)
-	s.override()
+	s := startScriptedWith(t, flagpipe.Config{}, cfg)
 	if len(items) > 0 {
 		s.replace(items...)
 	}
+	return s
+}
+
+func startScriptedWith(t *testing.T, upstream flagpipe.Config, cfg relay.Config) *scripted {
+	t.Helper()
+	s := &scripted{t: t, upstream: pipelinetest.NewScript("upstream"), overrides: pipelinetest.NewScript("overrides")}
+	upstream.Synchronizers, upstream.Overrides = []pipeline.Source{s.upstream}, s.overrides
+	s.replica = startReplica(t, upstream, cfg)
+	s.client = testkit.ServeInMemory(t, s)
+	s.override()
 	return s
 }
 

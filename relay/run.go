@@ -3,15 +3,10 @@ package relay
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/freshness"
 )
-
-// heartbeatEvery is well inside the 60 s after which balancers close an idle connection.
-const heartbeatEvery = 15 * time.Second
 
 // Run follows the pipeline until ctx ends, then ends every stream and returns
 // nil. It does not run the pipeline. It may be called once.
@@ -25,7 +20,7 @@ func (h *Handler) Run(ctx context.Context) error {
 			s.end()
 		}
 	}()
-	heartbeat := time.NewTicker(heartbeatEvery)
+	heartbeat := time.NewTicker(h.heartbeatInterval)
 	defer heartbeat.Stop()
 
 	var states timeline
@@ -36,53 +31,36 @@ func (h *Handler) Run(ctx context.Context) error {
 			return nil
 		case <-heartbeat.C:
 			if current := h.view.Load(); current != nil {
-				h.publish(*current)
+				h.publish(current)
 			}
 		case u, open := <-updates:
-			if !open {
+			if open {
+				h.take(&states, u)
+			} else {
 				updates = nil // the pipeline has stopped, and its last data is served as cut off
-			} else if u.Status.Ready {
-				h.publish(view{
-					state:         states.advance(u.Snapshot, u.Changes),
-					valid:         u.Status.State == flagpipe.Valid,
-					confirmedAt:   u.Status.ConfirmedAt,
-					environmentID: u.Status.EnvironmentID,
-				})
 			}
 		}
 	}
 }
 
-// A view is what requests are answered from. It never changes.
-type view struct {
-	state         *state
-	valid         bool
-	confirmedAt   time.Time
-	environmentID string
-	comment       []byte // the freshness as of publication, for streams
+// take adds an update to the timeline. Data from before the pipeline is Ready,
+// such as its cache's, is not served. It is remembered, since a client that
+// holds it is not ahead of the relay.
+func (h *Handler) take(states *timeline, u flagpipe.Update) {
+	if !holdsData(u.Snapshot, u.Status) {
+		return
+	}
+	p := provenanceOf(u.Snapshot, u.Status)
+	latest := states.advance(u.Snapshot, selectorOf(u.Snapshot, p.serverDigest), u.Changes)
+	if u.Status.Ready {
+		h.publish(&view{snapshot: u.Snapshot, state: latest, provenance: p})
+	}
 }
 
-func (h *Handler) publish(v view) {
-	v.comment = h.freshness(&v).AppendComment(nil)
-	h.view.Store(&v)
+// publish makes v the view that requests are answered from, and wakes every stream.
+func (h *Handler) publish(v *view) {
+	next := *h.refreshed(v)
+	next.commentAt, next.sharedComment = time.Now(), next.report().AppendComment(nil)
+	h.view.Store(&next)
 	h.streams.each((*stream).notify)
-}
-
-// freshness asks the pipeline, since a confirmation alone brings no Update. Its
-// answer counts only if it is about the same data.
-func (h *Handler) freshness(v *view) freshness.Report {
-	confirmedAt := h.composite.Status().ConfirmedAt
-	if h.composite.Snapshot() != v.state.snapshot {
-		confirmedAt = v.confirmedAt
-	}
-	return freshness.Of(confirmedAt, v.valid)
-}
-
-func (h *Handler) describe(header http.Header, v *view) {
-	h.freshness(v).SetHeader(header)
-	header.Set("Cache-Control", "no-cache")
-	header.Set("X-Content-Type-Options", "nosniff")
-	if v.environmentID != "" {
-		header.Set("X-LD-EnvID", v.environmentID)
-	}
 }

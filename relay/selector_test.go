@@ -1,16 +1,12 @@
 package relay_test
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -49,30 +45,6 @@ func TestTheLastEventIDCountsBeforeTheBasis(t *testing.T) {
 	})
 }
 
-func TestAnUnknownSelectorIsRefusedWhileTheRelayIsCutOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ahead := startScripted(t, relay.Config{}, flag("a", 3, "z")).selector()
-		s := startScripted(t, relay.Config{}, flag("a", 2, "x"))
-		older := s.selector()
-		s.change(flag("a", 2, "y"))
-		assert.Equal(t, "full", s.poll(ahead))
-
-		s.cutOff()
-		assert.Equal(t, "503", s.poll(ahead))
-		stream := s.tap("/sdk/stream?basis=" + ahead)
-		assert.Equal(t, http.StatusServiceUnavailable, stream.status)
-		assert.Equal(t, "1", stream.header.Get("Retry-After"))
-		assert.Equal(t, "age=0 cut-off", stream.header.Get("X-Flagpipe-Freshness"))
-		assert.Equal(t, relay.Refusals{UnknownSelector: 2}, s.Stats().Refusals)
-		assert.Equal(t, "full", s.poll(""))
-		assert.Equal(t, "full", s.poll(older))
-		assert.Equal(t, "none", s.poll(s.selector()))
-
-		s.confirm()
-		assert.Equal(t, "full", s.poll(ahead))
-	})
-}
-
 func TestReplicasThatDifferOnlyInOverridesTakeEachOthersClientsInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		plain := startScripted(t, relay.Config{}, flag("a", 1, "x"))
@@ -98,46 +70,12 @@ func TestTheHistoryIsBounded(t *testing.T) {
 		}
 		assert.Equal(t, "put a@1000", s.poll(first))
 		s.change(flag("a", 1001, "x"))
-		assert.Equal(t, "full", s.poll(first))
-		s.cutOff()
-		assert.Equal(t, "503", s.poll(first))
+		assert.Equal(t, "503", s.poll(first), "it is forgotten")
 
 		recent, large := s.selector(), strings.Repeat("x", 3<<20)
 		s.change(flag("a", 1002, large))
 		assert.Equal(t, "put a@1002", s.poll(recent))
 		s.change(flag("a", 1003, large))
 		assert.Equal(t, "full", s.poll(recent))
-	})
-}
-
-func TestAReplicaWhoseUpstreamHasDiedInSilenceRollsNobodyBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).selector()
-		s := startScripted(t, relay.Config{}, flag("a", 2, "on"))
-		time.Sleep(time.Minute)
-		assert.Equal(t, "full", s.poll("from-another-kind-of-server"))
-		assert.Len(t, s.upstream.Attempts(), 1)
-
-		assert.Equal(t, "503", s.poll(ahead))
-		assert.Equal(t, "503", s.poll(ahead))
-		assert.Len(t, s.upstream.Attempts(), 2, "it has reconnected, once")
-
-		s.change(flag("a", 3, "killed"))
-		assert.Equal(t, "none", s.poll(ahead))
-	})
-}
-
-func TestAReplicaThatIsCurrentTakesAnUnknownSelectorAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		behind := startScripted(t, relay.Config{}, flag("a", 1, "old")).selector()
-		s := startScripted(t, relay.Config{}, flag("a", 2, "new"))
-		time.Sleep(time.Minute)
-		time.AfterFunc(time.Millisecond, func() {
-			s.upstream.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}}))
-		})
-		assert.Equal(t, "full", s.poll(behind))
-		time.Sleep(time.Minute)
-		assert.Equal(t, "full", s.poll(behind))
-		assert.Len(t, s.upstream.Attempts(), 2)
 	})
 }

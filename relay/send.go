@@ -17,8 +17,7 @@ const (
 )
 
 // A sender writes one response. The slack spares it moving the deadline for every
-// change, which is a tenth of a change's cost. HTTP/2 resets even an idle stream
-// at its deadline, so writeTimeout must be well above heartbeatEvery.
+// change, which is a tenth of a change's cost.
 type sender struct {
 	h        *Handler
 	w        http.ResponseWriter
@@ -26,15 +25,18 @@ type sender struct {
 	deadline time.Time
 }
 
-// send writes a stream's comment, if any, and the parts, and flushes them.
-func (s *sender) send(comment []byte, parts [][]byte, full bool) error {
+// send writes the parts, then the comment of a view if one is given, and flushes them.
+func (s *sender) send(parts [][]byte, full bool, commentOn *view) (err error) {
 	if full {
 		s.h.counters.fullTransfers.Add(1)
 	}
-	written, err := s.write(comment)
+	var written, n int
 	for i := 0; i < len(parts) && err == nil; i++ {
-		var n int
 		n, err = s.write(parts[i])
+		written += n
+	}
+	if commentOn != nil && err == nil {
+		n, err = s.write(commentOn.comment()) // made only now, since the parts may have taken long
 		written += n
 	}
 	s.h.counters.bytesSent.Add(int64(written))
@@ -59,4 +61,13 @@ func (s *sender) write(b []byte) (written int, err error) {
 		written += n
 	}
 	return written, err
+}
+
+// allowIdle lifts the write deadline if it could pass within period. HTTP/2 resets
+// a stream at its deadline even if nothing is being written.
+func (s *sender) allowIdle(period time.Duration) {
+	if time.Until(s.deadline)-deadlineSlack < period {
+		s.deadline = time.Time{}
+		_ = http.NewResponseController(s.w).SetWriteDeadline(s.deadline)
+	}
 }

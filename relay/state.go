@@ -17,7 +17,7 @@ type state struct {
 	snapshot *store.Snapshot
 
 	steps []*step  // the latest that led here, with no full transfer between them
-	seen  []string // the upstream digests of this state and those before it
+	seen  []string // the server digests of this state and those before it
 
 	documents *documentCache
 	pages     *pageCache
@@ -44,19 +44,21 @@ type position struct {
 // unplaced stands for a client whose data is none of the recent states.
 const unplaced = -1
 
-// place finds the position of a client that holds basis. It fails if that may
-// be newer than s.
-func (s *state) place(basis selector) (p position, known bool) {
+// place finds the position of a client that holds basis.
+func (s *state) place(basis selector) position {
 	if basis == s.selector {
-		return position{}, true
+		return position{}
 	}
 	for i, step := range slices.Backward(s.steps) {
 		if step.from == basis {
-			return position{behind: len(s.steps) - i}, true
+			return position{behind: len(s.steps) - i}
 		}
 	}
-	return position{behind: unplaced}, basis == "" || slices.Contains(s.seen, basis.upstream())
+	return position{behind: unplaced}
 }
+
+// hasHad reports whether s or a recent state before it had this data from the server.
+func (s *state) hasHad(serverDigest string) bool { return slices.Contains(s.seen, serverDigest) }
 
 // needsFull reports whether a client at p could drop a change of the delta, or there is none.
 func (s *state) needsFull(p position) bool {

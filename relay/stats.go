@@ -25,7 +25,7 @@ type Refusals struct {
 	WrongKey int64
 	// NotReady counts requests that came while there was no data.
 	NotReady int64
-	// UnknownSelector counts clients that may have held newer data than a relay that could not reach its upstream.
+	// UnknownSelector counts clients that may have held newer data than the relay.
 	UnknownSelector int64
 	// TooManyStreams counts streams past [Config.MaxStreams].
 	TooManyStreams int64

@@ -36,7 +36,7 @@ func (h *Handler) serveStream(f format) http.HandlerFunc {
 	}
 }
 
-// open sends the headers and the first transfer.
+// open sends the headers and the first transfer, whose freshness is in the headers.
 func (s *stream) open() bool {
 	if !s.h.keys.Load().accepts(s.key) {
 		s.h.refuse(s.w, s.r, wrongKey)
@@ -46,35 +46,38 @@ func (s *stream) open() bool {
 	if s.format == fdv2Stream {
 		basis = basisOf(s.r)
 	}
-	v, p := s.h.admit(s.w, s.r, basis)
+	v := s.h.admit(s.w, s.r, basis)
 	if v == nil {
 		return false
 	}
 	s.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	return s.r.Method != http.MethodHead && s.advance(nil, v.state, p) == nil
+	return s.r.Method != http.MethodHead && s.advance(v.state, v.state.place(basis), nil) == nil
 }
 
+// follow sends each change with a comment after it, which gives that change's freshness.
+// A flagpipe client waits for the comment before it applies the change.
 func (s *stream) follow() {
 	for err := error(nil); err == nil; {
+		s.allowIdle(s.h.heartbeatInterval)
 		<-s.wake
 		v := s.h.view.Load()
 		if v == nil || s.ended.Load() {
 			return
 		}
 		if behind := v.state.number - s.stateNumber; behind > 0 {
-			err = s.advance(v.comment, v.state, position{behind: behind, knownTombstones: s.knownTombstones})
+			err = s.advance(v.state, position{behind: behind, knownTombstones: s.knownTombstones}, v)
 		} else {
-			err = s.send(v.comment, nil, false)
+			err = s.send(nil, false, v)
 		}
 	}
 }
 
 // advance takes the client from p to a state.
-func (s *stream) advance(comment []byte, to *state, p position) error {
+func (s *stream) advance(to *state, p position, commentOn *view) error {
 	d := to.transfer(s.format, p)
 	s.stateNumber, s.knownTombstones = to.number, s.knownTombstones || d.full
-	return s.send(comment, d.plain(), d.full)
+	return s.send(d.plain(), d.full, commentOn)
 }
 
 func (s *stream) notify() {

@@ -25,50 +25,6 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func TestStreamsTellTheAgeAndWhetherTheRelayIsCutOff(t *testing.T) {
-	for _, route := range streamRoutes {
-		synctest.Test(t, func(t *testing.T) {
-			s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
-			pass(2 * time.Second)
-			stream := s.tap(route)
-			assert.Equal(t, "age=2000", stream.header.Get("X-Flagpipe-Freshness"))
-			stream.take()
-
-			s.confirm()
-			pass(28 * time.Second)
-			assert.Equal(t, ":flagpipe age=13000\n:flagpipe age=28000\n", stream.take(), "two heartbeats")
-			s.cutOff()
-			assert.Equal(t, ":flagpipe age=28000 cut-off\n", stream.take())
-			s.override(flag("a", 2, "forced"))
-			assert.Regexp(t, "^:flagpipe age=28000 cut-off\nevent: ", stream.take())
-			s.confirm()
-			assert.Equal(t, ":flagpipe age=0\n", stream.take())
-
-			s.stopPipeline()
-			pass(15 * time.Second)
-			assert.Equal(t, ":flagpipe age=0 cut-off\n:flagpipe age=15000 cut-off\n", stream.take())
-			assert.False(t, stream.hasEnded())
-		})
-	}
-}
-
-func TestPollsTellTheAgeAndWhetherTheRelayIsCutOff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := startScripted(t, relay.Config{}, flag("a", 1, "x"), segment("s", 1))
-		pass(time.Minute)
-		s.confirm()
-		pass(time.Second)
-		s.cutOff()
-		for _, route := range pollRoutes {
-			first := s.get(route)
-			again := s.get(route, "If-None-Match", first.Header().Get("ETag"))
-			assert.Equal(t, http.StatusNotModified, again.Code, route)
-			assert.Equal(t, "age=1000 cut-off", first.Header().Get("X-Flagpipe-Freshness"), route)
-			assert.Equal(t, "age=1000 cut-off", again.Header().Get("X-Flagpipe-Freshness"), route)
-		}
-	})
-}
-
 // unread opens a request whose body nobody reads.
 func (s *scripted) unread(target string) io.Reader {
 	resp, err := s.client.Do(request(http.MethodGet, target, nil, "Accept-Encoding", "identity"))
@@ -138,17 +94,19 @@ func TestClientsThatStallOnDifferentStatesShareTheirBytes(t *testing.T) {
 
 func TestAQuietStreamOutlivesTheServersTimeoutsOnHTTP1And2(t *testing.T) {
 	for _, enable := range []func(*http.Protocols, bool){(*http.Protocols).SetHTTP1, (*http.Protocols).SetUnencryptedHTTP2} {
-		synctest.Test(t, func(t *testing.T) {
-			s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
-			server := &http.Server{Handler: s, Protocols: &http.Protocols{}, ReadTimeout: time.Second, WriteTimeout: time.Second}
-			enable(server.Protocols, true)
-			s.client = testkit.ServeInMemoryWith(t, server, func(c net.Conn) net.Conn { return c })
-			stream := s.tap("/all")
-			pass(10 * time.Minute)
-			stream.take()
-			s.change(flag("a", 2, "y"))
-			assert.Equal(t, "put a@2", stream.summary(t), server.Protocols)
-		})
+		for heartbeat, beats := range map[time.Duration]int{0: 40, 30 * time.Second: 20, 3 * time.Minute: 3} {
+			synctest.Test(t, func(t *testing.T) {
+				s := startScripted(t, relay.Config{HeartbeatInterval: heartbeat}, flag("a", 1, "x"))
+				server := &http.Server{Handler: s, Protocols: &http.Protocols{}, ReadTimeout: time.Second, WriteTimeout: time.Second}
+				enable(server.Protocols, true)
+				s.client = testkit.ServeInMemoryWith(t, server, func(c net.Conn) net.Conn { return c })
+				stream := s.tap("/all")
+				pass(10 * time.Minute)
+				assert.Equal(t, beats, strings.Count(stream.take(), ":flagpipe "), server.Protocols)
+				s.change(flag("a", 2, "y"))
+				assert.Equal(t, "put a@2", stream.summary(t), server.Protocols)
+			})
+		}
 	}
 }
 

@@ -22,15 +22,15 @@ type timeline struct {
 
 // advance returns the state for snapshot. The changes lead to it from the
 // snapshot of the previous call.
-func (t *timeline) advance(snapshot *store.Snapshot, changes []pipeline.Change) *state {
+func (t *timeline) advance(snapshot *store.Snapshot, name selector, changes []pipeline.Change) *state {
 	previous := t.latest
-	if previous != nil && previous.snapshot == snapshot {
+	if previous != nil && previous.snapshot == snapshot && previous.selector == name {
 		return previous
 	}
-	next := &state{snapshot: snapshot, selector: selectorOf(snapshot), pages: &t.pages, documents: &documentCache{}}
+	next := &state{snapshot: snapshot, selector: name, pages: &t.pages, documents: &documentCache{}}
 	t.latest = next
 	if previous == nil {
-		next.seen = []string{next.selector.upstream()}
+		next.seen = []string{next.selector.serverDigest()}
 		return next
 	}
 	if next.selector == previous.selector { // only the upstream's selector has changed
@@ -41,7 +41,7 @@ func (t *timeline) advance(snapshot *store.Snapshot, changes []pipeline.Change) 
 
 	next.number = previous.number + 1
 	next.seen = previous.seen[max(len(previous.seen)-maxSteps, 0):]
-	next.seen = append(next.seen, next.selector.upstream()) // past the end of what earlier states read
+	next.seen = append(next.seen, next.selector.serverDigest()) // past the end of what earlier states read
 	if step, ok := t.stepBetween(previous, next, changes); ok {
 		next.steps = withStep(previous.steps, step)
 	} else {

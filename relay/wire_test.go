@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,9 +55,8 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 		stream := s.tap("/all")
 		stream.take()
 		s.change(segment("s", 1), deletion("a", 4))
-		assert.Equal(t, ":flagpipe age=0\n"+
-			"event: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
-			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n", stream.take())
+		assert.Equal(t, "event: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
+			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n"+s.comment("age=0", time.Now()), stream.take())
 	})
 }
 

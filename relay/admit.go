@@ -1,0 +1,92 @@
+package relay
+
+import (
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/flagpipe/flagpipe/internal/freshness"
+)
+
+// admit returns the view to answer r from, or refuses r and returns nil. The basis
+// names the client's data. A replica that is behind must not roll a client back.
+func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) *view {
+	v := h.view.Load()
+	if v == nil {
+		h.refuse(w, r, notReady)
+		return nil
+	}
+	v = h.refreshed(v)
+	if h.mayBeAhead(r, basis, v) {
+		h.refuse(w, r, unknownSelector)
+		return nil
+	}
+	v.describe(w.Header())
+	return v
+}
+
+// mayBeAhead reports whether a client could hold newer data than v. Being Valid does
+// not rule that out, since the upstream connection may have died in silence. The
+// relay never asks its upstream on a client's behalf: that would cost it its stream.
+func (h *Handler) mayBeAhead(r *http.Request, basis selector, v *view) bool {
+	digest := basis.serverDigest()
+	if basis == "" || v.state.hasHad(digest) {
+		return false
+	}
+	fromRelay := digest != ""
+	if client, isFlagpipe := freshness.FromHeader(r.Header); isFlagpipe {
+		// It passes over older data by itself, so a refusal only saves the transfer.
+		return fromRelay && client.ConfirmedAt(time.Now()).After(v.confirmedAt)
+	}
+	if !fromRelay {
+		return !v.valid
+	}
+	return !v.confirmedAt.After(h.sightings.firstSeen(digest, v.confirmedAt))
+}
+
+const (
+	maxSightings = 10_000 // in each of two sets
+	// retryWithin is how soon an SDK that was refused comes back.
+	retryWithin = time.Minute
+)
+
+// sightings has the time at which a client first brought each unknown digest. That
+// client's data is no newer than whatever the upstream confirms after that time.
+//
+// Forgetting a digest makes its client wait for one more confirmation. So that a
+// flood of them cannot go on doing that, one full set is kept until its clients
+// have had their confirmation, and time to come back.
+type sightings struct {
+	mu           sync.Mutex
+	recent, kept map[string]time.Time
+	keptAt       time.Time
+	keptUntil    time.Time // zero until the upstream has confirmed since keptAt
+}
+
+// firstSeen returns when digest was first seen, which may be now.
+func (s *sightings) firstSeen(digest string, confirmedAt time.Time) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if s.keptUntil.IsZero() && confirmedAt.After(s.keptAt) {
+		s.keptUntil = now.Add(retryWithin)
+	}
+	if at, seen := s.kept[digest]; seen {
+		return at
+	}
+	if at, seen := s.recent[digest]; seen {
+		return at
+	}
+	if len(s.recent) >= maxSightings {
+		if s.kept == nil || !s.keptUntil.IsZero() && now.After(s.keptUntil) {
+			s.kept, s.keptAt, s.keptUntil = s.recent, now, time.Time{}
+		}
+		s.recent = nil
+	}
+	if s.recent == nil {
+		s.recent = map[string]time.Time{}
+	}
+	s.recent[strings.Clone(digest)] = now // a copy, or it would keep its request in memory
+	return now
+}

@@ -1,0 +1,70 @@
+package relay
+
+import (
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/protocol"
+	"github.com/flagpipe/flagpipe/store"
+)
+
+// servePeer gives another replica the data as the upstream sent it: without overrides,
+// and with the upstream's selector and versions. It reads the pipeline and not the
+// view, so that replicas which start together in an outage can help each other.
+func (h *Handler) servePeer(w http.ResponseWriter, r *http.Request) {
+	snapshot, status := h.composite.Current()
+	if !holdsData(snapshot, status) {
+		h.refuse(w, r, notReady)
+		return
+	}
+	if r.Method == http.MethodHead {
+		provenanceOf(snapshot, status).describe(w.Header())
+		return
+	}
+	d, err := h.peerBody.of(snapshot.WithoutOverrides())
+	if err != nil {
+		unavailable(w, "the data cannot be encoded: "+err.Error())
+		return
+	}
+	provenanceOf(snapshot, status).describe(w.Header())
+	h.sendBody(w, r, d)
+}
+
+// keepPeerBodyFor covers replicas that start together. Peers ask seldom, and the
+// body is as large as all the data.
+const keepPeerBodyFor = 10 * time.Second
+
+// A peerBody is the answer to peers for the snapshot that one last asked for.
+type peerBody struct {
+	mu       sync.Mutex
+	snapshot *store.Snapshot
+	document *document
+	expiry   *time.Timer
+}
+
+func (p *peerBody) of(snapshot *store.Snapshot) (*document, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.snapshot == snapshot {
+		return p.document, nil
+	}
+	body, err := protocol.EncodePoll(pipeline.ChangeSet{Intent: pipeline.Full, Changes: snapshot.Diff(nil), Selector: snapshot.Selector()})
+	if err != nil {
+		return nil, err
+	}
+	p.snapshot, p.document = snapshot, newDocument(func() [][]byte { return [][]byte{body} })
+	p.document.full = true
+	if p.expiry != nil {
+		p.expiry.Stop()
+	}
+	p.expiry = time.AfterFunc(keepPeerBodyFor, p.forget)
+	return p.document, nil
+}
+
+func (p *peerBody) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.snapshot, p.document = nil, nil
+}

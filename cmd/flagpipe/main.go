@@ -39,6 +39,7 @@ func commands() []subcommand {
 type environment struct {
 	stdout, stderr io.Writer
 	sdkKey         string
+	variables      []string // as from os.Environ
 	colour         bool
 }
 
@@ -49,10 +50,11 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills the process
 	os.Exit(run(ctx, os.Args[1:], environment{
-		stdout: os.Stdout,
-		stderr: os.Stderr,
-		sdkKey: os.Getenv("LD_SDK_KEY"),
-		colour: term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
+		stdout:    os.Stdout,
+		stderr:    os.Stderr,
+		sdkKey:    os.Getenv("LD_SDK_KEY"),
+		variables: os.Environ(),
+		colour:    term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb",
 	}))
 }
 

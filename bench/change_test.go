@@ -48,7 +48,8 @@ func compareBursts(b *testing.B, w workload) {
 		b.ReportMetric(float64(b.N*burstSize)/b.Elapsed().Seconds(), "sets/s")
 		b.ReportMetric(float64(mallocs)/float64(b.N*burstSize), "allocs/set")
 	}
-	b.Run("side=official", func(b *testing.B) {
+	sides := comparison{}
+	sides.run(b, officialSide, func(b *testing.B) {
 		run(b, func(s server) (func(), func()) {
 			o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), w)
 			return func() {
@@ -59,7 +60,7 @@ func compareBursts(b *testing.B, w workload) {
 			}, o.stop
 		})
 	})
-	b.Run("side=flagpipe", func(b *testing.B) {
+	sides.run(b, "flagpipe", func(b *testing.B) {
 		run(b, func(s server) (func(), func()) {
 			r := load(b, s.streaming(b), w)
 			return func() {
@@ -91,13 +92,14 @@ func BenchmarkOneChange(b *testing.B) {
 		slices.Sort(times)
 		b.ReportMetric(float64(times[len(times)/2]), "median-ns")
 	}
-	b.Run("side=official", func(b *testing.B) {
+	sides := comparison{}
+	sides.run(b, officialSide, func(b *testing.B) {
 		s := serve(b, usualStream())
 		o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), rules)
 		defer o.stop()
 		run(b, s, func() int { return o.next(b).Changes()[0].Version })
 	})
-	b.Run("side=flagpipe", func(b *testing.B) {
+	sides.run(b, "flagpipe", func(b *testing.B) {
 		s := serve(b, usualStream())
 		r := load(b, s.streaming(b), rules)
 		defer r.stop()

@@ -13,12 +13,12 @@ import (
 
 // eachClient runs a benchmark on a settled client of each side.
 func eachClient(b *testing.B, run func(*testing.B, *ld.LDClient)) {
-	url := serveClients(b)
+	url, sides := serveClients(b), comparison{}
 	for _, side := range clientSides {
 		client, stop := side.start(b, url, flagpipe.ModeStreaming)
 		time.Sleep(side.settles)
 		runtime.GC()
-		b.Run("side="+side.name, func(b *testing.B) { run(b, client) })
+		sides.run(b, side.name, func(b *testing.B) { run(b, client) })
 		stop()
 	}
 }
@@ -56,9 +56,10 @@ func allFlags(b *testing.B, client *ld.LDClient) {
 }
 
 // BenchmarkClientAllFlagsFirst reports a client's first AllFlagsState as first-ns, and
-// the heap that it holds afterwards. Its ns/op includes the start, which keeps the runs few.
+// the heap that it holds afterwards. Its ns/op includes the start, which keeps the runs
+// few; its time-vs-official compares first-ns.
 func BenchmarkClientAllFlagsFirst(b *testing.B) {
-	url := serveClients(b)
+	url, sides := serveClients(b), comparison{}
 	for _, side := range clientSides {
 		b.Run("side="+side.name, func(b *testing.B) {
 			var held float64
@@ -75,6 +76,8 @@ func BenchmarkClientAllFlagsFirst(b *testing.B) {
 			}
 			b.ReportMetric(float64(took)/float64(b.N), "first-ns")
 			b.ReportMetric(held, "held-B")
+			sides.report(b, side.name, "time", float64(took)/float64(b.N))
+			sides.report(b, side.name, "heap", held)
 		})
 	}
 }

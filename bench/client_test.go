@@ -42,7 +42,7 @@ type clientSide struct {
 }
 
 var clientSides = []clientSide{
-	{"official", time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config {
+	{officialSide, time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config {
 		modes := ldcomponents.DataSystem().WithRelayProxyEndpoints(url)
 		if mode == flagpipe.ModeStreaming {
 			return ld.Config{DataSystem: modes.Streaming()}
@@ -98,6 +98,7 @@ func serveClients(b *testing.B) (url string) {
 func BenchmarkClient(b *testing.B) {
 	url := serveClients(b)
 	for _, mode := range []flagpipe.Mode{flagpipe.ModeDefault, flagpipe.ModeStreaming} {
+		sides := comparison{}
 		for _, side := range clientSides {
 			b.Run("mode="+string(mode)+"/side="+side.name, func(b *testing.B) {
 				before := liveHeap()
@@ -111,6 +112,8 @@ func BenchmarkClient(b *testing.B) {
 					return stop
 				})
 				b.ReportMetric(held, "held-B")
+				sides.report(b, side.name, "time", nsPerOp(b))
+				sides.report(b, side.name, "heap", held)
 			})
 		}
 	}

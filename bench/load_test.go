@@ -21,10 +21,11 @@ import (
 )
 
 func compareLoads(b *testing.B, w workload, theirs synchronizerBuilder, ours flagpipe.Config) {
-	b.Run("side=official", func(b *testing.B) {
+	sides := comparison{}
+	sides.run(b, officialSide, func(b *testing.B) {
 		measure(b, func() func() { return loadOfficial(b, theirs, w).stop })
 	})
-	b.Run("side=flagpipe", func(b *testing.B) {
+	sides.run(b, "flagpipe", func(b *testing.B) {
 		measure(b, func() func() { return load(b, ours, w).stop })
 	})
 }

@@ -3,6 +3,7 @@ module github.com/flagpipe/flagpipe
 go 1.26.0
 
 require (
+	github.com/cenkalti/backoff/v4 v4.3.0
 	github.com/go-json-experiment/json v1.27.2
 	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/launchdarkly/go-jsonstream/v3 v3.1.1

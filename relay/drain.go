@@ -10,8 +10,9 @@ import (
 
 // Drain refuses new streams for good, and ends the open ones at even intervals,
 // so that their clients do not all move to another replica at once. Polls and
-// events are still served. It returns after the whole period, which gives a
-// balancer time to notice; if ctx ends first, it ends the rest at once.
+// events are still served. It takes the whole period, which gives a balancer time
+// to notice, and up to five seconds more to flush the queued events. If ctx ends
+// first, it ends the remaining streams at once and returns.
 func (h *Handler) Drain(ctx context.Context, period time.Duration) {
 	began, streams := time.Now(), h.streams.close()
 	waitUntil := func(elapsed time.Duration) {
@@ -25,6 +26,7 @@ func (h *Handler) Drain(ctx context.Context, period time.Duration) {
 		s.end()
 	}
 	waitUntil(period)
+	h.eventQueue.flush(ctx)
 }
 
 // A streamSet is the open streams.

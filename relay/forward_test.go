@@ -1,12 +1,18 @@
 package relay_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/iotest"
 	"testing/synctest"
 	"time"
 
@@ -19,80 +25,207 @@ import (
 
 // forwardingTo starts a relay that has no flags yet, which events do not need.
 func forwardingTo(t *testing.T, upstream http.HandlerFunc) *scripted {
+	return forwardingOver(t, testkit.ServeInMemory(t, upstream).Transport)
+}
+
+func forwardingOver(t *testing.T, transport http.RoundTripper) *scripted {
 	return startScripted(t, relay.Config{
-		SDKKeys:         []string{"sdk-upstream", sdkKey},
-		EventsURL:       testkit.PipeURL + "/prefix/",
-		EventsTransport: testkit.ServeInMemory(t, upstream).Transport,
+		SDKKeys: []string{"sdk-upstream", sdkKey}, EventsURL: testkit.PipeURL + "/prefix/", EventsTransport: transport,
 	})
 }
 
+// post returns once the relay has done all that it can without waiting.
 func (r *replica) post(route string, body io.Reader, header ...string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	r.ServeHTTP(w, request(http.MethodPost, route, body, header...))
+	synctest.Wait()
 	return w
+}
+
+func (r *replica) postEmpty() int { return r.post("/bulk", strings.NewReader("[]")).Code }
+
+// A journal collects what an events host's handlers saw.
+type journal struct {
+	mu      sync.Mutex
+	entries []string
+}
+
+func (j *journal) add(entry string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, entry)
+}
+
+func (j *journal) take() (entries []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	entries, j.entries = j.entries, nil
+	return entries
+}
+
+func hang(_ http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	<-r.Context().Done()
 }
 
 func TestEventsGoUpstreamWithTheUpstreamsKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		got := make(chan string, 1)
+		var got journal
 		s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
-			got <- fmt.Sprintln(r.URL.Path, r.Header["Authorization"], r.Header.Get("X-LaunchDarkly-Payload-ID"), string(body))
+			got.add(fmt.Sprintln(r.URL.Path, r.Header["Authorization"], r.Header["X-Launchdarkly-Payload-Id"], r.Header["Upgrade"], string(body)))
 			w.Header().Set("X-LD-FD-Fallback", "true")
 			w.Header().Set("Date", "Mon, 02 Jan 2006 15:04:05 GMT")
 			w.WriteHeader(http.StatusAccepted)
-			_, _ = io.WriteString(w, r.Header.Get("Authorization"))
 		})
-		w := s.post("/bulk", strings.NewReader("[1]"), "X-LaunchDarkly-Payload-ID", "p1")
-		assert.Equal(t, "/prefix/bulk [sdk-upstream] p1 [1]\n", <-got)
+		w := s.post("/bulk", strings.NewReader("[1]"), "X-LaunchDarkly-Payload-ID", "p1", "Upgrade", "websocket")
+		assert.Equal(t, []string{"/prefix/bulk [sdk-upstream] [p1] [] [1]\n"}, got.take())
 		assert.Equal(t, http.StatusAccepted, w.Code)
-		assert.Equal(t, http.Header{"Date": {"Mon, 02 Jan 2006 15:04:05 GMT"}}, w.Header())
-		assert.Empty(t, w.Body.String())
+		assert.Equal(t, http.Header{"Date": {time.Now().UTC().Format(http.TimeFormat)}}, w.Header())
 
 		require.NoError(t, s.SetSDKKeys([]string{"sdk-rotated", sdkKey}))
-		s.post("/diagnostic", strings.NewReader("{}"), "X-LaunchDarkly-Payload-ID", "p2")
-		assert.Equal(t, "/prefix/diagnostic [sdk-rotated] p2 {}\n", <-got)
-		assert.Zero(t, s.Stats().EventFailures)
+		pass(10 * time.Second)
+		w = s.post("/diagnostic", strings.NewReader("{}"), "X-LaunchDarkly-Payload-ID", "p2")
+		assert.Equal(t, []string{"/prefix/diagnostic [sdk-rotated] [p2] [] {}\n"}, got.take())
+		assert.Equal(t, http.Header{"Date": {"Mon, 02 Jan 2006 15:04:15 GMT"}}, w.Header(), "by the upstream's clock")
+		assert.Equal(t, relay.Stats{}, s.Stats())
 	})
 }
 
-func TestNoAnswerUpstreamTurnsAnSDKsEventsOff(t *testing.T) {
-	for upstream, want := range map[int]int{
-		400: 400, 408: 408, 413: 413, 429: 429, 500: 500, 503: 503,
-		401: 503, 403: 503, 404: 503, 405: 503, 451: 503, 307: 503,
-	} {
+func TestAPostIsRetriedOnceIfThatCanHelp(t *testing.T) {
+	for code, want := range map[int]int{408: 2, 429: 2, 500: 2, 503: 2, 307: 1, 400: 1, 401: 1, 404: 1, 413: 1} {
 		synctest.Test(t, func(t *testing.T) {
-			s := forwardingTo(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(upstream) })
-			assert.Equal(t, want, s.post("/bulk", strings.NewReader("[]")).Code, "for %d", upstream)
-			assert.EqualValues(t, 1, s.Stats().EventFailures)
-			assert.Len(t, s.logs.With(fmt.Sprint("the upstream answered ", upstream)), 1)
+			var bodies journal
+			s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				bodies.add(string(body))
+				w.Header().Set("Location", "/elsewhere")
+				w.WriteHeader(code)
+			})
+			assert.Equal(t, http.StatusAccepted, s.postEmpty(), "for %d", code)
+			pass(time.Hour)
+			assert.Equal(t, slices.Repeat([]string{"[]"}, want), bodies.take(), "for %d", code)
+			assert.Equal(t, relay.Stats{EventFailures: 1, EventsDropped: 1}, s.Stats())
+			assert.Len(t, s.logs.With(fmt.Sprint("the upstream answered ", code)), 1)
 		})
 	}
 }
 
-func TestAnUpstreamThatHangsOnEventsIsGivenUp(t *testing.T) {
+func TestAnEventsHostThatHangsHoldsNoClientAndFewConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := forwardingTo(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-		began := time.Now()
-		assert.Equal(t, http.StatusServiceUnavailable, s.post("/bulk", nil).Code)
-		assert.Equal(t, 30*time.Second, time.Since(began))
+		var requests atomic.Int64
+		s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) { requests.Add(1); hang(w, r) })
+		began, body := time.Now(), strings.Repeat("x", 100_000)
+		for range 400 {
+			require.Equal(t, http.StatusAccepted, s.post("/bulk", strings.NewReader(body)).Code)
+		}
+		assert.Zero(t, time.Since(began))
+		assert.EqualValues(t, 100, requests.Load())
+		assert.InDelta(t, 32<<20-len(body), s.Stats().EventBytesQueued, float64(len(body)))
+		dropped := s.Stats().EventsDropped
+		assert.InDelta(t, 80, dropped, 5)
+
+		pass(time.Hour)
+		assert.Equal(t, relay.Stats{EventFailures: 400 - dropped, EventsDropped: 400}, s.Stats())
 	})
 }
 
-func TestEventsHaveASizeLimitAndNeedNoUpstream(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		forwarding := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body)
-			w.WriteHeader(http.StatusAccepted)
+func TestADrainAndTheEndOfRunFlushTheEvents(t *testing.T) {
+	for _, stop := range []func(*scripted){func(s *scripted) { s.Drain(context.Background(), 0) }, func(s *scripted) { s.stop() }} {
+		synctest.Test(t, func(t *testing.T) {
+			var taken atomic.Int64
+			s := forwardingTo(t, func(http.ResponseWriter, *http.Request) { time.Sleep(time.Second); taken.Add(1) })
+			for range 150 {
+				s.postEmpty()
+			}
+			stop(s)
+			assert.EqualValues(t, 150, taken.Load())
+			assert.Equal(t, relay.Stats{}, s.Stats())
 		})
+	}
+}
+
+func TestAnEventsHostThatHangsDelaysAStopByFiveSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := forwardingTo(t, hang), time.Now()
+		s.postEmpty()
+		s.stop()
+		assert.Equal(t, 5*time.Second, time.Since(began))
+		assert.Equal(t, relay.Stats{EventsDropped: 1}, s.Stats())
+		assert.Equal(t, http.StatusServiceUnavailable, s.postEmpty())
+	})
+}
+
+// A lossyConn is a client's connection whose packets can be made to vanish.
+type lossyConn struct {
+	net.Conn
+	openedAt time.Time
+	diedAt   *atomic.Pointer[time.Time] // every connection opened before then is dead
+}
+
+func (c lossyConn) Write(b []byte) (int, error) {
+	if at := c.diedAt.Load(); at != nil && c.openedAt.Before(*at) {
+		return len(b), nil
+	}
+	return c.Conn.Write(b)
+}
+
+func TestNoEventsAreLostToAnHTTP2ConnectionThatDiesInSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var taken atomic.Int64
+		var diedAt atomic.Pointer[time.Time]
+		server := &http.Server{Protocols: &http.Protocols{}, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { taken.Add(1) })}
+		server.Protocols.SetUnencryptedHTTP2(true)
+		s := forwardingOver(t, testkit.ServeInMemoryWith(t, server, func(c net.Conn) net.Conn { return lossyConn{c, time.Now(), &diedAt} }).Transport)
+		s.postEmpty()
+		pass(time.Second)
+		diedAt.Store(new(time.Now()))
+		for range 39 {
+			s.postEmpty()
+			pass(time.Second)
+		}
+		assert.EqualValues(t, 40, taken.Load())
+	})
+}
+
+func TestABusyConnectionIsRenewedInCaseTheNameHasMoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type openedAt struct{}
+		var posts atomic.Int64
+		server := &http.Server{
+			Protocols: &http.Protocols{},
+			ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
+				return context.WithValue(ctx, openedAt{}, time.Now())
+			},
+			Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				posts.Add(1)
+				assert.WithinDuration(t, r.Context().Value(openedAt{}).(time.Time), time.Now(), time.Minute)
+				time.Sleep(3 * time.Second) // so that the connection is never idle
+			}),
+		}
+		server.Protocols.SetUnencryptedHTTP2(true)
+		s := forwardingOver(t, testkit.ServeInMemoryWith(t, server, func(c net.Conn) net.Conn { return c }).Transport)
+		for range 150 {
+			s.postEmpty()
+			pass(time.Second)
+		}
+		assert.EqualValues(t, 150, posts.Load())
+	})
+}
+
+func TestAPostThatIsTooLargeOrCutShortGets400(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		forwarding := forwardingTo(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) })
 		tooLarge := strings.Repeat("x", 16<<20+1)
 		for _, s := range []*scripted{forwarding, startScripted(t, relay.Config{})} {
 			assert.Equal(t, http.StatusAccepted, s.post("/bulk", strings.NewReader(tooLarge[1:])).Code)
 			declared := strings.NewReader(tooLarge)
-			assert.Equal(t, http.StatusRequestEntityTooLarge, s.post("/bulk", declared).Code)
+			assert.Equal(t, http.StatusBadRequest, s.post("/bulk", declared).Code)
 			assert.Equal(t, len(tooLarge), declared.Len(), "it is refused unread")
 			chunked := io.MultiReader(strings.NewReader(tooLarge))
-			assert.Equal(t, http.StatusRequestEntityTooLarge, s.post("/diagnostic", chunked).Code)
+			assert.Equal(t, http.StatusBadRequest, s.post("/diagnostic", chunked).Code)
+			assert.Equal(t, http.StatusBadRequest, s.post("/bulk", iotest.ErrReader(io.ErrUnexpectedEOF)).Code)
+			assert.Equal(t, relay.Stats{EventsDropped: 2}, s.Stats())
 		}
 	})
 }

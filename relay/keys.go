@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // SetSDKKeys replaces [Config.SDKKeys], and ends the streams of any key that is
@@ -16,9 +19,17 @@ func (h *Handler) SetSDKKeys(keys []string) error {
 	if err != nil {
 		return fmt.Errorf("relay: %w", err)
 	}
+	h.keysMu.Lock()
+	defer h.keysMu.Unlock()
+	if old := h.keys.Load(); old != nil {
+		ring.earlier = slices.Clone(old.given) // the pipeline may be trying one of them still
+		if working, known := old.find(h.composite.Status().KeyID); known {
+			ring.earlier = append(ring.earlier, working)
+		}
+	}
 	h.keys.Store(ring)
 	h.streams.each(func(s *stream) {
-		if !h.keys.Load().accepts(s.key) {
+		if !ring.accepts(s.key) {
 			s.end()
 		}
 	})
@@ -31,20 +42,22 @@ type keyHash [sha256.Size]byte
 func keyOf(r *http.Request) keyHash { return sha256.Sum256([]byte(r.Header.Get("Authorization"))) }
 
 type keyring struct {
-	upstream string
-	accepted []keyHash
+	given    []string
+	accepted []keyHash // of the given keys
+	earlier  []string  // may go upstream with events, and admit no client
 }
 
 func newKeyring(keys []string) (*keyring, error) {
 	if len(keys) == 0 {
 		return nil, errors.New("there is no SDK key for clients to use")
 	}
-	ring := &keyring{upstream: strings.TrimSpace(keys[0])}
+	ring := &keyring{}
 	for i, key := range keys {
 		key = strings.TrimSpace(key)
 		if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 			return nil, fmt.Errorf("SDK key %d is empty, or has a character that no key has", i+1)
 		}
+		ring.given = append(ring.given, key)
 		ring.accepted = append(ring.accepted, sha256.Sum256([]byte(key)))
 	}
 	return ring, nil
@@ -56,4 +69,14 @@ func (k *keyring) accepts(key keyHash) bool {
 		matches |= subtle.ConstantTimeCompare(k.accepted[i][:], key[:])
 	}
 	return matches == 1
+}
+
+// find returns the key that has this [pipeline.KeyID].
+func (k *keyring) find(id string) (key string, known bool) {
+	for _, key := range slices.Concat(k.given, k.earlier) {
+		if pipeline.KeyID(key) == id {
+			return key, true
+		}
+	}
+	return "", false
 }

@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,12 +33,15 @@ const (
 // it shows no secret.
 type Config struct {
 	// SDKKeys are the keys that clients may use. The first goes upstream with
-	// their events. Space around each is trimmed.
+	// their events; if it is refused there, the one with which the pipeline gets
+	// its flags does. Space around each is trimmed.
 	SDKKeys []string
 	// EventsURL is the base URL that the SDKs' events are forwarded to. If it is
 	// empty they are accepted and discarded.
 	EventsURL string
-	// EventsTransport carries the events. The default is [http.DefaultTransport].
+	// EventsTransport carries the events. The default is a copy of
+	// [http.DefaultTransport]. Do not share it with the pipeline: the relay closes
+	// a connection on which a post has had no answer.
 	EventsTransport http.RoundTripper
 	// MaxStreams is how many streams may be open at once. Default 10,000.
 	MaxStreams int
@@ -69,9 +73,12 @@ type Handler struct {
 	logLimit  loglimit.Limiter
 
 	heartbeatInterval time.Duration
+	eventsHost        *eventsHost // nil if events are discarded
+	eventQueue        *eventQueue
 
 	started   atomic.Bool
 	view      atomic.Pointer[view] // nil while there is nothing to serve
+	keysMu    sync.Mutex           // held while the keys are replaced
 	keys      atomic.Pointer[keyring]
 	streams   streamSet
 	sightings sightings
@@ -97,13 +104,16 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 		streams:   streamSet{limit: cmp.Or(cfg.MaxStreams, defaultMaxStreams), open: map[*stream]struct{}{}},
 
 		heartbeatInterval: cmp.Or(cfg.HeartbeatInterval, defaultHeartbeatInterval),
+		eventQueue:        newEventQueue(),
 	}
 	if err := h.SetSDKKeys(cfg.SDKKeys); err != nil {
 		return nil, err
 	}
-	events, err := h.eventsHandler(cfg)
-	if err != nil {
-		return nil, err
+	if cfg.EventsURL != "" {
+		var err error
+		if h.eventsHost, err = newEventsHost(cfg); err != nil {
+			return nil, err
+		}
 	}
 	h.routes.HandleFunc("GET /sdk/stream", h.serveStream(fdv2Stream))
 	h.routes.HandleFunc("GET /all", h.serveStream(fdv1Stream))
@@ -113,8 +123,8 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 	h.routes.HandleFunc("GET /sdk/flags/{key...}", h.serveItem(pipeline.KindFlag))
 	h.routes.HandleFunc("GET /sdk/segments/{key...}", h.serveItem(pipeline.KindSegment))
 	h.routes.HandleFunc("GET /flagpipe/peer/sdk/poll", h.servePeer)
-	h.routes.Handle("POST /bulk", events)
-	h.routes.Handle("POST /diagnostic", events)
+	h.routes.HandleFunc("POST /bulk", h.serveEvents)
+	h.routes.HandleFunc("POST /diagnostic", h.serveEvents)
 	return h, nil
 }
 

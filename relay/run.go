@@ -8,8 +8,9 @@ import (
 	"github.com/flagpipe/flagpipe"
 )
 
-// Run follows the pipeline until ctx ends, then ends every stream and returns
-// nil. It does not run the pipeline. It may be called once.
+// Run follows the pipeline until ctx ends, then ends every stream, gives the
+// queued events five seconds to go upstream, and returns nil. It does not run the
+// pipeline. It may be called once.
 func (h *Handler) Run(ctx context.Context) error {
 	if h.started.Swap(true) {
 		return errors.New("relay: Run was already called")
@@ -18,6 +19,10 @@ func (h *Handler) Run(ctx context.Context) error {
 		h.view.Store(nil)
 		for _, s := range h.streams.close() {
 			s.end()
+		}
+		h.eventQueue.close()
+		if h.eventsHost != nil {
+			h.eventsHost.closeIdleConnections()
 		}
 	}()
 	heartbeat := time.NewTicker(h.heartbeatInterval)

@@ -14,9 +14,14 @@ type Stats struct {
 	BytesSent int64
 	// SlowClients counts the clients that were dropped because they stopped reading.
 	SlowClients int64
-	// EventFailures counts the posts of events that the upstream did not accept.
+	// EventFailures counts the posts of events that the upstream did not accept, at the retry too.
 	EventFailures int64
-	Refusals      Refusals
+	// EventsDropped counts the posts of events that did not get upstream: the EventFailures,
+	// and those that were too large, found the queue full, or were left in it when Run ended.
+	EventsDropped int64
+	// EventBytesQueued is the memory that posts take until they have gone upstream.
+	EventBytesQueued int64
+	Refusals         Refusals
 }
 
 // Refusals counts the requests that were refused, by cause.
@@ -34,8 +39,8 @@ type Refusals struct {
 }
 
 type counters struct {
-	fullTransfers, bytesSent, slowClients, eventFailures atomic.Int64
-	refusals                                             [refusalCount]atomic.Int64
+	fullTransfers, bytesSent, slowClients, eventFailures, eventsDropped atomic.Int64
+	refusals                                                            [refusalCount]atomic.Int64
 }
 
 // Stats returns the current figures.
@@ -43,12 +48,14 @@ func (h *Handler) Stats() Stats {
 	c := &h.counters
 	open, closed := h.streams.status()
 	return Stats{
-		Ready:         h.view.Load() != nil && !closed,
-		Streams:       open,
-		FullTransfers: c.fullTransfers.Load(),
-		BytesSent:     c.bytesSent.Load(),
-		SlowClients:   c.slowClients.Load(),
-		EventFailures: c.eventFailures.Load(),
+		Ready:            h.view.Load() != nil && !closed,
+		Streams:          open,
+		FullTransfers:    c.fullTransfers.Load(),
+		BytesSent:        c.bytesSent.Load(),
+		SlowClients:      c.slowClients.Load(),
+		EventFailures:    c.eventFailures.Load(),
+		EventsDropped:    c.eventsDropped.Load(),
+		EventBytesQueued: h.eventQueue.size(),
 		Refusals: Refusals{
 			WrongKey:        c.refusals[wrongKey].Load(),
 			NotReady:        c.refusals[notReady].Load(),

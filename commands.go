@@ -1,6 +1,7 @@
 package flagpipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ func (c *Composite) do(ctx context.Context, cmd command) error {
 	case c.loop.commands <- func() { defer close(done); cmd(); c.loop.publish() }:
 		<-done
 		return nil
-	case <-c.publisher.closed:
+	case <-c.loop.hub.Closed():
 		return errStopped
 	case <-ctx.Done():
 		return ctx.Err()
@@ -39,32 +40,37 @@ func (c *Composite) do(ctx context.Context, cmd command) error {
 // Calls are merged, cause at most one request a second, and cancel neither a
 // transfer that is making progress nor an earlier call's request.
 //
-// It waits through passing faults, so give ctx a deadline. It fails sooner if
-// every source refuses outside a fallback, or Run ends. Its error also wraps the last source error.
+// It waits through passing faults, so give ctx a deadline. It fails sooner if every
+// source refuses outside a fallback, or Run ends, and its error then also wraps the last
+// source error. It fails with [Status.KeyError] if only the former SDK key still works.
 func (c *Composite) Refresh(ctx context.Context) error {
 	var ticket int
-	err := c.do(ctx, func() { ticket = c.loop.plan.Refresh(time.Now()) })
-	for err == nil {
-		now, answered := c.publisher.answers()
+	err := c.do(ctx, func() { ticket = c.loop.refresh() })
+	now := c.loop.hub.Latest()
+	if err == nil {
+		now = c.loop.hub.Await(ctx, func(p *published) bool { return p.vouched > ticket || p.refused > ticket })
 		switch {
-		case now.vouched > ticket:
+		case now.vouched > ticket && now.status.KeyError == nil:
 			return nil
+		case now.vouched > ticket:
+			return fmt.Errorf("flagpipe: refreshed with the former SDK key: %w", now.status.KeyError)
 		case now.refused > ticket:
 			err = errors.New("there is no source left to ask")
-			continue
-		}
-		select {
-		case <-answered:
-		case <-c.publisher.closed:
-			err = errStopped
-		case <-ctx.Done():
-			err = ctx.Err()
+		default:
+			err = cmp.Or(ctx.Err(), errStopped)
 		}
 	}
-	if last := c.publisher.latest().status.LastError; last != nil {
+	if last := now.status.LastError; last != nil {
 		return fmt.Errorf("flagpipe: not refreshed: %w; last error: %w", err, last)
 	}
 	return fmt.Errorf("flagpipe: not refreshed: %w", err)
+}
+
+func (l *loop) refresh() (ticket int) {
+	if l.status.Overrides.LastError != nil {
+		l.overrideSource.Refresh(time.Now())
+	}
+	return l.sources.Refresh(time.Now())
 }
 
 // FallBack acts as a directive with this TTL would, so that a team can drill a
@@ -76,18 +82,10 @@ func (c *Composite) Refresh(ctx context.Context) error {
 func (c *Composite) FallBack(ctx context.Context, ttl time.Duration) error {
 	var refusal error
 	err := c.do(ctx, func() {
-		refusal = c.loop.plan.FallBack(time.Now(), ttlOf(&pipeline.Directive{TTL: ttl}, c.loop.random))
+		refusal = c.loop.sources.FallBack(time.Now(), ttlOf(&pipeline.Directive{TTL: ttl}, c.loop.random))
 	})
 	if err = errors.Join(err, refusal); err != nil {
 		return fmt.Errorf("flagpipe: no fallback: %w", err)
 	}
 	return nil
-}
-
-// tell has the loop run cmd, unless it is stopping. It is for the loop's own helpers.
-func (l *loop) tell(ctx context.Context, cmd command) {
-	select {
-	case l.commands <- cmd:
-	case <-ctx.Done():
-	}
 }

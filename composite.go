@@ -1,6 +1,7 @@
 package flagpipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,6 @@ type Composite struct {
 	started    atomic.Bool
 	unparsable atomic.Pointer[func() []pipeline.ItemID]
 	loop       *loop
-	publisher  *publisher
 }
 
 // New checks cfg and returns a Composite that has no data yet. Nothing starts
@@ -29,8 +29,7 @@ func New(cfg Config) (*Composite, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("flagpipe: %w", err)
 	}
-	l := newLoop(cfg.withDefaults())
-	return &Composite{loop: l, publisher: l.publisher}, nil
+	return &Composite{loop: newLoop(cfg.withDefaults())}, nil
 }
 
 // Run keeps the data current until ctx ends, then stops the source, gives the
@@ -48,24 +47,17 @@ func (c *Composite) Run(ctx context.Context) error {
 	l.group.Go(func() error { return l.run(ctx) })
 	err := l.group.Wait()
 
-	l.plan.Stop(time.Now())
+	l.sources.Stop(time.Now())
 	l.publish()
-	c.publisher.close()
+	l.hub.Close()
 	return err
 }
 
 // WaitReady blocks until the Composite is Ready. It fails if Run ends without
 // data, or if ctx ends first; either error also wraps the last source error.
 func (c *Composite) WaitReady(ctx context.Context) error {
-	var cause error
-	select {
-	case <-c.publisher.ready:
-	case <-c.publisher.closed:
-		cause = errStopped
-	case <-ctx.Done():
-		cause = ctx.Err()
-	}
-	switch status := &c.publisher.latest().status; {
+	status := &c.loop.hub.Await(ctx, func(p *published) bool { return p.status.Ready }).status
+	switch cause := cmp.Or(ctx.Err(), errStopped); {
 	case status.Ready:
 		return nil
 	case errors.Is(status.LastError, ErrExhausted):
@@ -79,15 +71,15 @@ func (c *Composite) WaitReady(ctx context.Context) error {
 
 // Snapshot returns the current data, with any overrides laid over it, without
 // waiting. It is never nil.
-func (c *Composite) Snapshot() *store.Snapshot { return c.publisher.latest().data }
+func (c *Composite) Snapshot() *store.Snapshot { return c.loop.hub.Latest().data }
 
 // Status returns the current status, without waiting.
-func (c *Composite) Status() Status { return c.publisher.latest().status.clone() }
+func (c *Composite) Status() Status { return c.loop.hub.Latest().status.clone() }
 
 // Current returns a snapshot and the status that belongs to it. Separate calls of
 // Snapshot and Status may have a change between them.
 func (c *Composite) Current() (*store.Snapshot, Status) {
-	now := c.publisher.latest()
+	now := c.loop.hub.Latest()
 	return now.data, now.status.clone()
 }
 
@@ -107,7 +99,7 @@ func (c *Composite) ReportUnparsable(list func() []pipeline.ItemID) { c.unparsab
 // ReportStore is for code that copies the data to a persistent store: it sets
 // [Status.StoreError], which nil clears. It waits for the loop, or until ctx ends.
 func (c *Composite) ReportStore(ctx context.Context, err error) {
-	_ = c.do(ctx, func() { c.loop.storeErr = bounded(err) }) // a stopped pipeline has no status to change
+	_ = c.do(ctx, func() { c.loop.status.StoreError = c.loop.clean(err) }) // a stopped pipeline has no status to change
 }
 
 // run is the select loop. The plan acts on what is due at its top, in a fixed
@@ -117,22 +109,22 @@ func (l *loop) run(ctx context.Context) error {
 	defer func() {
 		recovery.Stop()
 		wake.Stop()
-		l.attempt.detach()
+		l.sources.Detach()
+		l.overrideSource.Detach()
 		l.publish() // data that came just before the stop goes to the cache too
 		l.cache.Close()
 	}()
 
 	l.begin(ctx)
 	for ctx.Err() == nil {
-		l.takeReport()
-		orders := l.plan.Advance(time.Now())
-		l.obey(ctx, orders)
+		overridesAt := l.advanceOverrides(ctx)
+		orders := l.sources.Advance(ctx, l.group)
 		l.publish()
 		if orders.FatalErr != nil {
 			return fmt.Errorf("flagpipe: %w", orders.FatalErr)
 		}
 		recovery.Set(orders.RecoverAt)
-		wake.Set(orders.WakeAt)
+		wake.Set(deadline.Earliest(orders.WakeAt, overridesAt))
 
 		select {
 		case <-ctx.Done():
@@ -140,12 +132,16 @@ func (l *loop) run(ctx context.Context) error {
 			recovery.Stop()
 		case <-wake.C:
 			wake.Stop()
-		case result, open := <-l.attempt.results:
+		case result, open := <-l.sources.Results:
 			l.receive(ctx, result, open)
+		case err := <-l.sources.Returned:
+			l.sources.Ended(ctx, err)
+		case result, open := <-l.overrideSource.Results:
+			l.receiveOverrides(ctx, result, open)
+		case err := <-l.overrideSource.Returned:
+			l.overrideSource.Ended(ctx, err)
 		case command := <-l.commands:
 			command()
-		case err := <-l.attempt.returned:
-			l.ended(ctx, err)
 		}
 	}
 	return nil

@@ -26,6 +26,23 @@ type Config struct {
 	// FDv1 sources run during a fallback. With no synchronizer configured, they
 	// take the synchronizers' place.
 	FDv1 []pipeline.Source
+	// Standby names a synchronizer that reads FDv1, for a server that has no FDv2. It is
+	// skipped until the synchronizers before it have answered 404, and again once one of
+	// them delivers. It is never used if FDv1 is empty.
+	Standby string
+
+	// Backups are a last resort, such as a snapshot in a bucket or another relay. Each is
+	// asked for one result when the start fails, and then about once a minute while the
+	// state is Interrupted. They run between the other sources' attempts, and hold the
+	// next one up for 5s at most, unless no data is held and a transfer is advancing.
+	//
+	// A backup's data is applied if none is held, or if its [pipeline.Result.ConfirmedAt]
+	// or Age shows it to be newer. It makes the Composite Ready, and never Valid. A
+	// backup's errors and directives change nothing.
+	Backups []pipeline.Source
+	// BackupsFirst also asks the backups before any other source, and has readiness wait
+	// for them. Set it where serving an old cache for a moment would do harm, as in a relay.
+	BackupsFirst bool
 
 	// Overrides is a source whose items win by key over the others' data, usually an
 	// optional file. It runs beside them from the start, skips the stages, and affects
@@ -37,6 +54,13 @@ type Config struct {
 	Stages []pipeline.Stage
 	// Cache keeps the data on disk, to start from during an outage.
 	Cache Cache
+	// SDKKeys returns every key that the sources have been given, oldest first. They are
+	// masked in every source's errors, and no source is told them. It must not block, and
+	// must be safe for concurrent use.
+	SDKKeys func() []string
+	// CacheScopeFor gives the [Cache.Scope] that belongs to one of SDKKeys. If the cache
+	// has the scope of one key and another then delivers, it takes that key's scope.
+	CacheScopeFor func(sdkKey string) string
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 
@@ -52,9 +76,12 @@ type Config struct {
 	// ReturnAfter is how long to stay on another synchronizer before trying the
 	// primary again, less a random 0 to 20%. Default 5m.
 	ReturnAfter time.Duration
-	// RetryRetiredAfter makes a source that a terminal error retired available
-	// again after this long. By default it stays retired, except in a Config from
-	// [LaunchDarkly], which once Ready tries it again after 5m, doubling to 1h.
+	// RetryRetired makes a source that a terminal error retired available again after 5m,
+	// doubling to 1h, less a random 0 to 50%. With no data to serve Run does not wait for
+	// that, so a wrong key fails at once. [LaunchDarkly] sets it.
+	RetryRetired bool
+	// RetryRetiredAfter does so after a fixed time instead, which Run waits for even
+	// with no data. With neither, only [Composite.Refresh] tries a retired source again.
 	RetryRetiredAfter time.Duration
 	// MinBackoff and MaxBackoff bound the delay between attempts, which doubles
 	// from one to the other, less a random 0 to 50%. Default 1s and 30s. For a
@@ -65,8 +92,7 @@ type Config struct {
 	// zero in a fleet, whose members must not all retry at once.
 	JitterSeed uint64
 
-	preset *preset // nil in a Config built by hand
-	disk   cache.Disk
+	disk cache.Disk
 }
 
 // Cache configures the copy of the data on disk.
@@ -82,10 +108,12 @@ type Cache struct {
 }
 
 func (c Config) validate() error {
-	sources := slices.Concat(c.Initializers, c.Synchronizers, c.FDv1)
+	sources := c.sources()
 	switch {
 	case len(sources) == 0:
 		return errors.New("the config has no source")
+	case len(sources) == len(c.Backups):
+		return errors.New("the config has only backups")
 	case slices.Contains(sources, nil):
 		return errors.New("the config has a nil source")
 	case slices.ContainsFunc(c.Stages, func(s pipeline.Stage) bool { return s == nil }):
@@ -108,6 +136,9 @@ func (c Config) validate() error {
 
 func (c Config) withDefaults() Config {
 	c.Stages = slices.Clone(c.Stages)
+	if c.SDKKeys == nil {
+		c.SDKKeys = func() []string { return nil }
+	}
 	c.disk = cmp.Or(c.disk, cache.Disk(cache.OS{}))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.StartTimeout = cmp.Or(c.StartTimeout, defaultStartTimeout)
@@ -119,28 +150,18 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+// sources lists them as the plan numbers them.
+func (c Config) sources() []pipeline.Source {
+	return slices.Concat(c.Initializers, c.Synchronizers, c.FDv1, c.Backups)
+}
+
 func (c Config) plan() plan.Config {
-	cfg := plan.Config{
-		Initializers: namesOf(c.Initializers), Synchronizers: namesOf(c.Synchronizers), FDv1: namesOf(c.FDv1),
+	return plan.Config{
+		Initializers: namesOf(c.Initializers), Synchronizers: namesOf(c.Synchronizers), FDv1: namesOf(c.FDv1), Backups: namesOf(c.Backups),
+		Standby: c.Standby, BackupsFirst: c.BackupsFirst, RetryRetired: c.RetryRetired,
 		StartTimeout: c.StartTimeout, ReadyGrace: c.ReadyGrace, FailoverAfter: c.FailoverAfter, ReturnAfter: c.ReturnAfter,
 		RetryRetiredAfter: c.RetryRetiredAfter, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
 	}
-	if c.preset != nil {
-		cfg.RetrySlowly, cfg.OneUpstream = true, slices.Equal(c.preset.sources, slices.Concat(c.Synchronizers, c.FDv1))
-	}
-	if standby := c.standby(); len(standby) > 0 {
-		cfg.Standby = standby[0].Name()
-	}
-	return cfg
-}
-
-// standby has the preset's source for a server without FDv2, if there is one and
-// FDv1 has not been taken out of the Config.
-func (c Config) standby() []pipeline.Source {
-	if c.preset == nil || len(c.FDv1) == 0 {
-		return nil
-	}
-	return c.preset.standby
 }
 
 func namesOf(sources []pipeline.Source) (names []string) {

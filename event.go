@@ -2,9 +2,11 @@ package flagpipe
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/history"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -18,10 +20,14 @@ const (
 	// EventOverrides is a change of the overrides, in which a deletion is a lifting,
 	// or with Err a failure to read them.
 	EventOverrides EventKind = "overrides"
+	// EventHiddenChange lists the items that Source changed while they are overridden.
+	EventHiddenChange EventKind = "hidden-change"
 	// EventRefresh is a call of [Composite.Refresh].
 	EventRefresh EventKind = "refresh"
 	// EventKey is the first data fetched with a new SDK key.
 	EventKey EventKind = "key"
+	// EventKeyRefused means that a new SDK key is refused, and the one before it goes on.
+	EventKeyRefused EventKind = "key-refused"
 
 	// EventSwitch is a move to Source that is none of the kinds below, such as the first.
 	EventSwitch EventKind = "switch"
@@ -73,6 +79,21 @@ type Event struct {
 	Intent pipeline.Intent
 }
 
+// History returns the latest 128 change sets that changed an item and the latest
+// 128 other events, together and oldest first. It has keys and versions, and no
+// item's contents. An error that repeats is given once, and refreshes once a minute.
+func (c *Composite) History() []Event { return eventsOf(c.loop.history.All()) }
+
+func eventsOf(kept []history.Event) (events []Event) {
+	for _, e := range kept {
+		events = append(events, Event{
+			Time: e.At, Kind: EventKind(e.Kind), Source: e.Source, From: e.From, Err: e.Err, Until: e.Until,
+			Count: e.Count, Changes: slices.Clone(e.Changes), Intent: e.Intent,
+		})
+	}
+	return events
+}
+
 // String says what happened, for people, to be shown beside Time and Source.
 // It may hold a server's text.
 func (e Event) String() string {
@@ -85,6 +106,10 @@ func (e Event) String() string {
 			return fmt.Sprint("overrides not read: ", e.Err)
 		}
 		return "overrides: " + e.items("overridden", "lifted")
+	case EventHiddenChange:
+		return "hidden by an override: " + e.items("set", "deleted")
+	case EventKeyRefused:
+		return fmt.Sprint("going on with the former SDK key: ", e.Err)
 	case EventKey:
 		return "a new SDK key has delivered"
 	case EventRefresh:
@@ -142,7 +167,7 @@ func (e Event) items(put, deleted string) string {
 		if c.Deleted {
 			parts[i] = fmt.Sprintf("%s %s %s", c.Kind, c.Key, deleted)
 		}
-		if e.Kind == EventChanges {
+		if e.Kind != EventOverrides {
 			parts[i] += fmt.Sprintf(" (version %d)", c.Version)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
 	"github.com/flagpipe/flagpipe/transport/sse"
@@ -80,7 +81,7 @@ func TestKeyRotation(t *testing.T) {
 		s.at(second).refreshTakes(0)
 
 		key.set(oldKey) // the poll has known no other, but the data is the new key's
-		server.Answer(on(sim.Reply{Status: 403}, sim.Stream))
+		server.Answer(on(sim.Reply{Status: 407}, sim.Stream))
 		s.at(5 * second).refreshTakes(second)
 		assert.Equal(t, []string{"", "", "", ""}, bases(s.requests(0)))
 	})
@@ -125,8 +126,69 @@ func TestKeyRotation(t *testing.T) {
 		key := startingKey()
 		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy)
 		key.set("sdk-\u200bsecret")
-		require.ErrorContains(t, s.at(30*second).Status().LastError, "copy it again")
-		assert.Len(t, s.requests(0), 1)
+		require.ErrorContains(t, s.at(30*second).Status().KeyError, "copy it again")
+		assert.Equal(t, []string{oldKey, oldKey}, keysSent(s.requests(0)))
+	})
+}
+
+func keysSent(requests []sim.Request) (keys []string) {
+	for _, r := range requests {
+		keys = append(keys, r.Key)
+	}
+	return keys
+}
+
+func TestAMistypedKey(t *testing.T) {
+	const mistyped = "sdk-mistyped-secret"
+	for _, mode := range modes {
+		story(t, fmt.Sprint("stops no update in mode ", mode), func(t *testing.T) {
+			key := startingKey()
+			s := serve(t, flagpipe.Options{Mode: mode, SDKKeyFunc: key.get}, accepting(oldKey))
+			key.set(mistyped)
+			_, err := s.at(second).refresh()
+			require.ErrorContains(t, err, "401")
+			s.server.Change()
+			status := s.at(time.Hour).Status()
+			assert.Equal(t, flagpipe.Valid, status.State)
+			assert.Equal(t, s.began, status.Since)
+			assert.Equal(t, 2, s.version())
+			require.ErrorContains(t, status.KeyError, "the new SDK key is refused: HTTP 401")
+			assert.Equal(t, pipeline.KeyID(oldKey), status.KeyID)
+			assert.Len(t, s.logs.Warnings(), 1)
+			assert.Contains(t, s.history(), "going on with the former SDK key")
+			sent := keysSent(s.requests(second))
+			assert.Equal(t, mistyped, sent[0])
+			assert.NotContains(t, sent[1:], mistyped)
+
+			key.set(newKey)
+			s.server.Answer(accepting(newKey))
+			s.refreshTakes(0)
+			require.NoError(t, s.Status().KeyError)
+			assert.Equal(t, pipeline.KeyID(newKey), s.Status().KeyID)
+		})
+	}
+
+	story(t, "is tried again when the stream has ended anyway", func(t *testing.T) {
+		key := startingKey()
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, accepting(oldKey))
+		key.set(newKey)
+		_, _ = s.at(second).refresh()
+		s.server.Answer(healthy)
+		s.server.Disturb(sim.End, "")
+		require.NoError(t, s.at(minute).Status().KeyError)
+		assert.Equal(t, []string{newKey, oldKey, newKey}, keysSent(s.requests(second)))
+	})
+
+	story(t, "leaves a source with the key that worked for another", func(t *testing.T) {
+		key := startingKey()
+		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, healthy)
+		key.set(newKey)
+		s.at(second).refreshTakes(0)
+		key.set(mistyped)
+		s.server.Answer(accepting(newKey))
+		require.NoError(t, s.FallBack(t.Context(), time.Hour))
+		s.at(2 * second).is("valid ready fallback on fdv1-poll")
+		assert.Equal(t, []string{mistyped, newKey}, keysSent(s.requests(0, sim.FDv1Poll)))
 	})
 }
 

@@ -8,11 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/sdkkey"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
@@ -25,30 +24,22 @@ const (
 	minHostedInterval = 30 * time.Second
 )
 
-// A preset is what a Config from LaunchDarkly has beyond its exported fields.
-type preset struct {
-	sources []pipeline.Source // the synchronizers and FDv1 sources that it was given
-	standby []pipeline.Source // for a server without FDv2; one at most
-
-	// With SDKKeyFunc: the first key, and the cache's scope for any key.
-	firstKey string
-	scopeOf  func(key string) string
-}
-
 // LaunchDarkly returns the Config for LaunchDarkly's service, or a Relay Proxy.
 // It may be adjusted before it goes to [New]. Its sources are named "stream",
-// "poll", "fdv1-stream" and "fdv1-poll".
+// "poll", "fdv1-stream" and "fdv1-poll", and may be wrapped. If you rename
+// "fdv1-stream" among the synchronizers, change [Config.Standby] with it.
 func LaunchDarkly(o Options) (Config, error) {
 	given := o
+	keys := sdkkey.NewHistory(o.SDKKey, o.SDKKeyFunc)
+	o.SDKKey = keys.Current()
 	if o.SDKKeyFunc != nil {
-		o.SDKKeyFunc = keepingLast(o.SDKKeyFunc, o.SDKKey)
-		o.SDKKey = o.SDKKeyFunc()
+		o.SDKKeyFunc = keys.Current
 	}
 	o.StreamURL = cmp.Or(o.StreamURL, "https://"+defaultStreamHost)
 	o.PollURL = cmp.Or(o.PollURL, "https://"+defaultPollHost)
 	var intervalErr error
 	o.PollInterval, intervalErr = o.allowedInterval()
-	cfg, err := o.config()
+	cfg, err := o.config(keys.All)
 	if err = cmp.Or(err, intervalErr); err != nil {
 		return Config{}, fmt.Errorf("flagpipe: %w", err)
 	}
@@ -63,17 +54,17 @@ func LaunchDarkly(o Options) (Config, error) {
 	return cfg, nil
 }
 
-func (o Options) config() (Config, error) {
+func (o Options) config(keys func() []string) (Config, error) {
 	var errs []error
 	list := func(s pipeline.Source, err error) []pipeline.Source {
 		errs = append(errs, err)
 		return []pipeline.Source{s}
 	}
-	streaming := sse.Config{Endpoint: o.endpoint(o.StreamURL), IdleTimeout: o.IdleTimeout}
-	polling := poll.Config{Endpoint: o.endpoint(o.PollURL), Interval: o.PollInterval}
-	cfg := Config{Logger: o.Logger, Overrides: o.Overrides, Cache: Cache{Path: o.CachePath, Scope: o.scope(o.SDKKey)}, preset: &preset{}}
-	if o.SDKKeyFunc != nil {
-		cfg.preset.firstKey, cfg.preset.scopeOf = o.SDKKey, o.scope
+	streaming := sse.Config{Endpoint: o.endpoint(o.StreamURL, keys), IdleTimeout: o.IdleTimeout}
+	polling := poll.Config{Endpoint: o.endpoint(o.PollURL, keys), Interval: o.PollInterval}
+	cfg := Config{
+		Logger: o.Logger, Overrides: o.Overrides, RetryRetired: true,
+		Cache: Cache{Path: o.CachePath, Scope: o.scope(o.SDKKey)}, SDKKeys: keys, CacheScopeFor: o.scope,
 	}
 	if o.HeaderTimeout > defaultStartTimeout {
 		cfg.StartTimeout = o.HeaderTimeout
@@ -93,7 +84,7 @@ func (o Options) config() (Config, error) {
 		cfg.Initializers = list(poll.New(polling))
 		cfg.Synchronizers = append(list(sse.New(streaming)), list(poll.New(polling))...)
 		if o.FDv1 != FDv1None {
-			cfg.preset.standby = list(sse.NewFDv1(streaming))
+			cfg.Synchronizers, cfg.Standby = append(cfg.Synchronizers, list(sse.NewFDv1(streaming))...), "fdv1-stream"
 		}
 	case ModeStreaming:
 		cfg.Synchronizers = list(sse.New(streaming))
@@ -107,25 +98,13 @@ func (o Options) config() (Config, error) {
 	default:
 		return cfg, fmt.Errorf("unknown mode %q: use default, streaming, polling or fdv1", o.Mode)
 	}
-	cfg.preset.sources = slices.Concat(cfg.Synchronizers, cfg.FDv1)
 	return cfg, cmp.Or(errs...)
 }
 
-func (o Options) endpoint(baseURL string) transport.Endpoint {
+func (o Options) endpoint(baseURL string, keys func() []string) transport.Endpoint {
 	return transport.Endpoint{
-		URL: baseURL, SDKKey: o.SDKKey, SDKKeyFunc: o.SDKKeyFunc, Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout,
-	}
-}
-
-// keepingLast gives all sources the same last key while ask has none.
-func keepingLast(ask func() string, first string) func() string {
-	var last atomic.Pointer[string]
-	last.Store(new(strings.TrimSpace(first)))
-	return func() string {
-		if key := strings.TrimSpace(ask()); key != "" {
-			last.Store(&key)
-		}
-		return *last.Load()
+		URL: baseURL, SDKKey: o.SDKKey, SDKKeyFunc: o.SDKKeyFunc, FormerKeys: keys,
+		Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout,
 	}
 }
 

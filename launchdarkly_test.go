@@ -129,8 +129,8 @@ func TestModes(t *testing.T) {
 		fdv1 flagpipe.FDv1Mode
 		want string
 	}{
-		{"", "", "[poll] [stream poll] [fdv1-poll]"},
-		{"default", "stream", "[poll] [stream poll] [fdv1-stream]"},
+		{"", "", "[poll] [stream poll fdv1-stream] [fdv1-poll]"},
+		{"default", "stream", "[poll] [stream poll fdv1-stream] [fdv1-stream]"},
 		{"streaming", "none", "[] [stream] []"},
 		{"polling", "poll", "[] [poll] [fdv1-poll]"},
 		{"fdv1", "", "[] [] [fdv1-stream fdv1-poll]"},

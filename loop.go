@@ -1,6 +1,7 @@
 package flagpipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -11,180 +12,185 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe/internal/cache"
-	"github.com/flagpipe/flagpipe/internal/link"
+	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/internal/history"
+	"github.com/flagpipe/flagpipe/internal/intake"
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/internal/supervisor"
+	"github.com/flagpipe/flagpipe/internal/watch"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// The loop is the one writer. The plan makes the decisions; the loop carries
-// them out, and tells the plan what happened. Only run's goroutine touches it.
+const maxErrorText = 2000 // bytes
+
+// The loop is the one writer. The plan makes the decisions; the loop carries them out,
+// and tells the plan what happened. Only run's goroutine changes it.
 type loop struct {
 	cfg      Config
-	sources  []pipeline.Source // numbered as the plan numbers them
-	seed     *rand.PCG         // random's source
 	random   *rand.Rand
-	plan     *plan.Plan
-	group    *errgroup.Group // the loop, the attempt, and the overrides' source
-	storeErr error
+	group    *errgroup.Group // the loop and the attempts
 	commands chan command
+	secrets  redact.Secrets
 
-	attempt attempt // zero when no source's Run is under way
-	secrets redact.Secrets
+	sources, overrideSource *supervisor.Supervisor
+	data, overrides         *intake.Intake
+	view                    *store.Snapshot // the data, with the overrides laid over it
 
-	view          *store.Snapshot // the data, with the overrides laid over it
-	overrides     OverrideStatus
-	environmentID string
-	key           string // that the data was fetched with, if keys can change
-	cacheScope    string
+	// status has the fields that come from neither the plan nor the data.
+	status     Status
+	statuses   sourceStatuses
+	backlog    watch.Backlog
+	hub        *watch.Hub[published]
+	history    history.History
+	log        history.Log
+	cache      *cache.Writer
+	cacheScope string
+}
 
-	publisher   *publisher
-	transitions int // how many the history has taken
-	backlog     backlog
-	statuses    sourceStatuses
-	log         transitionLog
-	cache       *cache.Writer
+// published is the status and the data that were true together. It never changes.
+type published struct {
+	status           Status
+	data             *store.Snapshot
+	historyMark      int
+	vouched, refused int // what answers a call of Refresh
 }
 
 func newLoop(cfg Config) *loop {
-	seed := rand.NewPCG(rand.Uint64(), rand.Uint64())
 	l := &loop{
 		cfg:        cfg,
-		sources:    slices.Concat(cfg.Initializers, cfg.Synchronizers, cfg.FDv1, cfg.standby()),
-		random:     rand.New(seed),
-		seed:       seed,
+		random:     rand.New(rand.NewPCG(cmp.Or(cfg.JitterSeed, rand.Uint64()), 0)),
 		commands:   make(chan command),
-		view:       &store.Snapshot{},
+		data:       intake.New(cfg.Stages, cfg.Logger),
+		overrides:  intake.New(nil, cfg.Logger),
 		cacheScope: cfg.Cache.Scope,
-		log:        transitionLog{logger: cfg.Logger},
+		log:        history.Log{Logger: cfg.Logger, KindValue: func(k plan.Kind) slog.Value { return slog.AnyValue(EventKind(k)) }},
 	}
-	if cfg.preset != nil {
-		l.key = cfg.preset.firstKey
+	l.view = l.data.Data
+	if keys := cfg.SDKKeys(); len(keys) > 0 {
+		l.status.KeyID = pipeline.KeyID(keys[0])
 	}
-	l.plan = plan.New(cfg.plan(), l.random, time.Now())
-	l.publisher = newPublisher(l.current())
+	l.sources = l.supervise(cfg, func() pipeline.Request {
+		return pipeline.Request{Selector: l.data.Data.Selector(), ConfirmedAt: l.data.ConfirmedAt, KeyID: l.status.KeyID, StartTimeout: cfg.StartTimeout}
+	})
+	l.overrideSource = l.supervise(cfg.forOverrides(), func() pipeline.Request {
+		return pipeline.Request{Selector: l.overrides.Data.Selector(), StartTimeout: cfg.StartTimeout}
+	})
+	l.hub = watch.NewHub(l.current())
 	return l
 }
 
-// data is what the sources delivered.
-func (l *loop) data() *store.Snapshot { return l.view.WithoutOverrides() }
+func (l *loop) supervise(cfg Config, request func() pipeline.Request) *supervisor.Supervisor {
+	return supervisor.New(supervisor.Config{
+		Plan: plan.New(cfg.plan(), l.random, time.Now()), Sources: cfg.sources(), Logger: cfg.Logger, Request: request, Clean: l.clean,
+	})
+}
 
+// begin starts the cache's reader and its writer. Neither is in the errgroup, since a
+// file system can hang for good.
 func (l *loop) begin(ctx context.Context) {
-	if l.cfg.JitterSeed != 0 {
-		l.seed.Seed(l.cfg.JitterSeed, 0)
-	}
-	if ctx.Err() == nil {
-		l.followOverrides(ctx)
-		l.plan.Begin(time.Now(), l.openCache(ctx))
-	}
-}
-
-// obey makes the running source the one that the plan wants.
-func (l *loop) obey(ctx context.Context, orders plan.Orders) {
-	if orders.Detach {
-		l.attempt.detach()
-	}
-	if start := orders.Start; start != nil {
-		req := pipeline.Request{Logger: l.cfg.Logger.With("source", start.Name)}
-		if start.Resume {
-			req.Selector = l.data().Selector()
-		}
-		l.attempt = attach(ctx, l.group, l.sources[start.Source], req, &link.Link{
-			InLoop: true, StartTimeout: l.cfg.StartTimeout, Secrets: &l.secrets, HeldKey: l.key, SingleRequest: start.ForRefresh,
-		})
-		l.attempt.Start = *start
-	}
-}
-
-// takeReport passes on what the attempt has said through its link. Nothing in it
-// makes a deadline sooner, so it need not wake the loop.
-func (l *loop) takeReport() {
-	if l.attempt.link == nil {
+	if ctx.Err() != nil {
 		return
 	}
-	report := l.attempt.link.Take()
-	l.plan.Polls(report.Interval)
-	l.attempt.key = report.Key
-	if report.KeyChanged {
-		l.attempt.newKey, l.attempt.hasBasis = true, false // the source sent no selector
-	}
-	if !report.LastProgress.IsZero() {
-		l.plan.Progressed(report.FirstProgress, report.LastProgress)
-	}
-}
-
-// receive applies a result's data, then hands the rest of it to the plan.
-func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
-	arrived := time.Now()
-	l.takeReport()
-	var rejected error
-	switch {
-	case ctx.Err() != nil:
+	now, settings := time.Now(), l.cfg.Cache
+	l.beginOverrides(now)
+	l.sources.Begin(now, settings.Path != "")
+	if settings.Path == "" {
 		return
-	case !open:
-		rejected = errClosedChannel
-	case r.EnvironmentID != "":
-		l.noteEnvironment(r.EnvironmentID)
 	}
-	if r.Data != nil {
-		rejected = bounded(l.accept(ctx, r))
-		if ctx.Err() != nil {
-			return
+	// A later run without the stages must not resume from rewritten data.
+	l.cache = cache.NewWriter(l.cfg.disk, settings.Path, l.cfg.Logger.With("path", settings.Path), len(l.cfg.Stages) == 0)
+	go l.cache.Run()
+	go func() {
+		set, confirmedAt, err := l.cfg.disk.Read(cache.File{Path: settings.Path, Scope: settings.Scope}, settings.MaxAge)
+		select {
+		case l.commands <- func() { l.receiveCache(ctx, set, confirmedAt, err) }:
+		case <-ctx.Done():
 		}
-		if r.Err != nil || r.Fallback != nil || l.attempt.Role == plan.Initializer {
-			l.publish() // watchers see the data, and its source, before the transition that follows
-		}
-	}
-	l.plan.Received(arrived, plan.Result{HadData: r.Data != nil, Rejected: rejected, Err: bounded(r.Err), TTL: ttlOf(r.Fallback, l.random)})
+	}()
 }
 
-func (l *loop) noteEnvironment(id string) {
-	if l.attempt.newKey && l.environmentID != "" && id != l.environmentID {
-		l.log.limit.Log(l.cfg.Logger, slog.LevelWarn, "the new SDK key is another environment's", slog.String("from", l.environmentID), slog.String("to", id))
+// receiveCache takes the outcome of reading the cache, however late it comes.
+func (l *loop) receiveCache(ctx context.Context, set pipeline.ChangeSet, confirmedAt time.Time, err error) {
+	log := l.cfg.Logger.With("path", l.cfg.Cache.Path)
+	if l.data.Loaded {
+		log.Debug("cache read after other data came")
+		return
 	}
-	l.environmentID = id
-}
-
-// ended handles the return of the attempt.
-func (l *loop) ended(ctx context.Context, err error) {
-	l.takeReport()
-	l.attempt.detach()
-	l.attempt = attempt{}
+	if err == nil {
+		dating := intake.DatingOf(pipeline.Result{ConfirmedAt: confirmedAt, ServerDigest: freshness.DigestIn(set.Selector.State)}, time.Now(), false)
+		if len(l.cfg.Stages) > 0 {
+			set.Selector = pipeline.Selector{} // the stages may have changed since it was written
+		}
+		err = l.apply(ctx, intake.Offer{Set: set, Source: "cache", Dating: dating})
+	}
 	switch {
 	case ctx.Err() != nil:
-	case errors.Is(err, errAbandoned):
-		l.plan.Abandoned(time.Now(), err)
+	case errors.Is(err, cache.ErrMissing):
+		log.Debug("no cache yet")
+		l.sources.CacheDone(time.Now())
+	case err != nil:
+		log.Warn("cache skipped", "error", err)
+		l.sources.CacheDone(time.Now())
 	default:
-		l.plan.Ended(time.Now(), bounded(err))
+		l.cache.Holds(l.confirmed())
+		log.Info("cache loaded", "items", l.data.Data.Len(), "confirmed_at", confirmedAt)
+		l.sources.CacheLoaded(time.Now())
 	}
+}
+
+func (l *loop) confirmed() cache.Confirmed {
+	return cache.Confirmed{Data: l.data.Data, At: l.data.ConfirmedAt, Scope: l.cacheScope}
 }
 
 // publish makes the plan's transitions, its status and the data known.
 func (l *loop) publish() {
-	for _, t := range l.plan.Transitions() {
-		l.log.write(t)
-		if e, kept := eventOf(t); kept {
-			l.record(e)
-		}
+	for _, t := range l.sources.Transitions() {
+		l.log.Transition(t)
+		l.history.AddTransition(t)
 	}
-	now := l.current()
-	l.publisher.publish(now)
-	if now.status.State == Valid {
-		l.cache.Offer(cache.Confirmed{Data: l.data(), At: now.status.ConfirmedAt, Scope: l.cacheScope})
+	l.noteOverridesStatus()
+	now, before := &watch.State[published]{Value: l.current(), Backlog: l.backlog}, l.hub.Latest()
+	l.hub.Publish(now, now.Value.data != before.data || now.Value.status.newsSince(&before.status))
+	if now.Value.status.State == Valid && !l.data.ConfirmedAt.IsZero() {
+		l.cache.Offer(l.confirmed())
 	}
 }
 
-func (l *loop) record(e Event) { l.transitions = l.publisher.history.add(e) }
+func (l *loop) current() published {
+	p, s := l.sources.Status(), l.status
+	s.State, s.Since, s.Ready, s.Source, s.LastError = State(p.State), p.Since, p.Ready, p.Source, p.LastError
+	s.Fallback, s.RecoversAt = !p.RecoversAt.IsZero(), p.RecoversAt
+	s.Sources, s.Counts = l.statuses.of(p.Sources), Counts(p.Counts)
+	s.ConfirmedAt, s.ServerDigest = l.data.ConfirmedAt, l.data.ServerDigest
+	return published{status: s, data: l.view, historyMark: l.history.Mark(), vouched: p.Vouched, refused: p.Refused}
+}
 
-func (l *loop) current() *published {
-	s := l.plan.Status()
-	return &published{
-		status: Status{
-			State: State(s.State), Since: s.Since, Ready: s.Ready, Source: s.Source,
-			Fallback: !s.RecoversAt.IsZero(), RecoversAt: s.RecoversAt, ConfirmedAt: s.ConfirmedAt, LastError: s.LastError,
-			EnvironmentID: l.environmentID, StoreError: l.storeErr, Sources: l.statuses.of(s.Sources), Counts: Counts(s.Counts), Overrides: l.overrides,
-		},
-		data: l.view, transitions: l.transitions, backlog: l.backlog, vouched: s.Vouched, refused: s.Refused,
+// mask hides every SDK key that the loop knows. Any goroutine may call it.
+func (l *loop) mask(text string) string {
+	for _, key := range l.cfg.SDKKeys() {
+		l.secrets.Add(key)
 	}
+	return l.secrets.Mask(text)
+}
+
+// clean makes an error, which may quote a server or a request, fit for logs and the status.
+func (l *loop) clean(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := redact.Cut(l.mask(err.Error()), maxErrorText); text != err.Error() {
+		return redact.Reword(err, text)
+	}
+	return err
+}
+
+// keyWithID returns one of the keys that the loop knows.
+func (l *loop) keyWithID(id string) (key string, known bool) {
+	keys := l.cfg.SDKKeys()
+	if i := slices.IndexFunc(keys, func(key string) bool { return pipeline.KeyID(key) == id }); i >= 0 {
+		return keys[i], true
+	}
+	return "", false
 }

@@ -3,16 +3,18 @@ package flagpipe
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
+	"github.com/flagpipe/flagpipe/internal/history"
+	"github.com/flagpipe/flagpipe/internal/intake"
+	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/store"
 )
+
+// The overrides' source has a supervisor and a plan of its own, in which it is the only
+// synchronizer. So it is restarted like any source, and cannot affect the pipeline's
+// state, its readiness or the data's age.
 
 // OverrideStatus describes [Config.Overrides].
 type OverrideStatus struct {
@@ -25,147 +27,93 @@ type OverrideStatus struct {
 	LastError error
 }
 
-// An overrideFeed runs the overrides' source beside the loop, and tells the loop
-// each new set and each error. The plan never hears of it, so it cannot affect
-// the state, readiness or the data's age.
-type overrideFeed struct {
-	loop   *loop // only for its config, its group and its commands
-	source pipeline.Source
-	name   string
-	items  *store.Snapshot
+func (c Config) forOverrides() Config {
+	c.Initializers, c.Synchronizers, c.FDv1, c.Backups = nil, nil, nil, nil
+	if c.Overrides != nil {
+		c.Synchronizers = []pipeline.Source{c.Overrides}
+	}
+	return c
 }
 
-func (l *loop) followOverrides(ctx context.Context) {
-	if source := l.cfg.Overrides; source != nil {
-		feed := &overrideFeed{loop: l, source: source, name: source.Name(), items: &store.Snapshot{}}
-		l.group.Go(func() error {
-			feed.run(ctx)
-			return nil
-		})
+func (l *loop) beginOverrides(now time.Time) {
+	if l.cfg.Overrides != nil {
+		l.overrideSource.Begin(now, true)
+		l.overrideSource.CacheLoaded(now) // having no override is data too, so a refusal is never fatal
 	}
 }
 
-func (f *overrideFeed) run(ctx context.Context) {
-	cfg := &f.loop.cfg
-	for delay, resume := cfg.MinBackoff, true; ; delay = min(2*delay, cfg.MaxBackoff) {
-		began := time.Now()
-		err := f.attempt(ctx, resume)
-		if ctx.Err() != nil {
-			return
-		}
-		if err != nil {
-			f.report(ctx, err)
-		}
-		if pipeline.IsTerminal(err) || errors.Is(err, errAbandoned) {
-			return
-		}
-		if time.Since(began) >= time.Minute {
-			delay = cfg.MinBackoff
-		}
-		resume = !errors.Is(err, pipeline.ErrInvalidData) && !errors.Is(err, link.ErrSelectorRefused)
-		select {
-		case <-time.After(max(delay-rand.N(delay/2+1), pipeline.RetryDelay(err))):
-		case <-ctx.Done():
-			return
-		}
+// advanceOverrides returns when it next has work.
+func (l *loop) advanceOverrides(ctx context.Context) (wakeAt time.Time) {
+	if l.cfg.Overrides == nil {
+		return time.Time{}
 	}
+	return l.overrideSource.Advance(ctx, l.group).WakeAt
 }
 
-func (f *overrideFeed) attempt(ctx context.Context, resume bool) error {
-	req := pipeline.Request{Logger: f.loop.cfg.Logger.With("source", f.name)}
-	if resume {
-		req.Selector = f.items.Selector()
-	}
-	a := attach(ctx, f.loop.group, f.source, req, &link.Link{})
-	defer a.detach()
-
-	var rejected error
-	unheard := errors.New("ended without delivering any data") // nil once it has sent data or an error
-	silence := time.After(f.loop.cfg.StartTimeout)
-	for {
-		select {
-		case <-silence:
-			f.report(ctx, fmt.Errorf("delivered nothing in %v", f.loop.cfg.StartTimeout))
-		case r, open := <-a.results:
-			if r.Data != nil || r.Err != nil {
-				silence, unheard = nil, nil
-			}
-			if rejected = f.take(ctx, &a, r, open); rejected != nil {
-				a.detach()
-			}
-		case err := <-a.returned:
-			if errors.Is(err, errAbandoned) {
-				return err
-			}
-			return cmp.Or(rejected, err, unheard)
-		}
-	}
-}
-
-// take ignores a directive, which means nothing for overrides.
-func (f *overrideFeed) take(ctx context.Context, a *attempt, r pipeline.Result, open bool) (rejected error) {
+// receiveOverrides ignores a directive and an age, which mean nothing for overrides.
+func (l *loop) receiveOverrides(ctx context.Context, r pipeline.Result, open bool) {
+	s := l.overrideSource
+	s.TakeReports()
+	rest := plan.Result{HadData: r.Data != nil, Err: l.clean(cmp.Or(r.Err, r.CutOff))}
 	if !open {
-		return errClosedChannel
+		rest.Rejected = errClosedChannel
 	}
-	err := cmp.Or(r.Err, r.CutOff)
 	if r.Data != nil {
-		if err := check(*r.Data, a.hasBasis); err != nil {
-			return err
-		}
-		a.hasBasis = true
-		items := f.items.ApplyFrom(*r.Data, store.Origin{Source: f.name, Since: time.Now()})
-		f.items = items
-		f.loop.tell(ctx, func() { f.loop.setOverrides(f.name, items) })
+		rest.Rejected = l.applyOverrides(ctx, *r.Data)
 	}
-	if err != nil {
-		f.report(ctx, err)
+	if ctx.Err() == nil {
+		s.Received(time.Now(), rest)
+	}
+}
+
+func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error {
+	s, before := l.overrideSource, l.overrides.Data
+	if _, err := l.overrides.Take(ctx, intake.Offer{Set: set, Source: s.Attempt.Name, HasBasis: s.HasBasis}); err != nil {
+		return err
+	}
+	s.HasBasis = true
+	s.Applied(time.Now(), plan.Delivery{Intent: set.Intent})
+
+	items, status := l.overrides.Data, &l.status.Overrides
+	mended := status.LastError != nil
+	status.Loaded, status.LastError = true, nil
+	if items != before {
+		l.view = l.data.Data.WithOverrides(items)
+	}
+	changes := items.Diff(before)
+	if len(changes) == 0 && !mended {
+		return nil
+	}
+	l.backlog.Add(changes)
+	inForce := items.Diff(nil)
+	status.Items = nil
+	for _, item := range inForce {
+		status.Items = append(status.Items, item.ID())
+	}
+	if e := history.NewEvent(history.Overrides, s.Attempt.Name, changes); items.Len() == 0 {
+		l.record(e, slog.LevelInfo, "no override is in force")
+	} else {
+		names := history.NewEvent(e.Kind, e.Source, inForce).Names()
+		l.record(e, slog.LevelWarn, "overrides in force", slog.Int("items", items.Len()), slog.Any("keys", names))
 	}
 	return nil
 }
 
-func (f *overrideFeed) report(ctx context.Context, err error) {
-	f.loop.tell(ctx, func() { f.loop.overridesFailed(f.name, bounded(err)) })
-}
-
-func (l *loop) setOverrides(source string, items *store.Snapshot) {
-	before := l.view.Overrides()
-	mended := l.overrides.LastError != nil
-	l.overrides.Loaded, l.overrides.LastError = true, nil
-	if items != before {
-		l.view = l.view.WithOverrides(items)
-	}
-	changes := items.Diff(before)
-	if len(changes) == 0 && !mended {
-		return
-	}
-
-	l.backlog.add(changes)
-	l.overrides.Items = nil
-	for _, item := range items.Diff(nil) {
-		l.overrides.Items = append(l.overrides.Items, item.ID())
-	}
-	l.record(Event{Time: time.Now(), Kind: EventOverrides, Source: source, Changes: summarize(changes), Count: len(changes)})
-	if items.Len() == 0 {
-		l.log.event(EventOverrides, slog.LevelInfo, "no override is in force", slog.String("source", source))
-		return
-	}
-	var keys []string
-	for _, item := range summarize(items.Diff(nil)) {
-		keys = append(keys, string(item.Kind)+"/"+item.Key)
-	}
-	l.log.event(EventOverrides, slog.LevelWarn, "overrides in force",
-		slog.String("source", source), slog.Int("items", items.Len()), slog.Any("keys", keys))
-}
-
-func (l *loop) overridesFailed(source string, err error) {
-	named := fmt.Errorf("%s: %w", source, err)
-	if !sameError(named, l.overrides.LastError) {
-		l.record(Event{Time: time.Now(), Kind: EventOverrides, Source: source, Err: err})
+// noteOverridesStatus reports each new error of the overrides' source once. The rest of
+// its plan's transitions are of no interest.
+func (l *loop) noteOverridesStatus() {
+	for _, t := range l.overrideSource.Transitions() {
+		status, latest := &l.status.Overrides, l.overrideSource.Status().Sources[0].LastError
+		if t.Kind != plan.Failed || sameError(latest, status.LastError) {
+			continue
+		}
+		status.LastError = latest
 		message := "overrides not read; the last good set stays"
-		if !l.overrides.Loaded {
+		if !status.Loaded {
 			message = "overrides not read; none is in force"
 		}
-		l.log.event(EventOverrides, slog.LevelWarn, message, slog.String("source", source), slog.Any("error", err))
+		e := history.NewEvent(history.Overrides, t.Source, nil)
+		e.Err = t.Err
+		l.record(e, slog.LevelWarn, message, slog.Any("error", t.Err))
 	}
-	l.overrides.LastError = named
 }

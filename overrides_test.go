@@ -2,7 +2,10 @@ package flagpipe_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -92,5 +95,58 @@ func TestOverrides(t *testing.T) {
 	story(t, "are not data to be Ready on", func(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(script("v2", sleep(second), end(errForbidden))), Overrides: script("file", full("", "a=9"))})
 		require.ErrorIs(t, s.WaitReady(t.Context()), flagpipe.ErrExhausted)
+	})
+}
+
+func TestOverridesAreSupervisedLikeAnySource(t *testing.T) {
+	preset := func(t *testing.T, overrides pipeline.Source) served {
+		return serve(t, flagpipe.Options{Overrides: overrides}, healthy)
+	}
+
+	story(t, "a 403 does not pin the last set", func(t *testing.T) {
+		s := preset(t, script("http", full("", "a=9"), end(errForbidden), full("")))
+		assert.Len(t, s.at(2*minute).Status().Overrides.Items, 1)
+		assert.Equal(t, flagpipe.OverrideStatus{Loaded: true}, s.at(5*minute).Status().Overrides)
+	})
+
+	story(t, "nor does it in a Config built by hand, after Refresh", func(t *testing.T) {
+		s := play(t, config{
+			Synchronizers: sources(script("v2", full("s1"), sleep(time.Hour+second), none())),
+			Overrides:     script("http", end(errForbidden), full("", "a=9")),
+		})
+		require.ErrorIs(t, s.at(time.Hour).Status().Overrides.LastError, errForbidden)
+		go func() { _ = s.Refresh(t.Context()) }()
+		s.at(time.Hour + second).holds("a=9")
+	})
+
+	story(t, "a silent source is restarted", func(t *testing.T) {
+		silent := script("http")
+		preset(t, silent).at(minute)
+		assert.Len(t, silent.Attempts(), 3)
+	})
+
+	story(t, "a failing poll keeps its interval", func(t *testing.T) {
+		var asked atomic.Int64
+		s := preset(t, pipeline.NewPoller("http", 5*minute, func(context.Context, pipeline.Request) (result, error) {
+			if asked.Add(1) > 1 {
+				return result{}, errDown
+			}
+			return result{Data: changeSet(pipeline.Full, "", "a=9")}, nil
+		}))
+		assert.Len(t, s.at(time.Hour).is("valid ready on stream").Status().Overrides.Items, 1)
+		assert.InDelta(t, 12, asked.Load(), 1)
+	})
+}
+
+func TestAChangeUnderAnOverrideIsShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		v2 := script("v2", sleep(second), full("s1", "a=1", "b=1"))
+		s := play(t, config{Synchronizers: sources(v2), Overrides: script("file", full("", "a=9"))})
+		s.at(second).then(v2, partial("s2", "b=2"))
+		assert.NotContains(t, s.history(), "hidden", "neither the first load nor another flag's change is")
+
+		s.then(v2, partial("s3", "a=2", "b=3")).holds("a=9 b=3")
+		assert.Contains(t, s.history(), "hidden by an override: flag a set (version 2)\n")
+		assert.Contains(t, s.logs.With("the server changed an item that is overridden")[0], "keys=[flag/a]")
 	})
 }

@@ -52,10 +52,23 @@ func TestDataThatIsPassedOn(t *testing.T) {
 			status := s.Status()
 			assert.Equal(t, s.began.Add(-time.Hour), status.ConfirmedAt)
 			require.ErrorContains(t, status.LastError, "the relay is cut off")
-			s.at(time.Hour).is("interrupted ready on " + status.Source)
-			assert.Zero(t, s.Status().Counts.Failovers, "the preset's other source has the same server")
+			assert.Equal(t, flagpipe.Interrupted, s.at(time.Hour).Status().State)
 		})
 	}
+
+	for _, mode := range []flagpipe.Mode{flagpipe.ModeDefault, flagpipe.ModeFDv1} {
+		story(t, fmt.Sprint("fails over from a stream that is cut off, in mode ", mode), func(t *testing.T) {
+			s := serve(t, flagpipe.Options{Mode: mode}, on(sim.Reply{Header: header}, sim.Stream, sim.FDv1Stream))
+			assert.Equal(t, flagpipe.Interrupted, s.at(2*minute-tick).Status().State)
+			assert.Equal(t, flagpipe.Valid, s.at(2*minute).Status().State)
+		})
+	}
+
+	story(t, "connects again with nowhere to fail over to", func(t *testing.T) {
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModeStreaming}, always(sim.Reply{Header: header}))
+		s.server.Answer(healthy)
+		s.at(2 * minute).is("interrupted ready on stream").at(4 * minute).is("valid ready on stream")
+	})
 
 	story(t, "and a relay that refuses to roll it back is always sent the selector", func(t *testing.T) {
 		s := failing(t, flagpipe.Options{}, always(sim.Reply{Status: 503, Header: header}))

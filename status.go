@@ -35,6 +35,7 @@ const (
 	RoleInitializer  Role = "initializer"
 	RoleSynchronizer Role = "synchronizer"
 	RoleFDv1         Role = "fdv1"
+	RoleBackup       Role = "backup"
 )
 
 // Standing says whether a source may be chosen.
@@ -65,9 +66,8 @@ type Status struct {
 	Fallback bool
 	// RecoversAt is zero unless a fallback's timer runs.
 	RecoversAt time.Time
-	// ConfirmedAt is when a source last vouched for the data; for cached data,
-	// in the process that wrote it, and behind a relay, when its upstream did. It is
-	// zero if none has.
+	// ConfirmedAt is when the server last vouched for the data, or zero if that is
+	// unknown. Passing through a cache, a relay or a backup does not make it later.
 	ConfirmedAt time.Time
 	// LastError is the latest error since the state was last Valid.
 	LastError error
@@ -76,14 +76,14 @@ type Status struct {
 	// ServerDigest is the latest [pipeline.Result.ServerDigest]. It is empty unless the
 	// data came through a relay.
 	ServerDigest string
-	// KeyID is the [pipeline.KeyID] of the SDK key that fetched the data, if keys can change.
+	// KeyID is the [pipeline.KeyID] of the SDK key that fetched the data, if that is known.
 	KeyID string
 	// KeyError says that the server refuses a new SDK key, while the one before it goes on working.
 	KeyError error
 	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].
 	StoreError error
-	// Sources lists the initializers, the synchronizers and the FDv1 sources, and
-	// last the preset's stream for a server without FDv2, while that is in use.
+	// Sources lists the initializers, the synchronizers, the FDv1 sources and the
+	// backups. [Config.Standby] comes last, and only while it is in use.
 	Sources []SourceStatus
 	Counts  Counts
 	// Overrides is zero unless [Config.Overrides] is set.
@@ -109,6 +109,10 @@ type Counts struct {
 	Failovers int64
 	// Fallbacks counts the fallbacks begun, and Recoveries those ended.
 	Fallbacks, Recoveries int64
+	// Rejections counts the change sets that were malformed, or that a stage rejected.
+	Rejections int64
+	// PassedOver counts the live sources' change sets that were older than the data held.
+	PassedOver int64
 }
 
 // sourceStatuses converts the plan's list, anew only when that has changed.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -11,15 +12,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-func heap() (held, allocated int64) {
+func heap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc), int64(stats.TotalAlloc)
+	return int64(stats.HeapAlloc)
 }
 
 // loading sends each change set that it is given, and keeps none.
@@ -47,7 +47,7 @@ func TestWhatWatchersCost(t *testing.T) {
 	}
 
 	story(t, "one that is not read pins a few loads, and still ends on the latest", func(t *testing.T) {
-		before, _ := heap()
+		before := heap()
 		sets := make(chan *pipeline.ChangeSet)
 		s := play(t, config{Synchronizers: sources(loading(sets))})
 		updates := s.Watch(t.Context())
@@ -55,7 +55,7 @@ func TestWhatWatchersCost(t *testing.T) {
 			sets <- load(n)
 			synctest.Wait()
 		}
-		after, _ := heap()
+		after := heap()
 		assert.Less(t, after-before, int64(4*storeBytes))
 
 		for u := range updates {
@@ -77,15 +77,10 @@ func TestWhatWatchersCost(t *testing.T) {
 		assert.Len(t, updates, 31)
 	})
 
-	story(t, "new ones share their first list", func(t *testing.T) {
-		s := play(t, config{Synchronizers: sources(script("v2", full("s1", manyItems(10_000, "1")...)))})
-		_, before := heap()
-		var firsts []flagpipe.Update
-		for range 1000 {
-			firsts = append(firsts, <-s.Watch(t.Context()))
-		}
-		_, after := heap()
-		assert.Less(t, after-before, int64(30<<20))
-		require.Equal(t, s.Snapshot().Diff(nil), firsts[999].Changes)
+	story(t, "each owns its list", func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("v2", full("s1", "a=1", "b=1")))})
+		one, other := <-s.Watch(t.Context()), <-s.Watch(t.Context())
+		slices.Reverse(one.Changes)
+		require.Equal(t, "a=1 b=1", itemsOf(other.Changes))
 	})
 }

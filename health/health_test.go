@@ -92,7 +92,7 @@ func TestStatus(t *testing.T) {
 				{"name": "stream", "role": "synchronizer", "standing": "suspended", "error": "stream: <b>down</b>"},
 				{"name": "fdv1", "role": "fdv1", "standing": "available"}
 			],
-			"counts": {"changeSets": 1, "errors": 1, "failovers": 0, "fallbacks": 1, "recoveries": 0},
+			"counts": {"changeSets": 1, "errors": 1, "failovers": 0, "fallbacks": 1, "recoveries": 0, "rejections": 0, "passedOver": 0},
 			"selector": "", "digest": "`+c.Snapshot().Digest()+`",
 			"overrides": {"count": 0, "items": [], "loaded": false}, "unparsable": {"count": 0, "items": []},
 			"history": [

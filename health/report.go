@@ -55,6 +55,8 @@ type counts struct {
 	Failovers  int64 `json:"failovers"`
 	Fallbacks  int64 `json:"fallbacks"`
 	Recoveries int64 `json:"recoveries"`
+	Rejections int64 `json:"rejections"`
+	PassedOver int64 `json:"passedOver"`
 }
 
 type overrides struct {

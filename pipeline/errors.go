@@ -10,6 +10,14 @@ import (
 // that the next attempt asks for everything.
 var ErrInvalidData = errors.New("invalid flag data")
 
+// ErrSelectorRefused is wrapped by the error for a request that the server may serve
+// without its selector. The loop then sends none until a [Full] has come.
+var ErrSelectorRefused = errors.New("the next request goes without the selector")
+
+// ErrBehind is wrapped by the error of a source whose data is, or may be, older than the
+// data held. The loop goes on sending its selector, however often that happens.
+var ErrBehind = errors.New("the data held is kept")
+
 // Terminal marks err as one that retrying will not cure. A source that returns
 // it is retired. Terminal(nil) is nil.
 func Terminal(err error) error {

@@ -37,7 +37,7 @@ func (h *Handler) mayBeAhead(r *http.Request, basis selector, v *view) bool {
 	fromRelay := digest != ""
 	if client, isFlagpipe := freshness.FromHeader(r.Header); isFlagpipe {
 		// It passes over older data by itself, so a refusal only saves the transfer.
-		return fromRelay && client.ConfirmedAt(time.Now()).After(v.confirmedAt)
+		return fromRelay && !v.confirmedAt.After(client.ConfirmedAt(time.Now()))
 	}
 	if !fromRelay {
 		return !v.valid

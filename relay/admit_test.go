@@ -115,7 +115,8 @@ func TestAFlagpipeClientIsRefusedOnlyIfItsDataIsNewer(t *testing.T) {
 		}
 		later := at.Add(time.Microsecond)
 		assert.Equal(t, "503", poll(unknown(1), later))
-		assert.Equal(t, "full", poll(unknown(1), at))
+		assert.Equal(t, "503", poll(unknown(1), at))
+		assert.Equal(t, "full", poll(unknown(1), at.Add(-time.Microsecond)))
 		assert.Equal(t, "full", poll(unknown(1), time.Time{}))
 		assert.Equal(t, "full", poll("(p:abc:7)", later))
 		assert.Equal(t, "none", poll(s.selector(), later))

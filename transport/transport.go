@@ -24,7 +24,13 @@ type Endpoint struct {
 	// each request. It must not block. While it returns an empty string the last key
 	// stays, which at first is SDKKey. A new key may be another environment's, so it
 	// is sent with no selector or ETag until it has brought data.
+	//
+	// If the server refuses a new key, the source goes on with the key that fetched the
+	// data held. It tries the new one again in its next attempt.
 	SDKKeyFunc func() string `json:"-"`
+	// FormerKeys, if set, returns the keys that SDKKeyFunc has given to any source. Sources
+	// that share a changing key need it to go on with one that only another of them has used.
+	FormerKeys func() []string `json:"-"`
 	// Header is sent with every request. Like the key, it does not follow a redirect
 	// to another scheme, host or port, except from http to https on the same host name.
 	Header http.Header

@@ -4,7 +4,6 @@
 package freshness
 
 import (
-	"errors"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -20,9 +19,6 @@ const (
 	// maxTravel is the longest that a report is assumed to have been on its way.
 	maxTravel = 2 * time.Second
 )
-
-// ErrCutOff is wrapped by the status's error while a source reports that it is cut off.
-var ErrCutOff = errors.New("cut off")
 
 // A Report describes its sender's data at the moment it is sent.
 type Report struct {

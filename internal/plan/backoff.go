@@ -1,28 +1,55 @@
 package plan
 
-import "time"
+import (
+	"math"
+	"time"
 
-// Resetting at the first data instead would let a server that accepts and then
-// drops every connection be called once a second for ever.
-const healthyAfter = time.Minute
+	"github.com/cenkalti/backoff/v4"
+)
 
-// backoff counts the delays since the last long spell of health.
-type backoff struct {
-	delays       int
+const (
+	// healthyAfter is how long a source must deliver for the backoff to start over. If
+	// the first data were enough, a server that accepts and then drops every
+	// connection would be called once a second for ever.
+	healthyAfter = time.Minute
+	// maxRejectionWait keeps a pipeline whose stage rejects every transfer to about 25
+	// downloads an hour.
+	maxRejectionWait = 5 * time.Minute
+)
+
+// newDoubling returns waits that double without end. Its users cap them, and add the
+// plan's own jitter so that a seed replays.
+func newDoubling(first time.Duration) backoff.BackOff {
+	return backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(first), backoff.WithMultiplier(2), backoff.WithMaxInterval(math.MaxInt64),
+		backoff.WithRandomizationFactor(0), backoff.WithMaxElapsedTime(0), backoff.WithClockProvider(stoppedClock{}))
+}
+
+// A stoppedClock keeps the real one out of the plan.
+type stoppedClock struct{}
+
+func (stoppedClock) Now() time.Time { return time.Time{} }
+
+// lessUpToHalf takes a random 0 to 50% off a wait.
+func (p *Plan) lessUpToHalf(wait time.Duration) time.Duration { return wait - p.jitter(wait/2) }
+
+// retries has the waits between attempts since the last long spell of health.
+type retries struct {
+	waits        backoff.BackOff
 	healthySince time.Time
 }
 
-func (b *backoff) beginHealth(now time.Time) {
-	if b.healthySince.IsZero() {
-		b.healthySince = now
+func (r *retries) beginHealth(now time.Time) {
+	if r.healthySince.IsZero() {
+		r.healthySince = now
 	}
 }
 
-func (b *backoff) endHealth(now time.Time) {
-	if !b.healthySince.IsZero() && now.Sub(b.healthySince) >= healthyAfter {
-		b.delays = 0
+func (r *retries) endHealth(now time.Time) {
+	if !r.healthySince.IsZero() && now.Sub(r.healthySince) >= healthyAfter {
+		r.waits.Reset()
 	}
-	b.healthySince = time.Time{}
+	r.healthySince = time.Time{}
 }
 
 // backOff ends the attempt, and has next start after the backoff.
@@ -30,17 +57,22 @@ func (p *Plan) backOff(now time.Time, next *sourceState) {
 	if next != p.turn.source {
 		p.switchTo(now, next)
 	}
-	delay := doubled(p.cfg.MinBackoff, p.backoff.delays, max(p.cfg.MaxBackoff, next.interval))
-	p.backoff.delays++
+	wait := min(p.retries.waits.NextBackOff(), max(p.cfg.MaxBackoff, next.interval))
 	p.refresh.inRound = false
-	p.turn.running, p.turn.startAt = false, now.Add(delay-p.jitter(delay/2))
+	p.turn.running, p.turn.startAt = false, now.Add(p.lessUpToHalf(wait))
 	p.emit(Transition{Kind: BackingOff, At: now, Source: next.Name, Until: p.startsAt()})
 }
 
-// doubled returns d doubled so many times, up to limit.
-func doubled(d time.Duration, times int, limit time.Duration) time.Duration {
-	if d > limit>>times {
-		return limit
+// rejections spaces out the downloads of data that the loop keeps rejecting. Every
+// source would bring the same data, so all of them wait.
+type rejections struct {
+	waits     backoff.BackOff
+	waitUntil time.Time
+}
+
+func (p *Plan) waitAfterRejection(now time.Time) {
+	// Up to MaxBackoff, the ordinary backoff is as long.
+	if wait := min(p.rejections.waits.NextBackOff(), maxRejectionWait); wait > p.cfg.MaxBackoff {
+		p.rejections.waitUntil = now.Add(p.lessUpToHalf(wait))
 	}
-	return d << times
 }

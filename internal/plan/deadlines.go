@@ -9,8 +9,8 @@ import (
 
 // Each deadline is computed from the plan, so there is no timer to forget to cancel.
 
-// startClocks runs once the predecessor has gone and any gap between refreshes is
-// over, so that neither uses up the source's time.
+// startClocks sets a new turn's deadlines. It runs when the source is free to start, so
+// that waiting for its predecessor or for the backups does not use up its time.
 func (p *Plan) startClocks(now time.Time) {
 	t := &p.turn
 	t.begun = true
@@ -58,9 +58,9 @@ func (p *Plan) nextDeadline() time.Time {
 	case p.turn.begun:
 		start = p.startsAt()
 	default:
-		start = p.refresh.earliestStart()
+		start = p.earliestStart()
 	}
-	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.refreshAt(),
+	return deadline.Earliest(start, p.graceEnd, p.all.nextRevival(), p.refreshAt(), p.backupDeadline(),
 		p.silentAt(), p.restartAt(), p.failoverAt(), p.returnAt())
 }
 

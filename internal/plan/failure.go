@@ -6,27 +6,30 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
 
-// A rejection is the loop's error for a change set. A stage may have wrapped
-// anything in it, which says nothing of the source.
-type rejection struct{ error }
-
-func (r *rejection) Unwrap() error { return r.error }
-
-func isRejection(err error) bool {
-	_, ok := errors.AsType[*rejection](err)
-	return ok
+// A refusal is the loop's error for a change set that it did not apply. A stage may
+// have wrapped anything in it, such as a terminal error, which must not count against
+// the source.
+type refusal struct {
+	error
+	older bool // the change set was sound, and older than the data held
 }
 
-func isTerminal(err error) bool { return pipeline.IsTerminal(err) && !isRejection(err) }
+func (r *refusal) Unwrap() error { return r.error }
+
+func refusalIn(err error) *refusal {
+	r, _ := errors.AsType[*refusal](err)
+	return r
+}
+
+func isTerminal(err error) bool { return pipeline.IsTerminal(err) && refusalIn(err) == nil }
 
 // statusCode is zero unless the source's server answered with an error.
 func statusCode(err error) int {
-	if status, ok := errors.AsType[*transport.StatusError](err); ok && !isRejection(err) {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok && refusalIn(err) == nil {
 		return status.Code
 	}
 	return 0
@@ -65,12 +68,17 @@ func (p *Plan) recordFailure(now time.Time, err error) {
 	if s.interval > 0 && s.hasDelivered { // failing must not make it poll more often
 		s.nextPollAt = now.Add(s.interval).Add(p.jitter(s.interval / 5))
 	}
+	refused := refusalIn(err)
+	if refused != nil && !refused.older && s.Role != Initializer {
+		p.waitAfterRejection(now)
+	}
 	switch {
 	case errors.Is(err, pipeline.ErrInvalidData):
 		p.selector.invalidRuns++
-	case errors.Is(err, link.ErrSelectorRefused):
+	case errors.Is(err, pipeline.ErrSelectorRefused):
 		p.selector.refused = true
-	case statusCode(err) >= http.StatusInternalServerError && !errors.Is(err, link.ErrRelayNotValid),
+	case refused != nil, errors.Is(err, pipeline.ErrBehind): // the selector is not at fault
+	case statusCode(err) >= http.StatusInternalServerError,
 		!p.turn.transfer.began.IsZero() && !p.turn.deliveredThisAttempt: // the server broke off its answer
 		s.serverErrors++
 	}
@@ -85,6 +93,9 @@ func (p *Plan) interrupted(now time.Time, err error) {
 	p.status.LastError = s.LastError
 	p.status.Counts.Errors++
 	p.emit(Transition{Kind: Failed, At: now, Source: s.Name, Err: err})
+	if s.Role == Synchronizer {
+		p.wakeStandby()
+	}
 	if s.Role != Initializer {
 		p.setState(now, Interrupted)
 		p.endHealth(now)
@@ -97,7 +108,7 @@ func (s *sourceState) setError(err error) { s.LastError = fmt.Errorf("%s: %w", s
 // endHealth starts the clock by which the source must deliver again, unless it
 // is running already.
 func (p *Plan) endHealth(now time.Time) {
-	p.backoff.endHealth(now)
+	p.retries.endHealth(now)
 	p.turn.silentAt = time.Time{}
 	if p.turn.failoverAt.IsZero() {
 		p.turn.failoverAt = now.Add(p.cfg.FailoverAfter)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
-	"github.com/flagpipe/flagpipe/internal/link"
 )
 
 const minRecoveryGap = time.Second
@@ -84,7 +83,7 @@ func (p *Plan) expiry(now time.Time, ttl time.Duration) time.Time {
 // recover ends the fallback, unless it must wait for FDv1.
 func (p *Plan) recover(now time.Time) {
 	if f := &p.fallback; f.awaitsFDv1 && !f.overdue && p.turn.source != nil {
-		f.endsAt, f.overdue = f.endsAt.Add(link.TransferLimit), true
+		f.endsAt, f.overdue = f.endsAt.Add(transferLimit), true
 		p.emit(Transition{Kind: RecoveryDeferred, At: now, Source: p.turn.source.Name, Until: f.endsAt})
 		return
 	}

@@ -13,11 +13,10 @@ var errNothingDelivered = errors.New("ended without delivering any data")
 // A Delivery describes a change set that the store has taken.
 type Delivery struct {
 	Intent pipeline.Intent
-	// Live data has a selector or is a None. Other data from an initializer, a file
-	// say, is unconfirmed.
-	Live bool
-	// Age and CutOff are the result's.
-	Age    time.Duration
+	// Resumable data has a selector, or is a None. An initializer's other data, such as
+	// a file's, does not end the start.
+	Resumable bool
+	// CutOff says why the source cannot vouch for it, if so.
 	CutOff error
 }
 
@@ -26,49 +25,54 @@ func (p *Plan) Polls(interval time.Duration) {
 	p.attached.interval = cmp.Or(interval, p.attached.interval)
 }
 
-// Applied says that the store took a change set from the active source.
+// Applied says that the store took a change set from the attached source. A call of
+// [Plan.Received] follows, with the rest of the result.
 func (p *Plan) Applied(now time.Time, d Delivery) {
-	s := p.turn.source
-	p.held = fromSource
+	s := p.attached
 	p.status.Counts.ChangeSets++
-	s.LastError = nil
+	if s.Role == Backup {
+		p.held = max(p.held, unconfirmed)
+		return
+	}
+	p.held, s.LastError = fromSource, nil
 	if d.Intent != pipeline.None {
 		p.selector = selectorTrust{}
+		p.rejections.waits.Reset()
 	}
-	if s.Role == Initializer && !d.Live {
+	switch {
+	case s.Role == Initializer && !d.Resumable:
+		if d.CutOff != nil {
+			p.held = unconfirmed
+		}
 		if p.graceEnd.IsZero() {
 			p.endGrace(now)
 		}
 		return
-	}
-	p.delivered(now)
-	if d.CutOff != nil {
+	case d.CutOff != nil:
+		p.delivered(now)
 		p.cutOff(now, d.CutOff)
-	} else {
+	default:
+		p.delivered(now)
 		p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
 		p.status.Vouched = p.attempts
 		p.confirm(now)
 	}
-	p.backoff.beginHealth(now)
-	if d.Age >= 0 {
-		p.status.ConfirmedAt = now.Add(-d.Age)
-	}
+	p.retries.beginHealth(now)
 }
 
-// delivered clears all that was held against the active source, or waited for it.
+// delivered clears the active source's record of failures, and every wait for its data.
 func (p *Plan) delivered(now time.Time) {
 	t, s := &p.turn, p.turn.source
 	if !t.delivered {
 		p.emit(Transition{Kind: Delivering, At: now, Source: s.Name, Role: s.Role})
 	}
 	if !t.deliveredThisAttempt {
-		s.hasDelivered, s.notFound, s.retirements, s.silentRestarts = true, false, 0, 0
+		s.hasDelivered, s.notFound, s.allowance = true, false, p.cfg.StartTimeout
+		s.retirementWaits.Reset()
 		for _, each := range p.all {
 			each.serverErrors = 0
 		}
-		if s.Role == Synchronizer {
-			p.dismissStandby()
-		}
+		p.dismissStandby(s)
 	}
 	t.delivered, t.deliveredThisAttempt = true, true
 	t.silentAt, t.restartAt, t.transfer = time.Time{}, time.Time{}, transfer{}
@@ -77,46 +81,55 @@ func (p *Plan) delivered(now time.Time) {
 	p.fallback.release(now)
 }
 
-// cutOff takes data from a relay that cannot vouch for it. The connection is
-// healthy, so a failover is of use only if it may reach another server.
+// cutOff takes data from a source that cannot vouch for it. That is one error however
+// many results say so, and it leads to a failover like any other.
 func (p *Plan) cutOff(now time.Time, err error) {
-	p.turn.source.setError(err)
-	p.status.LastError = p.turn.source.LastError
-	if !p.turn.cutOff {
+	t := &p.turn
+	t.source.setError(err)
+	p.status.LastError = t.source.LastError
+	if !t.cutOff {
 		p.status.Counts.Errors++
-		p.emit(Transition{Kind: Failed, At: now, Source: p.turn.source.Name, Err: err})
+		p.emit(Transition{Kind: Failed, At: now, Source: t.source.Name, Err: err})
+		t.cutOff, t.failoverAt = true, now.Add(p.cfg.FailoverAfter)
 	}
-	if p.cfg.OneUpstream {
-		p.turn.failoverAt = time.Time{}
-	} else if !p.turn.cutOff || p.turn.failoverAt.IsZero() {
-		p.turn.failoverAt = now.Add(p.cfg.FailoverAfter)
-	}
-	p.turn.cutOff = true
 	p.setState(now, Interrupted)
 	p.endGrace(now)
 }
 
-// A Result is what is left of a source's result once its data has been applied or rejected.
+// A Result is what is left of a source's result once the store has dealt with its data.
 type Result struct {
 	HadData bool
-	// Rejected is why its data was not applied, and Err the source's own error.
-	Rejected, Err error
+	// Rejected says why a check or a stage refused its data, and PassedOver why the
+	// data held was kept in preference to it.
+	Rejected, PassedOver error
+	// Err is the source's own error.
+	Err error
 	// TTL is that of its directive, and zero if it had none.
 	TTL time.Duration
 }
 
-// Received takes a result from the active source.
+// Received takes a result from the attached source.
 func (p *Plan) Received(now time.Time, r Result) {
-	if r.Rejected != nil {
-		r.Rejected = &rejection{r.Rejected}
+	role := p.attached.Role
+	var refused error
+	switch {
+	case r.Rejected != nil:
+		p.status.Counts.Rejections++
+		refused = &refusal{error: r.Rejected}
+	case r.PassedOver != nil && role != Initializer && role != Backup: // those two are often older, and that is no fault
+		p.status.Counts.PassedOver++
+		refused = &refusal{error: r.PassedOver, older: true}
 	}
-	initializer := p.turn.source.Role == Initializer
-	switch err := cmp.Or(r.Rejected, r.Err); {
+	switch err := cmp.Or(refused, r.Err); {
+	case role == Backup:
+		if r.HadData || err != nil {
+			p.backupDone(now, err)
+		}
 	case r.TTL > 0:
 		p.directed(now, r.TTL, err)
-	case r.Rejected != nil, initializer && err != nil:
+	case refused != nil, role == Initializer && err != nil:
 		p.failed(now, err)
-	case initializer && r.HadData:
+	case role == Initializer && r.HadData:
 		p.startNext(now)
 	case err != nil: // the source is riding it out, so it is not silent
 		p.turn.restartAt, p.turn.transfer, p.refresh.inRound = time.Time{}, transfer{}, false
@@ -127,8 +140,9 @@ func (p *Plan) Received(now time.Time, r Result) {
 
 // Ended says that the attached source's Run has returned.
 func (p *Plan) Ended(now time.Time, err error) {
-	p.attached = nil
 	switch {
+	case p.backups.running:
+		p.backupDone(now, cmp.Or(err, errNothingDelivered))
 	case !p.turn.running: // it was detached, and what it returns does not count
 	case err != nil:
 		p.failed(now, err)
@@ -138,6 +152,7 @@ func (p *Plan) Ended(now time.Time, err error) {
 		p.endHealth(now)
 		p.backOff(now, p.turn.source)
 	}
+	p.attached = nil
 }
 
 // Abandoned says that the attached source's Run will not be waited for. It may
@@ -147,6 +162,9 @@ func (p *Plan) Abandoned(now time.Time, err error) {
 	p.attached = nil
 	s.abandoned, s.Standing, s.revivesAt = true, Retired, time.Time{}
 	s.setError(err)
+	if s.Role == Backup {
+		return
+	}
 	p.status.Counts.Errors++
 	if p.turn.source == s {
 		p.status.LastError = s.LastError

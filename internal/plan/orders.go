@@ -22,7 +22,7 @@ type Orders struct {
 
 // Start describes an attempt.
 type Start struct {
-	// Source counts through the initializers, the synchronizers, the FDv1 sources and the standby.
+	// Source counts through the initializers, the synchronizers, the FDv1 sources and the backups.
 	Source int
 	Name   string
 	Role   Role
@@ -35,8 +35,9 @@ type Start struct {
 // Advance acts on every deadline that has come, and returns the orders.
 func (p *Plan) Advance(now time.Time) Orders {
 	p.expire(now)
+	p.advanceBackups(now)
 	orders := Orders{Start: p.start(now)}
-	orders.Detach = !p.turn.running
+	orders.Detach = !p.turn.running && !p.backups.running
 	orders.RecoverAt, orders.WakeAt = p.fallback.endsAt, p.nextDeadline()
 	orders.FatalErr = p.fatalErr()
 	return orders
@@ -51,7 +52,12 @@ func (p *Plan) fatalErr() error {
 
 func (p *Plan) start(now time.Time) *Start {
 	t := &p.turn
-	if t.source == nil || p.attached != nil || now.Before(p.refresh.earliestStart()) {
+	switch {
+	case p.attached != nil:
+		return nil
+	case p.backups.inRound:
+		return p.startBackup(now)
+	case t.source == nil || now.Before(p.earliestStart()):
 		return nil
 	}
 	if !t.begun {
@@ -61,7 +67,7 @@ func (p *Plan) start(now time.Time) *Start {
 		return nil
 	}
 	t.running, t.deliveredThisAttempt, t.transfer = true, false, transfer{}
-	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(p.allowance(t.source))
+	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(t.source.allowance)
 	p.attached = t.source
 	p.attempts++
 	p.refresh.starting(now)
@@ -71,5 +77,10 @@ func (p *Plan) start(now time.Time) *Start {
 
 // startsAt is the earliest that the chosen source may start; zero is at once.
 func (p *Plan) startsAt() time.Time {
-	return deadline.Later(deadline.Later(p.turn.startAt, p.turn.source.heldUntil()), p.refresh.earliestStart())
+	return deadline.Later(deadline.Later(p.turn.startAt, p.turn.source.heldUntil()), p.earliestStart())
+}
+
+// earliestStart is the end of the waits that bind every source.
+func (p *Plan) earliestStart() time.Time {
+	return deadline.Later(p.refresh.earliestStart(), p.rejections.waitUntil)
 }

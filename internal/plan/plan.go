@@ -15,13 +15,10 @@ import (
 
 // Config names the sources, and gives the timings with their defaults filled in.
 type Config struct {
-	Initializers, Synchronizers, FDv1 []string
-	// Standby names the source for a server without FDv2, if there is one.
-	Standby string
-	// RetrySlowly tries retired sources again, if RetryRetiredAfter is not set.
-	RetrySlowly bool
-	// OneUpstream means that the synchronizers all reach the same server.
-	OneUpstream bool
+	Initializers, Synchronizers, FDv1, Backups []string
+	// These mirror package flagpipe's Config, which documents them.
+	Standby                    string
+	BackupsFirst, RetryRetired bool
 
 	StartTimeout, ReadyGrace   time.Duration
 	FailoverAfter, ReturnAfter time.Duration
@@ -38,15 +35,18 @@ type Plan struct {
 	initializers  roster // those still to run
 	synchronizers roster // the FDv1 sources, if no synchronizer is configured
 	fdv1          roster
+	backups       backups
 	standby       *sourceState // nil if there is none
-	canFallBack   bool         // there is a synchronizer to come back to
+	beforeStandby roster
+	canFallBack   bool // there is a synchronizer to come back to
 
-	turn     turn
-	attached *sourceState // whose Run has not returned; during a switch it is not turn.source
-	backoff  backoff
-	selector selectorTrust
-	refresh  refresh
-	attempts int // started so far, and rounds of refresh begun
+	turn       turn
+	attached   *sourceState // whose Run has not returned; during a switch it is not turn.source
+	retries    retries
+	rejections rejections
+	selector   selectorTrust
+	refresh    refresh
+	attempts   int // started so far, and rounds of refresh begun
 
 	fallback    fallback
 	recoveredAt time.Time
@@ -85,8 +85,8 @@ type turn struct {
 type origin int
 
 const (
-	noData origin = iota
-	fromCache
+	noData      origin = iota
+	unconfirmed        // such as the cache's or a backup's
 	fromSource
 )
 
@@ -97,15 +97,15 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 		random:       random,
 		canFallBack:  len(cfg.Synchronizers) > 0,
 		startTimeout: cfg.StartTimeout,
+		retries:      retries{waits: newDoubling(cfg.MinBackoff)},
+		rejections:   rejections{waits: newDoubling(cfg.MinBackoff)},
 		status:       Status{State: Initializing, Since: now},
 	}
 	p.initializers = p.enlist(Initializer, cfg.Initializers)
 	p.synchronizers = p.enlist(Synchronizer, cfg.Synchronizers)
 	p.fdv1 = p.enlist(FDv1, cfg.FDv1)
-	if cfg.Standby != "" {
-		p.standby = p.enlist(FDv1, []string{cfg.Standby})[0]
-		p.all = p.all[:p.standby.index]
-	}
+	p.backups = backups{all: p.enlist(Backup, cfg.Backups), awaited: len(cfg.Backups) > 0}
+	p.findStandby()
 	if !p.canFallBack {
 		p.synchronizers, p.fdv1 = p.fdv1, nil
 	}
@@ -115,12 +115,15 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 func (p *Plan) enlist(role Role, names []string) roster {
 	from := len(p.all)
 	for _, name := range names {
-		p.all = append(p.all, &sourceState{index: len(p.all), SourceStatus: SourceStatus{Name: name, Role: role, Standing: Available}})
+		p.all = append(p.all, &sourceState{
+			SourceStatus: SourceStatus{Name: name, Role: role, Standing: Available},
+			index:        len(p.all), allowance: p.cfg.StartTimeout, retirementWaits: newDoubling(firstRetryAfter),
+		})
 	}
 	return slices.Clone(p.all[from:])
 }
 
-// switchTo is choose for a move that has no transition of its own.
+// switchTo makes s the active source, and records the move as an ordinary switch.
 func (p *Plan) switchTo(now time.Time, s *sourceState) {
 	if s != nil {
 		p.emit(Transition{Kind: Switched, At: now, Source: s.Name, From: p.turn.source.name()})
@@ -128,15 +131,15 @@ func (p *Plan) switchTo(now time.Time, s *sourceState) {
 	p.choose(now, s)
 }
 
-// choose gives the turn to s, which detaches whatever runs. With a nil s,
-// nothing is to run.
+// choose makes s the active source, which detaches whatever runs. A nil s means
+// that no source can run, and choose then works out whether that will change.
 func (p *Plan) choose(now time.Time, s *sourceState) {
 	p.carrySilence()
 	p.turn = turn{source: s}
 	if s != nil {
 		return
 	}
-	p.backoff.endHealth(now)
+	p.retries.endHealth(now)
 	p.refuseRefresh()
 	switch revival := p.awaitedRevival(); {
 	case p.fallback.open():
@@ -147,6 +150,8 @@ func (p *Plan) choose(now time.Time, s *sourceState) {
 		p.status.LastError = cmp.Or(p.status.LastError, p.synchronizers[0].LastError) // FDv1's data has cleared it
 		p.setState(now, Interrupted)
 		p.emit(Transition{Kind: AwaitingRevival, At: now, Until: revival})
+	case p.backups.awaited:
+		p.setState(now, Interrupted)
 	default:
 		p.status.LastError = p.all.exhausted()
 		p.setState(now, Off)

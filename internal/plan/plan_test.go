@@ -17,12 +17,12 @@ import (
 func outage(seed uint64) (transitions []plan.Transition) {
 	now := time.Unix(0, 0)
 	p := plan.New(plan.Config{
-		Synchronizers: []string{"stream", "poll"}, RetrySlowly: true,
+		Synchronizers: []string{"stream", "poll"}, RetryRetired: true,
 		StartTimeout: 10 * time.Second, FailoverAfter: 2 * time.Minute, ReturnAfter: 5 * time.Minute,
 		MinBackoff: time.Second, MaxBackoff: 30 * time.Second,
 	}, rand.New(rand.NewPCG(seed, 0)), now)
 	p.Begin(now, true)
-	p.CacheLoaded(now, now)
+	p.CacheLoaded(now)
 	for attempts, end := 0, now.Add(24*time.Hour); now.Before(end); {
 		orders := p.Advance(now)
 		transitions = append(transitions, p.Transitions()...)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
-	"github.com/flagpipe/flagpipe/internal/link"
 )
 
 const minRefreshGap = time.Second
@@ -49,7 +48,7 @@ func (p *Plan) refreshAt() time.Time {
 	if r := &p.refresh; p.fatalErr() != nil || r.askedAt.IsZero() || r.inRound || p.turn.source != nil && p.turn.source.Role == Initializer {
 		return time.Time{}
 	}
-	return p.deferred(deadline.Later(p.refresh.askedAt, p.refresh.earliestStart()), link.StallLimit)
+	return p.deferred(deadline.Later(p.refresh.askedAt, p.refresh.earliestStart()), stallLimit)
 }
 
 func (p *Plan) beginRound(now time.Time) {
@@ -61,6 +60,7 @@ func (p *Plan) beginRound(now time.Time) {
 		}
 	}
 	p.inPlay().forgetIntervals()
+	p.rejections.waitUntil = time.Time{}
 	p.refresh.askedAt, p.refresh.inRound = time.Time{}, true
 	p.attempts++ // so that the calls get an answer even if no attempt can start
 

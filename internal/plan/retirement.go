@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// The bounds of the wait before a retired source is tried again, with Config.RetrySlowly.
+// The bounds of the wait before a retired source is tried again, with Config.RetryRetired.
 const (
 	firstRetryAfter = 5 * time.Minute
 	lastRetryAfter  = time.Hour
@@ -17,10 +17,8 @@ func (p *Plan) retire(now time.Time, s *sourceState) {
 	case s.Role == Initializer:
 	case p.cfg.RetryRetiredAfter > 0:
 		s.revivesAt = now.Add(p.cfg.RetryRetiredAfter)
-	case p.cfg.RetrySlowly:
-		wait := doubled(firstRetryAfter, s.retirements, lastRetryAfter)
-		s.revivesAt = now.Add(wait - p.jitter(wait/2))
-		s.retirements++
+	case p.cfg.RetryRetired:
+		s.revivesAt = now.Add(p.lessUpToHalf(min(s.retirementWaits.NextBackOff(), lastRetryAfter)))
 	}
 }
 

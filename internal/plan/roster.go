@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/flagpipe/flagpipe/internal/deadline"
 )
 
@@ -12,7 +14,7 @@ import (
 type sourceState struct {
 	SourceStatus
 	index     int
-	notBefore time.Time // from RetryAfter; binds however the source is next chosen
+	notBefore time.Time // the end of its RetryAfter, which nothing cuts short
 	revivesAt time.Time // when a retired source is available again; zero for never
 	abandoned bool      // its Run may still be under way, so it is retired for good
 	notFound  bool      // it is an FDv2 source, and its last attempt got a 404
@@ -22,7 +24,8 @@ type sourceState struct {
 	hasDelivered bool
 
 	// Since it last delivered.
-	retirements, silentRestarts int
+	retirementWaits backoff.BackOff
+	allowance       time.Duration // how long an attempt may be silent, if no failover ends it
 	// Since any source delivered, or it last went without the selector.
 	serverErrors int
 }
@@ -91,7 +94,7 @@ func (r roster) nextRevival() (at time.Time) {
 func (r roster) exhausted() error {
 	err, separator := ErrExhausted, ":"
 	for _, s := range r {
-		if s.LastError != nil {
+		if s.LastError != nil && s.Role != Backup {
 			err, separator = fmt.Errorf("%w%s %w", err, separator, s.LastError), ";"
 		}
 	}

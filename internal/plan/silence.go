@@ -6,28 +6,44 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
-	"github.com/flagpipe/flagpipe/internal/link"
+)
+
+const (
+	// stallLimit is how long a transfer may go without progress before a refresh or a restart cancels it.
+	stallLimit = time.Minute
+	// transferLimit is how long progress can put off a deadline in all.
+	transferLimit = 10 * time.Minute
 )
 
 // A transfer is the progress that the running attempt has reported since it last
 // delivered. The zero value is none.
 type transfer struct{ began, advanced time.Time }
 
-// Progressed says that the attached source's transfer advanced, first and last at these times.
-func (p *Plan) Progressed(first, last time.Time) {
-	if t := &p.turn; t.running {
-		t.transfer = transfer{began: deadline.Earliest(t.transfer.began, first), advanced: last}
-	}
-}
-
-// deferred moves a deadline that is set to patience after the transfer's latest
-// progress, within the transfer's own limit.
-func (p *Plan) deferred(at time.Time, patience time.Duration) time.Time {
-	t := p.turn.transfer
-	if at.IsZero() || t.began.IsZero() || !p.turn.running {
+// extend moves a deadline to patience after the latest progress, within transferLimit.
+func (t transfer) extend(at time.Time, patience time.Duration) time.Time {
+	if t.began.IsZero() {
 		return at
 	}
-	return deadline.Later(at, deadline.Earliest(t.advanced.Add(patience), t.began.Add(link.TransferLimit)))
+	return deadline.Later(at, deadline.Earliest(t.advanced.Add(patience), t.began.Add(transferLimit)))
+}
+
+// Progressed says that the attached source's transfer advanced, first and last at these times.
+func (p *Plan) Progressed(first, last time.Time) {
+	t := &p.turn.transfer
+	if p.backups.running {
+		t = &p.backups.transfer
+	} else if !p.turn.running {
+		return
+	}
+	*t = transfer{began: deadline.Earliest(t.began, first), advanced: last}
+}
+
+// deferred extends a deadline of the turn, if it is set, while a transfer advances.
+func (p *Plan) deferred(at time.Time, patience time.Duration) time.Time {
+	if at.IsZero() || !p.turn.running {
+		return at
+	}
+	return p.turn.transfer.extend(at, patience)
 }
 
 // silentAt is when having delivered nothing becomes an error.
@@ -59,27 +75,21 @@ func nothingDelivered(within time.Duration) error {
 	return fmt.Errorf("delivered nothing in %v", within)
 }
 
-// allowance is how long an attempt of s may be silent if no failover ends it. It
-// doubles without limit, so that a source which is only slow starts in the end.
-func (p *Plan) allowance(s *sourceState) time.Duration {
-	return doubled(p.cfg.StartTimeout, s.silentRestarts, math.MaxInt64)
-}
-
 // restartAt is when a silent attempt is given up, if there is nowhere to fail over to.
 func (p *Plan) restartAt() time.Time {
 	t := &p.turn
 	if !t.running || t.restartAt.IsZero() || t.source.Role == Initializer || p.canFailOver() {
 		return time.Time{}
 	}
-	return p.deferred(t.restartAt, max(p.allowance(t.source), link.StallLimit))
+	return p.deferred(t.restartAt, max(t.source.allowance, stallLimit))
 }
 
 func (p *Plan) restart(now time.Time) {
 	s := p.turn.source
-	err := nothingDelivered(p.allowance(s))
+	err := nothingDelivered(s.allowance)
 	if !p.turn.transfer.began.IsZero() {
-		err = fmt.Errorf("a transfer stalled, or was not finished within %v", link.TransferLimit)
+		err = fmt.Errorf("a transfer stalled, or was not finished within %v", transferLimit)
 	}
-	s.silentRestarts++
+	s.allowance = 2 * min(s.allowance, math.MaxInt64/2) // so that a source which is only slow starts in the end
 	p.failed(now, err)
 }

@@ -5,47 +5,70 @@ import (
 	"time"
 )
 
-// The standby is an FDv1 source for a server that has no FDv2. It is the last
-// synchronizer from when all the others have been retired by a 404 until one of
-// them delivers, and is not listed otherwise.
+// The standby is a synchronizer that reads FDv1, for a server that has no FDv2. It is
+// dormant until the synchronizers before it have answered 404, and again once one of
+// them delivers.
 
-func (p *Plan) standbyInUse() bool { return slices.Contains(p.synchronizers, p.standby) }
+// dormant is the standing of a standby that is not needed. The status leaves it out.
+const dormant Standing = "dormant"
 
-// skipMissingFDv2 moves on from a synchronizer that has just been retired, with no
-// change of state, if its 404 is not the first and so is no news. It reports
-// whether it did.
+// findStandby needs a source before the standby, whose 404 can wake it.
+func (p *Plan) findStandby() {
+	at := slices.IndexFunc(p.synchronizers, func(s *sourceState) bool { return s.Name == p.cfg.Standby })
+	if p.cfg.Standby == "" || at < 1 {
+		return
+	}
+	p.standby, p.beforeStandby = p.synchronizers[at], p.synchronizers[:at]
+	p.standby.Role, p.standby.Standing = FDv1, dormant
+	p.all = append(slices.DeleteFunc(p.all, func(s *sourceState) bool { return s == p.standby }), p.standby)
+}
+
+func (p *Plan) standbyInUse() bool { return p.standby != nil && p.standby.Standing != dormant }
+
+// wakeStandby makes the standby available if the server seems to lack FDv2. A source
+// that failed with no HTTP status, such as a broker's, says nothing either way.
+func (p *Plan) wakeStandby() {
+	if p.standby == nil || p.standbyInUse() || len(p.fdv1) == 0 {
+		return
+	}
+	notFound := func(s *sourceState) bool { return s.notFound && s.Standing == Retired }
+	mayHaveFDv2 := func(s *sourceState) bool { return !notFound(s) && (s.LastError == nil || statusCode(s.LastError) != 0) }
+	if slices.ContainsFunc(p.beforeStandby, notFound) && !slices.ContainsFunc(p.beforeStandby, mayHaveFDv2) {
+		p.standby.Standing = Available
+	}
+}
+
+// dismissStandby follows a delivery from s.
+func (p *Plan) dismissStandby(s *sourceState) {
+	if slices.Contains(p.beforeStandby, s) && !p.standby.abandoned {
+		p.standby.Standing, p.standby.revivesAt = dormant, time.Time{}
+	}
+}
+
+// skipMissingFDv2 moves on from a synchronizer that a 404 has just retired, and reports
+// whether it did. Only the first 404 is an error: the rest leave the state alone.
 func (p *Plan) skipMissingFDv2(now time.Time, err error) bool {
 	s := p.turn.source
-	if p.standby == nil || s.Role != Synchronizer || !s.notFound {
+	if !s.notFound || !slices.Contains(p.beforeStandby, s) || len(p.fdv1) == 0 {
 		return false
 	}
-	if !slices.ContainsFunc(p.all, func(other *sourceState) bool { return other != s && other.notFound }) && !p.standbyInUse() {
+	if !p.standbyInUse() && !slices.ContainsFunc(p.all, func(other *sourceState) bool { return other != s && other.notFound }) {
 		return false
 	}
-	hasFDv2 := func(s *sourceState) bool { return s.Standing != Retired || !s.notFound }
-	if !p.standbyInUse() && !slices.ContainsFunc(p.synchronizers, hasFDv2) && !p.standby.abandoned {
-		p.standby.Standing, p.standby.revivesAt = Available, time.Time{}
-		p.synchronizers, p.all = append(p.synchronizers, p.standby), append(p.all, p.standby)
-	}
+	s.setError(err)
+	p.wakeStandby()
 	next := p.synchronizers.after(s)
 	if next == nil {
 		return false
 	}
 	if next == p.standby {
-		for _, other := range p.synchronizers {
+		for _, other := range p.beforeStandby {
 			if other.notFound && other.Standing == Retired {
 				other.revivesAt = s.revivesAt // so that one break in FDv1's stream serves them all
 			}
 		}
 	}
-	s.setError(err)
 	p.emit(Transition{Kind: FDv2Missing, At: now, Source: next.Name, From: s.Name, Err: s.LastError, Until: s.revivesAt})
 	p.choose(now, next)
 	return true
-}
-
-func (p *Plan) dismissStandby() {
-	if p.standbyInUse() {
-		p.synchronizers, p.all = p.synchronizers[:len(p.synchronizers)-1], p.all[:len(p.all)-1]
-	}
 }

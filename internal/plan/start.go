@@ -16,12 +16,9 @@ func (p *Plan) Begin(now time.Time, cacheLoading bool) {
 	}
 }
 
-// WantsCache reports whether nothing else has come before the cache.
-func (p *Plan) WantsCache() bool { return p.held == noData }
-
 // CacheLoaded says that the cache's data is held.
-func (p *Plan) CacheLoaded(now, confirmedAt time.Time) {
-	p.held, p.status.ConfirmedAt = fromCache, confirmedAt
+func (p *Plan) CacheLoaded(now time.Time) {
+	p.held = unconfirmed
 	if p.graceEnd.IsZero() {
 		p.endGrace(now)
 	}
@@ -36,13 +33,6 @@ func (p *Plan) CacheDone(now time.Time) {
 	}
 }
 
-// PrefersCache reports whether the cache outranks the active source's data if that
-// has no selector, like an initializer's file. It does not if no later source
-// could replace it.
-func (p *Plan) PrefersCache() bool {
-	return p.held == fromCache && p.turn.source.Role == Initializer && len(p.synchronizers) > 0
-}
-
 // startNext moves on through the start: each initializer, then the primary.
 func (p *Plan) startNext(now time.Time) {
 	switch {
@@ -53,7 +43,6 @@ func (p *Plan) startNext(now time.Time) {
 		// With only initializers, their data is final.
 		if !p.turn.delivered {
 			p.confirm(now)
-			p.status.ConfirmedAt = now
 		}
 		p.turn = turn{}
 		p.refuseRefresh()

@@ -29,6 +29,7 @@ const (
 	Initializer  Role = "initializer"
 	Synchronizer Role = "synchronizer"
 	FDv1         Role = "fdv1"
+	Backup       Role = "backup"
 
 	Available Standing = "available"
 	Suspended Standing = "suspended"
@@ -37,11 +38,11 @@ const (
 
 // Status is the plan as others see it.
 type Status struct {
-	State                          State
-	Since, RecoversAt, ConfirmedAt time.Time
-	Ready                          bool
-	Source                         string
-	LastError                      error
+	State             State
+	Since, RecoversAt time.Time
+	Ready             bool
+	Source            string
+	LastError         error
 	// Sources is never changed, and is the same slice for as long as it is true.
 	Sources []SourceStatus
 	Counts  Counts
@@ -59,16 +60,20 @@ type SourceStatus struct {
 }
 
 // Counts are totals since the plan began.
-type Counts struct{ ChangeSets, Errors, Failovers, Fallbacks, Recoveries int64 }
+type Counts struct{ ChangeSets, Errors, Failovers, Fallbacks, Recoveries, Rejections, PassedOver int64 }
 
 // Status returns the current status, which is good until the next input.
 func (p *Plan) Status() *Status {
-	unchanged := slices.EqualFunc(p.all, p.status.Sources, func(s *sourceState, known SourceStatus) bool {
+	listed := p.all
+	if p.standby != nil && !p.standbyInUse() {
+		listed = listed[:len(listed)-1]
+	}
+	unchanged := slices.EqualFunc(listed, p.status.Sources, func(s *sourceState, known SourceStatus) bool {
 		return s.SourceStatus == known // errors here are always our own pointers
 	})
 	if !unchanged {
-		p.status.Sources = make([]SourceStatus, len(p.all))
-		for i, s := range p.all {
+		p.status.Sources = make([]SourceStatus, len(listed))
+		for i, s := range listed {
 			p.status.Sources[i] = s.SourceStatus
 		}
 	}
@@ -95,9 +100,16 @@ func (p *Plan) confirm(now time.Time) {
 	p.setState(now, Valid)
 }
 
-// endGrace stops waiting for live data, and makes any data that is held Ready.
+// endGrace stops waiting for live data. Any data that is held is then Ready, unless
+// the backups may be about to bring newer data.
 func (p *Plan) endGrace(now time.Time) {
 	p.graceEnd = time.Time{}
+	if !p.backups.awaited {
+		p.becomeReady(now)
+	}
+}
+
+func (p *Plan) becomeReady(now time.Time) {
 	if p.held != noData && !p.status.Ready {
 		p.status.Ready = true
 		p.emit(Transition{Kind: ReadyUnconfirmed, At: now})

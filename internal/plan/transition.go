@@ -31,6 +31,7 @@ const (
 // The kinds that are only logged.
 const (
 	AttemptStarted      Kind = "attempt"
+	BackupFailed        Kind = "backup-failed"
 	CacheLate           Kind = "cache-late"
 	BackingOff          Kind = "backoff"
 	Delivering          Kind = "delivering"

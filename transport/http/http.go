@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/transport"
@@ -66,60 +65,40 @@ func newSource(cfg Config, d dialect) (pipeline.Source, error) {
 	p := &poller{
 		dialect:  d,
 		target:   target,
-		interval: cmp.Or(cfg.Interval, 30*time.Second),
+		interval: cfg.Interval,
 		timeout:  cfg.Timeout,
 	}
 	return pipeline.NewSource(cmp.Or(cfg.Name, d.name), p.run), nil
 }
 
 func (p *poller) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	session := p.target.Open(ctx)
+	session := p.target.Open(req)
 	defer session.Close()
-	log := cmp.Or(req.Logger, slog.Default())
-	loop := link.From(ctx)
-	loop.ReportInterval(p.interval)
-
-	// The ETag lives here, and so ends with the attempt: by the next one another
-	// source may have written, and a 304 would vouch for the wrong data.
-	next := wire.Request{Accept: "application/json", FDv2: p.fdv2, Retry: true}
-	if p.fdv2 {
-		next.Basis = req.Selector.State
+	// The ETag ends with the attempt: by the next one another source may have written,
+	// and a 304 would vouch for the wrong data.
+	get := wire.Request{Accept: "application/json", FDv2: p.fdv2}
+	fetch := func(fetching context.Context, req pipeline.Request) (pipeline.Result, error) {
+		if p.timeout > 0 { // it replaces the poller's own limit
+			var cancel context.CancelFunc
+			fetching, cancel = context.WithTimeoutCause(ctx, p.timeout, wire.Timeout("the poll did not finish", p.timeout))
+			defer cancel()
+		}
+		get.Retry = !req.Refresh
+		if p.fdv2 {
+			get.Basis = req.Selector.State
+		}
+		result, err := p.poll(fetching, session, &get, cmp.Or(req.Logger, slog.Default()))
+		if result.CutOff != nil {
+			session.Reconnect()
+		}
+		return result, session.Explain(err)
 	}
-	for delivered := false; ; {
-		result, err := p.poll(ctx, session, &next, log)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		// Failing must not make it poll more often. The loop knows the interval, and
-		// any other caller is told it, unless that would hold up a recovery.
-		if delivered && !loop.InLoop && (result.Fallback == nil || !p.fdv2) {
-			err = pipeline.RetryAfter(err, p.interval)
-		}
-		err = session.Explain(err)
-		if err != nil && result.Fallback == nil {
-			return err
-		}
-		if result.Data != nil {
-			session.Delivering()
-		}
-		result.Err, delivered = err, delivered || result.Data != nil
-		if err := cmp.Or(pipeline.Send(ctx, out, result), err); err != nil {
-			return err
-		}
-		select {
-		case <-time.After(p.interval):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return pipeline.NewPoller(p.name, p.interval, fetch).Run(ctx, req, out)
 }
 
-// poll makes the request, and updates it for the next poll. Beside an error the
+// poll makes the request, and gives it the ETag for the next poll. Beside an error the
 // result may have a directive.
 func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Request, log *slog.Logger) (pipeline.Result, error) {
-	timeout := cmp.Or(p.timeout, link.TransferLimit)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, wire.Timeout("the poll did not finish", timeout))
-	defer cancel()
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 
@@ -155,9 +134,6 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 	session.Describe(&result, resp.Upstream)
 	if outcome.Data != nil {
 		req.ETag = resp.Header.Get("ETag")
-		if outcome.Data.Intent != pipeline.None {
-			req.Basis = outcome.Data.Selector.State
-		}
 	}
 	return result, nil
 }
@@ -165,7 +141,7 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 func (p *poller) read(ctx context.Context, giveUp context.CancelCauseFunc, resp wire.Response) (protocol.Outcome, error) {
 	raw := &progressReader{ctx: ctx, r: resp.Body}
 	if p.timeout == 0 {
-		raw.stall = time.AfterFunc(link.StallLimit, func() { giveUp(wire.Timeout("the poll made no progress", link.StallLimit)) })
+		raw.stall = time.AfterFunc(wire.StallLimit, func() { giveUp(wire.Timeout("the poll made no progress", wire.StallLimit)) })
 		defer raw.stall.Stop()
 	}
 	body, err := resp.Decoded(raw)

@@ -5,8 +5,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport/internal/wire"
 )
 
 // A progressReader reports a body's progress, and defers its stall timer.
@@ -21,7 +21,7 @@ func (r *progressReader) Read(p []byte) (int, error) {
 	if n > 0 {
 		pipeline.Progress(r.ctx)
 		if r.stall != nil {
-			r.stall.Reset(link.StallLimit)
+			r.stall.Reset(wire.StallLimit)
 		}
 	}
 	return n, err

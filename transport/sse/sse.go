@@ -3,7 +3,8 @@
 // A source makes one connection per attempt and never retries: reconnecting is
 // the loop's job. A heartbeat on a quiet stream confirms the data, at most once
 // a minute. A transfer fails the attempt if it makes no progress for 60s, or takes
-// more than 10m.
+// more than 10m. A stream from a flagpipe relay that has been cut off for 3m ends, so
+// that a new connection may reach another replica.
 package sse
 
 import (
@@ -87,7 +88,7 @@ func newSource(cfg Config, d dialect) (pipeline.Source, error) {
 }
 
 func (s *streamer) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	session := s.target.Open(ctx)
+	session := s.target.Open(req)
 	defer session.Close()
 	connected, disconnect := context.WithCancelCause(ctx)
 	defer disconnect(nil)
@@ -101,7 +102,7 @@ func (s *streamer) run(ctx context.Context, req pipeline.Request, out chan<- pip
 	if err == nil {
 		st := stream{
 			streamer: s, session: session, decoder: s.newDecoder(s.target.MaxBytes), outbox: box,
-			log: cmp.Or(req.Logger, slog.Default()), upstream: resp.Upstream,
+			log: cmp.Or(req.Logger, slog.Default()), relay: relayStateOf(resp.Upstream),
 		}
 		err = resp.NameContent(st.read(resp, newWatchdog(connected, disconnect, resp.Body, s.idleTimeout, st.position)))
 		_ = resp.Body.Close()

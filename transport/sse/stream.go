@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
@@ -33,7 +32,7 @@ type stream struct {
 	transfers   int
 	pending     int64     // the bytes of the transfer under way
 	confirmedAt time.Time // by a heartbeat
-	upstream    wire.Upstream
+	relay       relayState
 	heard       int
 	erring      bool
 	droppedAt   time.Time // when an error first dropped the transfer under way
@@ -57,7 +56,7 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 			s.heard++
 		}
 		if e.comment || e.name == "heart-beat" {
-			if err := s.heartbeat(e.data); err != nil {
+			if err := s.heartbeat(e.data); err != nil || s.relay.cutOffTooLong() && !s.decoder.Pending() {
 				return err
 			}
 			continue
@@ -72,6 +71,8 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 			if err := s.aborted(outcome.Reason); err != nil {
 				return err
 			}
+		case outcome.Data != nil && s.delivered && s.relay.reportFollows:
+			s.relay.hold(outcome.Data)
 		case outcome.Data != nil:
 			if err := s.deliver(outcome.Data); err != nil {
 				return err
@@ -93,7 +94,7 @@ func (s *stream) decode(e event) (protocol.Outcome, error) {
 		s.transfers++
 		s.droppedAt = time.Time{}
 	}
-	if outcome.Aborted || !s.decoder.Pending() {
+	if outcome.Aborted || !s.decoder.Pending() && s.relay.held == nil {
 		s.pending = 0
 	}
 	return outcome, err
@@ -115,28 +116,29 @@ func (s *stream) position() position {
 }
 
 func (s *stream) deliver(data *pipeline.ChangeSet) error {
-	if !s.delivered {
-		s.delivered = true
-		s.session.Delivering()
-	}
+	s.delivered = true
 	result := pipeline.Result{Data: data}
-	s.session.Describe(&result, s.upstream)
+	s.session.Describe(&result, s.relay.Upstream)
 	return s.outbox.send(result)
 }
 
 // heartbeat lets the data's age tell a quiet stream from a dead one.
 func (s *stream) heartbeat(text []byte) error {
-	if report, ok := freshness.FromComment(text); ok {
-		if report.CutOff != s.upstream.CutOff {
-			s.confirmedAt = time.Time{} // that is news at any time
-		}
-		s.upstream = wire.UpstreamOf(report)
+	report, fromRelay := freshness.FromComment(text)
+	if fromRelay && s.relay.hear(report) {
+		s.confirmedAt = time.Time{}
 	}
-	if !s.delivered || s.decoder.Pending() || time.Since(s.confirmedAt) < confirmEvery {
+	set := s.relay.held
+	switch {
+	case set != nil && fromRelay:
+		s.relay.held, s.pending = nil, 0
+	case set != nil, !s.delivered, s.decoder.Pending(), time.Since(s.confirmedAt) < confirmEvery:
 		return nil
+	default:
+		set = &pipeline.ChangeSet{Intent: pipeline.None}
 	}
 	s.confirmedAt = time.Now()
-	return s.deliver(&pipeline.ChangeSet{Intent: pipeline.None})
+	return s.deliver(set)
 }
 
 // aborted fails if the server keeps dropping its transfer: bytes that were dropped were no progress.
@@ -149,8 +151,8 @@ func (s *stream) aborted(reason string) error {
 	case !s.decoder.Pending():
 	case s.droppedAt.IsZero():
 		s.droppedAt = time.Now()
-	case time.Since(s.droppedAt) >= link.StallLimit:
-		return fmt.Errorf("the server has been dropping its transfer for %v, giving the reason %q", link.StallLimit, s.session.Quote(reason))
+	case time.Since(s.droppedAt) >= wire.StallLimit:
+		return fmt.Errorf("the server has been dropping its transfer for %v, giving the reason %q", wire.StallLimit, s.session.Quote(reason))
 	}
 	return nil
 }
@@ -176,7 +178,7 @@ func (s *stream) endedBy(err error, resp wire.Response) error {
 		return err
 	case !errors.Is(err, io.EOF):
 		return fmt.Errorf("the stream broke: %w", err)
-	case s.decoder.Pending() || events.midEvent():
+	case s.decoder.Pending() || events.midEvent() || s.relay.held != nil:
 		return fmt.Errorf("the stream was cut in the middle of a transfer: %w", io.ErrUnexpectedEOF)
 	case s.delivered:
 		return nil

@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport/internal/wire"
 )
@@ -109,10 +108,10 @@ func (w *watchdog) nearestLimit(now time.Time) limit {
 	switch {
 	case w.last.inTransfer:
 		return idle.
-			or(limit{w.advanceAt, link.StallLimit, "a transfer made no progress"}).
-			or(limit{w.transferAt, link.TransferLimit, "a transfer did not finish"})
+			or(limit{w.advanceAt, wire.StallLimit, "a transfer made no progress"}).
+			or(limit{w.transferAt, wire.TransferLimit, "a transfer did not finish"})
 	case !w.last.delivered:
-		return idle.or(limit{w.connectedAt, link.TransferLimit, "the stream began no transfer"})
+		return idle.or(limit{w.connectedAt, wire.TransferLimit, "the stream began no transfer"})
 	default:
 		return idle
 	}

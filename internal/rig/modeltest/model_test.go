@@ -13,13 +13,14 @@ import (
 
 // The documented figures, written out again so that a change to the library's shows.
 const (
-	abandonAfter = 5 * time.Second
-	healthyAfter = time.Minute
-	maxTTL       = time.Hour
-	maxLag       = 32
-	recoveryGap  = time.Second
-	refreshGap   = time.Second
-	longestHold  = 10 * time.Minute
+	abandonAfter         = 5 * time.Second
+	healthyAfter         = time.Minute
+	maxTTL               = time.Hour
+	maxLag               = 32
+	recoveryGap          = time.Second
+	refreshGap           = time.Second
+	longestRejectionWait = 5 * time.Minute
+	longestHold          = 10 * time.Minute
 )
 
 const (
@@ -87,11 +88,13 @@ type model struct {
 	silentAt    window  // carried over from turns that a planned switch cut short
 	ending      outcome // what Run returns once the attempt has gone
 
-	backoff      time.Duration // the next, before jitter
-	healthySince time.Duration
-	patience     time.Duration // the start timeout, as doubled
-	barrenTurns  int           // in this lap
-	badData      int           // failures over invalid data since any was applied
+	backoff       time.Duration // the next, before jitter
+	healthySince  time.Duration
+	patience      time.Duration // the start timeout, as doubled
+	barrenTurns   int           // in this lap
+	rejectionWait time.Duration // the next, before jitter
+	rejectedUntil window
+	badData       int // failures over invalid data since any was applied
 
 	data       data
 	shown      string // each value that data has taken in this instant
@@ -143,7 +146,7 @@ func newModel(r *rules) model {
 	m := model{
 		rules: r, turn: turnOf(nobody), attempt: noAttempt, recoversAt: off, recoveredAt: -recoveryGap, silentAt: off, ending: blocked,
 		round:   round{askedAt: never, startedAt: -refreshGap},
-		backoff: r.MinBackoff, healthySince: never, patience: r.StartTimeout, state: flagpipe.Initializing,
+		backoff: r.MinBackoff, rejectionWait: r.MinBackoff, healthySince: never, patience: r.StartTimeout, state: flagpipe.Initializing,
 	}
 	for s := range r.names {
 		m.sources[s] = source{standing: flagpipe.Available, revivesAt: off}
@@ -226,6 +229,7 @@ func (m *model) received(r pipeline.Result, f fault) {
 	rejected := r.Data != nil && !m.offered(*r.Data)
 	if rejected {
 		f = fault{Kind: invalidData}
+		m.reject()
 	}
 	switch failing := f.Kind != noFault; {
 	case !m.running():
@@ -252,13 +256,27 @@ func (m *model) received(r pipeline.Result, f fault) {
 	}
 }
 
+func (m *model) reject() {
+	if !m.running() {
+		return
+	}
+	m.counts.Rejections++
+	if m.isInitializer(m.turn.source) {
+		return
+	}
+	if wait := min(m.rejectionWait, longestRejectionWait); wait > m.MaxBackoff {
+		m.rejectedUntil = m.between(wait-wait/2, wait)
+	}
+	m.rejectionWait = min(2*m.rejectionWait, longestRejectionWait)
+}
+
 // offered reports false if the change set is invalid or rejected.
 func (m *model) offered(set pipeline.ChangeSet) bool {
 	if set.Intent == 0 || set.Intent != pipeline.Full && !m.attempt.hasBasis {
 		return false
 	}
 	confirms := !m.isInitializer(m.turn.source) || set.Intent == pipeline.None || set.Selector.State != ""
-	if !confirms && m.onlyCached && len(m.steady) > 0 {
+	if !confirms && m.hasData && len(m.steady) > 0 {
 		return true
 	}
 	if order := orderIn(set); m.Staged && order != "" {
@@ -272,7 +290,7 @@ func (m *model) offered(set pipeline.ChangeSet) bool {
 	m.onlyCached, m.attempt.hasBasis = false, true
 	m.counts.ChangeSets++
 	if set.Intent != pipeline.None {
-		m.badData = 0
+		m.badData, m.rejectionWait = 0, m.MinBackoff
 	}
 	if confirms {
 		m.state, m.graceOver = flagpipe.Valid, true
@@ -465,9 +483,13 @@ func (m *model) choose(s int) {
 
 // beginTurn starts the chosen source's clocks, if its predecessor has gone.
 func (m *model) beginTurn() {
-	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt || m.now < m.gapEnd().from {
+	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt || m.now < m.gapEnd().to {
 		return
 	}
+	m.startClocks()
+}
+
+func (m *model) startClocks() {
 	m.turn.begun = true
 	m.turn.silentAt, m.turn.failoverAt = m.after(m.patience), m.after(m.patience)
 	m.turn.returnAt = m.between(m.ReturnAfter-m.ReturnAfter/5, m.ReturnAfter)

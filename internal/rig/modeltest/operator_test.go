@@ -99,8 +99,8 @@ func (p *player) overrideSource() pipeline.Source {
 	if len(p.Acts) == 0 {
 		return nil
 	}
+	next := pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full}} // sent again after a restart
 	return pipeline.NewSource("overrides", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
-		next := pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full}}
 		for pipeline.Send(ctx, out, next) == nil {
 			select {
 			case next = <-p.overrides:
@@ -179,12 +179,12 @@ type round struct {
 	open               bool
 }
 
-// gapEnd is when calls of Refresh may next cause an attempt.
+// gapEnd is when any source may next start, after calls of Refresh and rejections.
 func (m *model) gapEnd() window {
 	if !m.round.open && m.round.askedAt == never {
-		return window{}
+		return m.rejectedUntil
 	}
-	return window{m.round.startedAt + refreshGap, m.round.startedAt + refreshGap}
+	return later(m.rejectedUntil, window{m.round.startedAt + refreshGap, m.round.startedAt + refreshGap})
 }
 
 func (m *model) acted(a act) {
@@ -223,7 +223,7 @@ func (m *model) beginRound(over func(window) bool) {
 		}
 	}
 	first := m.next(nobody)
-	m.round.askedAt, m.round.open = never, first != nobody
+	m.round.askedAt, m.round.open, m.rejectedUntil = never, first != nobody, window{}
 	switch {
 	case first == nobody:
 	case m.turn.source == nobody, first != primary && over(m.sources[first].heldUntil):

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,7 +19,7 @@ import (
 )
 
 const (
-	quickRetry = 100 * time.Millisecond // and up to as much again
+	quickRetry = 150 * time.Millisecond
 
 	// DirectiveWait is how long a header's directive waits for the data beside it.
 	DirectiveWait = 5 * time.Second
@@ -48,20 +47,25 @@ type Response struct {
 
 // Get makes a request. The Response has any directive even beside an error, and
 // has a Body, to be closed, only without one.
-func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
-	s.directive, s.elsewhere = nil, ""
-	sameKey, err := s.askKey()
-	if err != nil {
-		return Response{}, err
-	}
-	if !sameKey {
+func (s *Session) Get(ctx context.Context, r Request) (resp Response, err error) {
+	s.directive = nil
+	err = s.withKey(func() (err error) {
+		resp, err = s.get(ctx, r)
+		return err
+	})
+	return resp, err
+}
+
+func (s *Session) get(ctx context.Context, r Request) (Response, error) {
+	s.elsewhere = ""
+	if !s.hasHeldKey() {
 		r.Basis, r.ETag = "", ""
 	}
 	req, err := s.newRequest(ctx, r)
 	if err != nil {
 		return Response{}, err
 	}
-	resp, err := s.do(req, r.Retry && !s.link.SingleRequest) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
+	resp, err := s.do(req, r.Retry) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
 	result := Response{Directive: s.directive}
 	if err != nil {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
@@ -76,7 +80,7 @@ func (s *Session) Get(ctx context.Context, r Request) (Response, error) {
 	result.NotModified, result.Conditional = resp.StatusCode == http.StatusNotModified, r.Basis != "" || r.ETag != ""
 	result.EnvironmentID = s.Quote(resp.Header.Get("X-LD-EnvID"))
 	if report, ok := freshness.FromHeader(resp.Header); ok {
-		result.Upstream = UpstreamOf(report)
+		result.Upstream.Hear(report)
 	}
 	return result, nil
 }
@@ -95,6 +99,11 @@ func (s *Session) newRequest(ctx context.Context, r Request) (*http.Request, err
 	req.Header.Set("Authorization", s.key)
 	req.Header.Set("Accept", r.Accept)
 	req.Header.Set("Accept-Encoding", "gzip")
+	if r.Basis != "" { // so that a relay which does not know the selector can tell who is behind
+		report := freshness.Of(s.heldAt, true)
+		report.At = s.heldAt
+		report.SetHeader(req.Header)
+	}
 	if r.ETag != "" {
 		req.Header.Set("If-None-Match", r.ETag)
 	}
@@ -110,9 +119,7 @@ func (s *Session) do(req *http.Request, retry bool) (*http.Response, error) {
 		RetryMax:     1,
 		CheckRetry:   s.worthRetrying,
 		ErrorHandler: retryablehttp.PassthroughErrorHandler, // keeps the last response
-		Backoff: func(_, _ time.Duration, _ int, _ *http.Response) time.Duration {
-			return quickRetry + rand.N(quickRetry)
-		},
+		Backoff:      func(_, _ time.Duration, _ int, _ *http.Response) time.Duration { return quickRetry },
 	}
 	return retrier.Do(&retryablehttp.Request{Request: req})
 }

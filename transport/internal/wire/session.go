@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 )
@@ -27,9 +26,15 @@ const (
 // A Session is the connections of one attempt. It makes one request at a time.
 type Session struct {
 	target        *Target
-	link          *link.Link
 	headerTimeout time.Duration
-	heldKey       string // the key of the data held
+
+	// Of the data held.
+	heldKeyID, selector string
+	heldAt              time.Time
+
+	describedKey string
+	refusedKey   string
+	refusal      error // why the endpoint's key is not being used, if so
 
 	client  *http.Client
 	base    http.RoundTripper
@@ -42,12 +47,12 @@ type Session struct {
 	elsewhere string              // the other origin that a redirect last led to
 }
 
-// Open starts the session of the attempt that has ctx. It must be closed.
-func (t *Target) Open(ctx context.Context) *Session {
-	s := &Session{target: t, link: link.From(ctx), headerTimeout: t.headerTimeout, base: t.client.Transport}
-	s.heldKey = cmp.Or(s.link.HeldKey, t.keys.first)
-	if s.link.StartTimeout > defaultHeaderTimeout {
-		s.headerTimeout = max(s.headerTimeout, s.link.StartTimeout)
+// Open starts the session of an attempt. It must be closed.
+func (t *Target) Open(req pipeline.Request) *Session {
+	s := &Session{target: t, headerTimeout: t.headerTimeout, base: t.client.Transport}
+	s.heldKeyID, s.selector, s.heldAt = cmp.Or(req.KeyID, t.firstKeyID), req.Selector.State, req.ConfirmedAt
+	if req.StartTimeout > defaultHeaderTimeout {
+		s.headerTimeout = max(s.headerTimeout, req.StartTimeout)
 	}
 	if s.base == nil {
 		s.base = http.DefaultTransport
@@ -86,6 +91,13 @@ func ownCopy(base http.RoundTripper, headerTimeout time.Duration) *http.Transpor
 	own.HTTP2.SendPingTimeout = cmp.Or(own.HTTP2.SendPingTimeout, pingAfter)
 	own.HTTP2.PingTimeout = cmp.Or(own.HTTP2.PingTimeout, pingTimeout)
 	return own
+}
+
+// Reconnect has the next request open a new connection, which a balancer may send to another replica.
+func (s *Session) Reconnect() {
+	if s.own != nil {
+		s.own.CloseIdleConnections()
+	}
 }
 
 // Close closes the session's connections.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
-	"github.com/flagpipe/flagpipe/internal/link"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -25,9 +24,9 @@ func (s *Session) statusError(resp *http.Response, sent Request) error {
 	upstream, fromRelay := freshness.FromHeader(resp.Header)
 	switch {
 	case code == http.StatusServiceUnavailable && fromRelay && upstream.CutOff:
-		err = fmt.Errorf("%w; %w", err, link.ErrRelayNotValid)
+		err = fmt.Errorf("%w; the relay has no current data (see its own status), so %w", err, pipeline.ErrBehind)
 	case malformed && sent.Basis != "":
-		err = fmt.Errorf("%w; %w", err, link.ErrSelectorRefused)
+		err = fmt.Errorf("%w; %w", err, pipeline.ErrSelectorRefused)
 	case malformed && sent.ETag != "": // the next attempt has none
 	case code == http.StatusBadRequest, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
 	case code == http.StatusNotFound && sent.FDv2:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/internal/sdkkey"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -21,6 +22,11 @@ import (
 const (
 	// DefaultMaxBytes limits one transfer unless the user says otherwise.
 	DefaultMaxBytes = 256 << 20
+
+	// StallLimit is how long a transfer may go without progress.
+	StallLimit = time.Minute
+	// TransferLimit is how long it may take in all, however steadily it advances.
+	TransferLimit = 10 * time.Minute
 
 	userAgent = "flagpipe/1"
 )
@@ -30,8 +36,11 @@ type Target struct {
 	MaxBytes int64
 
 	url           *url.URL
-	keys          keySource
-	header        http.Header // the user's
+	keys          *sdkkey.History
+	keyChanges    bool
+	firstKeyID    string
+	formerKeys    func() []string // or nil
+	header        http.Header     // the user's
 	headerTimeout time.Duration
 	client        http.Client
 	secrets       redact.Secrets
@@ -41,7 +50,10 @@ type Target struct {
 // NewTarget checks e. Its errors quote nothing that could be a secret.
 func NewTarget(e transport.Endpoint, path string) (*Target, error) {
 	t := &Target{MaxBytes: cmp.Or(e.MaxBytes, DefaultMaxBytes), headerTimeout: cmp.Or(e.HeaderTimeout, defaultHeaderTimeout)}
-	switch err := t.keys.init(e); {
+	t.keys, t.keyChanges, t.formerKeys = sdkkey.NewHistory(e.SDKKey, e.SDKKeyFunc), e.SDKKeyFunc != nil, e.FormerKeys
+	first := t.keys.Current()
+	t.firstKeyID = pipeline.KeyID(first)
+	switch err := checkKey(first); {
 	case err != nil:
 		return nil, err
 	case e.MaxBytes < 0:
@@ -103,7 +115,7 @@ func (t *Target) TooLarge() error {
 
 func (t *Target) addSecrets(u *url.URL) {
 	password, _ := u.User.Password()
-	secrets := []string{t.keys.first, password, u.RawQuery}
+	secrets := []string{password, u.RawQuery}
 	for _, values := range u.Query() {
 		secrets = append(secrets, values...)
 	}

@@ -14,7 +14,10 @@ const (
 
 // clean is the one way for a server's text to reach a log, an error or the status.
 func (s *Session) clean(text string, limit int) string {
-	return redact.Cut(s.target.secrets.Mask(s.link.Secrets.Mask(text)), limit)
+	for _, key := range s.target.knownKeys() {
+		s.target.secrets.Add(key)
+	}
+	return redact.Cut(s.target.secrets.Mask(text), limit)
 }
 
 // Quote makes a server's text fit for a log: short, and without secrets.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -13,21 +14,44 @@ var errCutOff = errors.New("the relay is cut off from its upstream: see the rela
 // Upstream is what a flagpipe relay last said of its data. The zero value is for
 // any other server, which vouches for what it sends.
 type Upstream struct {
-	freshness.Report
-	heardAt time.Time
+	IsRelay, CutOff bool
+	// ConfirmedAt is by our clock, and zero for never.
+	ConfirmedAt  time.Time
+	ServerDigest string
 }
 
-// UpstreamOf takes a report that has just come.
-func UpstreamOf(report freshness.Report) Upstream { return Upstream{report, time.Now()} }
+// Hear takes a report that has just come. On one connection the time never falls, though
+// the reports' journeys differ in length.
+func (u *Upstream) Hear(r freshness.Report) {
+	*u = Upstream{IsRelay: true, CutOff: r.CutOff, ConfirmedAt: deadline.Later(r.ConfirmedAt(time.Now()), u.ConfirmedAt), ServerDigest: r.ServerDigest}
+}
 
-// Describe sets the age of a result's data, and whether the relay is cut off.
+// Describe says how the data of a result that is about to be sent was got: with which
+// key, and from a relay how old it is.
 func (s *Session) Describe(r *pipeline.Result, u Upstream) {
-	if r.Data == nil || u.heardAt.IsZero() {
+	if r.Data == nil {
 		return
 	}
-	r.Age = u.Age
-	if u.Age >= 0 {
-		r.Age += time.Since(u.heardAt)
+	if s.target.keyChanges {
+		if s.describedKey != s.key { // hashing it for each change would slow a stream
+			s.describedKey, s.heldKeyID = s.key, pipeline.KeyID(s.key)
+		}
+		r.KeyID, r.KeyRefused = s.heldKeyID, s.refusal
+	}
+	if !u.IsRelay {
+		s.heldAt = time.Now()
+		return
+	}
+	r.ConfirmedAt, r.Age, s.heldAt = u.ConfirmedAt, -1, deadline.Later(s.heldAt, u.ConfirmedAt)
+	if !u.ConfirmedAt.IsZero() {
+		r.Age = time.Since(u.ConfirmedAt)
+	}
+	// An older relay gives the digest only in its selectors.
+	if r.Data.Intent != pipeline.None {
+		s.selector = r.Data.Selector.State
+	}
+	if r.ServerDigest = u.ServerDigest; r.ServerDigest == "" {
+		r.ServerDigest = freshness.DigestIn(s.selector)
 	}
 	if u.CutOff {
 		r.CutOff = s.Explain(errCutOff)

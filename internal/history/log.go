@@ -1,4 +1,4 @@
-package flagpipe
+package history
 
 import (
 	"log/slog"
@@ -22,11 +22,13 @@ func faultOf(source string, err error) string {
 	return source + " " + portNumber.ReplaceAllString(err.Error(), "")
 }
 
-// A transitionLog writes the plan's transitions as log lines. It folds the repeats
-// of an outage: 2,000 pods that retry every few seconds would bury the one line
-// that matters.
-type transitionLog struct {
-	logger *slog.Logger
+// A Log writes the plan's transitions as log lines. It folds the repeats of an outage:
+// 2,000 pods that retry every few seconds would bury the one line that matters.
+type Log struct {
+	Logger *slog.Logger
+	// KindValue gives the value of a line's "event" attribute.
+	KindValue func(plan.Kind) slog.Value
+
 	limit  loglimit.Limiter
 	outage outage
 }
@@ -40,7 +42,8 @@ type outage struct {
 
 func (o *outage) length(now time.Time) time.Duration { return now.Sub(o.began).Round(time.Millisecond) }
 
-func (l *transitionLog) write(t plan.Transition) {
+// Transition writes the line for t, if it has one.
+func (l *Log) Transition(t plan.Transition) {
 	source, cause := slog.String("source", t.Source), slog.Any("error", t.Err)
 	from, to := slog.String("from", t.From), slog.String("to", t.Source)
 	role, recoversAt := slog.String("role", string(t.Role)), slog.Time("recovers_at", t.Until)
@@ -90,23 +93,30 @@ func (l *transitionLog) write(t plan.Transition) {
 	case plan.Refreshing:
 		l.line(t, slog.LevelDebug, "refresh asked for")
 	case plan.CacheLate:
-		l.logger.Warn("cache not read yet: the file system does not answer; starting without it")
+		l.Logger.Warn("cache not read yet: the file system does not answer; starting without it")
+	case plan.BackupFailed:
+		l.line(t, slog.LevelInfo, "backup gave no data", source, cause)
 	case plan.Stopped:
 		l.line(t, slog.LevelDebug, "stopped")
 	}
 }
 
-func (l *transitionLog) line(t plan.Transition, level slog.Level, message string, attrs ...slog.Attr) {
-	e, _ := eventOf(t)
-	l.event(e.Kind, level, message, attrs...)
+func (l *Log) line(t plan.Transition, level slog.Level, message string, attrs ...slog.Attr) {
+	kind, _ := publicKind(t.Kind)
+	l.Event(kind, level, message, attrs...)
 }
 
-// event ends the line with its kind, by which a handler can tell it from other lines.
-func (l *transitionLog) event(kind EventKind, level slog.Level, message string, attrs ...slog.Attr) {
-	l.limit.Log(l.logger, level, message, append(attrs, slog.Any("event", kind))...)
+// Event ends a line with its kind, by which a handler can tell it from other lines.
+func (l *Log) Event(kind plan.Kind, level slog.Level, message string, attrs ...slog.Attr) {
+	l.Line(level, message, append(attrs, slog.Attr{Key: "event", Value: l.KindValue(kind)})...)
 }
 
-func (l *transitionLog) fault(t plan.Transition) {
+// Line writes a line at a bounded rate.
+func (l *Log) Line(level slog.Level, message string, attrs ...slog.Attr) {
+	l.limit.Log(l.Logger, level, message, attrs...)
+}
+
+func (l *Log) fault(t plan.Transition) {
 	o := &l.outage
 	o.errors++
 	if o.errors == 1 {
@@ -123,7 +133,7 @@ func (l *transitionLog) fault(t plan.Transition) {
 	}
 }
 
-func (l *transitionLog) cleared(t plan.Transition) {
+func (l *Log) cleared(t plan.Transition) {
 	if o := &l.outage; o.errors > 0 {
 		l.line(t, slog.LevelInfo, "fault cleared", slog.Int("errors", o.errors), slog.Duration("after", o.length(t.At)))
 		l.outage = outage{}

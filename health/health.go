@@ -4,14 +4,12 @@
 package health
 
 import (
-	"encoding/json"
 	"fmt"
-	"mime"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 )
 
 // Readiness answers 200 once c is Ready and 503 until then, with one line that
@@ -39,7 +37,7 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 		default:
 			code, text = http.StatusOK, "ready"
 		}
-		setHeaders(w, "text/plain; charset=utf-8")
+		statuspage.SetHeaders(w, "text/plain; charset=utf-8")
 		w.WriteHeader(code)
 		_, _ = fmt.Fprintln(w, text) // fails only if the client has gone
 	})
@@ -52,33 +50,9 @@ func Status(c *flagpipe.Composite) http.Handler {
 	if c == nil {
 		return http.HandlerFunc(noComposite)
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		report := reportOn(c, r.URL.Query())
-		w.Header().Set("Vary", "Accept")
-		if prefersHTML(r) {
-			writePage(w, report)
-			return
-		}
-		setHeaders(w, "application/json")
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(report) // fails only if the client has gone
-	})
-}
-
-// prefersHTML goes by the first type accepted, which is where browsers put it.
-func prefersHTML(r *http.Request) bool {
-	first, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
-	mediaType, _, _ := mime.ParseMediaType(first)
-	return mediaType == "text/html"
+	return statuspage.Environment{Composite: c}
 }
 
 func noComposite(w http.ResponseWriter, _ *http.Request) {
 	http.Error(w, "this handler was given a nil Composite: with ldsdk, make the client first", http.StatusInternalServerError)
-}
-
-func setHeaders(w http.ResponseWriter, contentType string) {
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
 }

@@ -21,6 +21,9 @@ type feed struct {
 	composite *flagpipe.Composite
 	keys      *keyring
 	logger    *slog.Logger
+
+	hasOverrides bool
+	newKey       chan struct{}
 }
 
 func newFeed(cfg flagpipe.Config, keys *keyring) (*feed, error) {
@@ -28,29 +31,40 @@ func newFeed(cfg flagpipe.Config, keys *keyring) (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &feed{composite: composite, keys: keys, logger: cfg.Logger}, nil
+	return &feed{composite: composite, keys: keys, logger: cfg.Logger, hasOverrides: cfg.Overrides != nil, newKey: make(chan struct{}, 1)}, nil
 }
 
 // run runs the pipeline and follows the key file, and returns what
 // [flagpipe.Composite.Run] does. It calls keysChanged after each change of keys.
-func (f *feed) run(ctx context.Context, keysChanged func()) error {
+func (f *feed) run(ctx context.Context, keysChanged func(upstreamToo bool)) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
+	helpers.Go(func() { f.keys.follow(ctx, f.logger, keysChanged) })
 	helpers.Go(func() {
-		f.keys.follow(ctx, f.logger, func(upstreamToo bool) {
-			keysChanged()
-			if upstreamToo {
+		for {
+			select {
+			case <-f.newKey:
 				helpers.Go(func() { f.refresh(ctx) })
+			case <-ctx.Done():
+				return
 			}
-		})
+		}
 	})
 	return f.composite.Run(ctx)
 }
 
-// refresh has the new key tried at once. If that fails, the pipeline logs why and keeps trying.
+// tryNewKey has the pipeline ask for the key and try it at once. It does not block.
+func (f *feed) tryNewKey() {
+	select {
+	case f.newKey <- struct{}{}:
+	default:
+	}
+}
+
+// refresh logs a failure only for debugging, since the pipeline warns of it too.
 func (f *feed) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -68,7 +82,11 @@ func (f *feed) follow(ctx context.Context, handle func(flagpipe.Update) error) e
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		_ = f.run(ctx, func() {}) // its one error also comes to handle, in the status
+		_ = f.run(ctx, func(upstreamToo bool) { // its one error also comes to handle, in the status
+			if upstreamToo {
+				f.tryNewKey()
+			}
+		})
 		return nil
 	})
 	group.Go(func() error {

@@ -2,12 +2,19 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -16,75 +23,139 @@ SDKs point their stream, poll and events URLs at it, and keep their key. On
 SIGTERM it fails its readiness, ends its streams over --drain, and exits with 0.
 
   LD_SDK_KEY=... flagpipe serve --cache flags.cache --overrides overrides.yaml
-  flagpipe serve --key-file sdk.keys --listen :8030 --admin :8031
   LD_SDK_KEY=local flagpipe serve --file flags.yaml
+  flagpipe serve --key-dir keys --cache-dir cache --listen :8030 --admin :8032
+  LD_ENV_production=... LD_ENV_staging=... flagpipe serve --from-env
+
+With --from-env it takes the Relay Proxy's variables and defaults, so it listens
+on every interface. FLAGPIPE_ADMIN, FLAGPIPE_KEY_DIR, FLAGPIPE_CACHE_DIR,
+FLAGPIPE_OVERRIDES_DIR, FLAGPIPE_PEERS, FLAGPIPE_MODE, FLAGPIPE_MAX_STREAMS and
+FLAGPIPE_DRAIN then stand for flags. A flag wins over its variable.
 `
 
 func serve(ctx context.Context, args []string, env environment) error {
 	flags, err := parseServeFlags(args, env)
 	if err != nil {
+		return tellAllButLast(env, err)
+	}
+	s := &relayProcess{flags: flags, startedAt: time.Now(), logger: flags.logger(env, flags.settings.LogLevel)}
+	for _, unused := range flags.settings.Unused {
+		s.logger.Warn("setting has no effect", "variable", unused.Variable, "reason", unused.Reason)
+	}
+	if err := s.addEnvironments(ctx, env); err != nil {
 		return err
 	}
-	logger := flags.logger(env)
-	f, err := flags.sources.open(ctx, env, logger)
-	switch {
-	case ctx.Err() != nil:
-		return nil
-	case err != nil:
-		return err
-	case f.keys.upstream() == "":
-		return usageError{errors.New("clients need a key with --file too: set LD_SDK_KEY to any text, or give --key-file")}
-	}
-	handler, err := relay.New(f.composite, relay.Config{
-		SDKKeys: f.keys.accepted(), EventsURL: flags.events(), EventsTransport: newEventsTransport(),
-		MaxStreams: flags.maxStreams, Logger: logger,
-	})
-	if err != nil {
-		return usageError{err}
-	}
-
-	s := &relayProcess{feed: f, relay: handler, logger: logger}
+	defer s.upstream.CloseIdleConnections()
 	defer s.closePorts()
-	if err := s.openPorts(ctx, flags); err != nil {
+	if err := s.openPorts(ctx); err != nil {
 		return err
 	}
-	return s.run(ctx, flags)
+	return s.run(ctx)
+}
+
+// tellAllButLast gives each of several mistakes a line of its own, and returns the last.
+func tellAllButLast(env environment, err error) error {
+	lines := strings.Split(err.Error(), "\n")
+	if len(lines) == 1 {
+		return err
+	}
+	for _, line := range lines[:len(lines)-1] {
+		env.tell(line)
+	}
+	return usageError{errors.New(lines[len(lines)-1])}
+}
+
+// logger leaves out no kind of line, since serve prints no timeline.
+func (f *serveFlags) logger(env environment, level slog.Level) *slog.Logger {
+	if f.sources.verbose {
+		level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(env.stderr, &slog.HandlerOptions{Level: level}))
 }
 
 // A relayProcess is all that serve runs.
 type relayProcess struct {
-	feed   *feed
-	relay  *relay.Handler
-	ports  []*port // the SDKs' comes first
-	logger *slog.Logger
+	flags     *serveFlags
+	startedAt time.Time
+	logger    *slog.Logger
+
+	envs      []*servedEnv // sorted by name
+	upstream  *http.Transport
+	router    relay.Router
+	keyChange sync.Mutex
+	readiness readiness
+	ports     []*port // the SDKs' comes first
 }
 
-// openPorts comes before the pipeline starts, so that a port in use costs no connection upstream.
-func (s *relayProcess) openPorts(ctx context.Context, flags *serveFlags) error {
-	tlsConfig, err := loadTLS(flags.tlsCert, flags.tlsKey, s.logger)
+func (s *relayProcess) addEnvironments(ctx context.Context, env environment) (err error) {
+	if s.upstream, err = newUpstreamTransport(s.flags.settings); err != nil {
+		return err
+	}
+	wanted := s.flags.settings.Environments
+	if len(wanted) == 0 {
+		wanted = []proxyenv.Environment{{SDKKey: env.sdkKey, LogLevel: s.flags.settings.LogLevel}}
+	}
+	for _, settings := range wanted {
+		logger := s.flags.logger(env, settings.LogLevel)
+		if settings.Name != "" {
+			logger = logger.With("environment", settings.Name)
+		}
+		e, err := newServedEnv(ctx, s.flags, settings, s.upstream, logger)
+		if err != nil {
+			return inEnvironment(settings.Name, err)
+		}
+		if err := s.router.Route(e.relay, e.acceptedKeys()); err != nil {
+			return inEnvironment(settings.Name, usageError{err})
+		}
+		s.envs = append(s.envs, e)
+	}
+	return nil
+}
+
+// named is false for the one environment of LD_SDK_KEY or --key-file.
+func (s *relayProcess) named() bool { return s.envs[0].name != "" }
+
+// openPorts comes before the pipelines start, so that a port in use costs no connection upstream,
+// and so that peers can ask this replica while it starts.
+func (s *relayProcess) openPorts(ctx context.Context) error {
+	tlsConfig, err := loadTLS(s.flags.tlsCert, s.flags.tlsKey, s.logger)
 	if err != nil {
 		return err
 	}
-	sdks, err := listen(flags.listen, s.relay, tlsConfig, s.logger)
-	if err != nil {
-		return fmt.Errorf("--listen: %w", err)
+	if tlsConfig != nil {
+		tlsConfig.MinVersion = s.flags.settings.TLSMinVersion
 	}
-	s.ports = append(s.ports, sdks)
-	s.logger.Info("serving SDKs", "url", sdks.url())
-	if flags.admin == "" {
+	sdks := newSDKHandler(s)
+	if err := s.openPort("SDKs", s.flags.listen, sdks, tlsConfig); err != nil {
+		return fmt.Errorf("%s: %w", s.flags.listenSetting(), err)
+	}
+	if s.flags.admin == "" && s.flags.metrics == "" {
 		return nil
 	}
-
-	handler, err := adminHandler(ctx, s.feed, s.relay)
+	metrics, err := newRegistry(s.envs, sdks)
 	if err != nil {
 		return err
 	}
-	admin, err := listen(flags.admin, handler, nil, s.logger)
-	if err != nil {
+	if err := s.openPort("/readyz, /flagz and /metrics", s.flags.admin, adminHandler(ctx, s, metrics), nil); err != nil {
 		return fmt.Errorf("--admin: %w", err)
 	}
-	s.ports = append(s.ports, admin)
-	s.logger.Info("serving /readyz, /flagz and /metrics", "url", admin.url())
+	if err := s.openPort("/metrics", s.flags.metrics, metricsOnlyHandler(metrics), nil); err != nil {
+		return fmt.Errorf("PROMETHEUS_PORT: %w", err)
+	}
+	return nil
+}
+
+// openPort does nothing if the address is empty.
+func (s *relayProcess) openPort(serves, address string, handler http.Handler, tlsConfig *tls.Config) error {
+	if address == "" {
+		return nil
+	}
+	p, err := listen(address, handler, tlsConfig, s.logger)
+	if err != nil {
+		return err
+	}
+	s.ports = append(s.ports, p)
+	s.logger.Info("serving "+serves, "url", p.url())
 	return nil
 }
 
@@ -94,56 +165,55 @@ func (s *relayProcess) closePorts() {
 	}
 }
 
-// run serves until ctx ends and the streams are drained. The pipeline runs on
+// run serves until ctx ends and the streams are drained. The pipelines run on
 // through the drain, so that the last client to leave has missed nothing.
-func (s *relayProcess) run(ctx context.Context, flags *serveFlags) error {
+func (s *relayProcess) run(ctx context.Context) error {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, running := errgroup.WithContext(running)
-	group.Go(func() error {
-		if flags.sources.overrides != "" {
-			s.awaitOverrides(running)
-		}
-		return s.relay.Run(running)
-	})
-	group.Go(func() error {
-		if s.feed.run(running, s.adoptKeys) != nil {
-			return exhaustion(s.feed.composite.Status())
-		}
-		return nil
-	})
+	for _, e := range s.envs {
+		group.Go(func() error { return e.run(running, s.flags.settings.ExitIfNoDataAfter, s.adoptKeys) })
+	}
 	for _, p := range s.ports {
 		group.Go(p.serve)
 	}
+	group.Go(func() error {
+		s.readiness.follow(running, s.envs)
+		return nil
+	})
 
 	select {
 	case <-running.Done():
 	case <-ctx.Done():
-		if stats := s.relay.Stats(); stats.Ready { // or else it has had no client
-			s.logger.Info("draining; a second signal ends it at once", "streams", stats.Streams, "over", flags.drain)
-			s.ports[0].server.SetKeepAlivesEnabled(false) // so that each client's next request may go elsewhere
-			s.relay.Drain(running, flags.drain)
-		}
+		s.drain(running)
 	}
 	s.closePorts()
 	stop()
 	return group.Wait()
 }
 
-// awaitOverrides returns once the file has been read, or has failed. The pipeline
-// may be Ready sooner, and a restart must not lift an override even for a moment.
-func (s *relayProcess) awaitOverrides(ctx context.Context) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	for u := range s.feed.composite.Watch(ctx) {
-		if overrides := u.Status.Overrides; overrides.Loaded || overrides.LastError != nil {
-			return
-		}
+func (s *relayProcess) drain(ctx context.Context) {
+	if !slices.ContainsFunc(s.envs, (*servedEnv).hasData) {
+		return // it has had no client
 	}
+	streams := 0
+	for _, e := range s.envs {
+		streams += e.relay.Stats().Streams
+	}
+	s.logger.Info("draining; a second signal ends it at once", "streams", streams, "over", s.flags.drain)
+	s.ports[0].server.SetKeepAlivesEnabled(false) // so that each client's next request may go elsewhere
+	var drains sync.WaitGroup
+	for _, e := range s.envs {
+		drains.Go(func() { e.relay.Drain(ctx, s.flags.drain) })
+	}
+	drains.Wait()
 }
 
+// adoptKeys looks at every environment, since a key that one has given up may be what another waits for.
 func (s *relayProcess) adoptKeys() {
-	if err := s.relay.SetSDKKeys(s.feed.keys.accepted()); err != nil {
-		s.logger.Warn("key file not used; the last keys stay", "error", err)
+	s.keyChange.Lock()
+	defer s.keyChange.Unlock()
+	for _, e := range s.envs {
+		e.adoptKeys(&s.router)
 	}
 }

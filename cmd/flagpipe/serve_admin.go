@@ -2,72 +2,74 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	otelprom "go.opentelemetry.io/otel/exporters/prometheus"
-	"go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/flagpipe/flagpipe/health"
-	"github.com/flagpipe/flagpipe/otelmetrics"
-	"github.com/flagpipe/flagpipe/relay"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 )
 
 // adminHandler's readiness fails for good once ctx has ended.
-func adminHandler(ctx context.Context, f *feed, r *relay.Handler) (http.Handler, error) {
-	registry := prometheus.NewRegistry()
-	exporter, err := otelprom.New(otelprom.WithRegisterer(registry), otelprom.WithoutScopeInfo(), otelprom.WithoutTargetInfo())
-	if err != nil {
-		return nil, err
-	}
-	if _, err := otelmetrics.Register(metric.NewMeterProvider(metric.WithReader(exporter)), f.composite); err != nil {
-		return nil, err
-	}
-	registry.MustRegister(relayCollector(r, f.keys), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-
+func adminHandler(ctx context.Context, s *relayProcess, metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /flagz", health.Status(f.composite))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, req *http.Request) {
-		switch {
-		case ctx.Err() != nil:
-			http.Error(w, "not ready: draining", http.StatusServiceUnavailable)
-		case !r.Stats().Ready:
-			http.Error(w, "not ready: "+string(f.composite.Status().State), http.StatusServiceUnavailable)
-		default:
-			health.Readiness(f.composite, 0).ServeHTTP(w, req)
-		}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		writeReadiness(ctx, w, s.readiness.ready(s.envs), s.envs)
 	})
-	return mux, nil
+	if !s.named() {
+		mux.Handle("GET /flagz", s.envs[0].statusPage())
+		return mux
+	}
+
+	var index statuspage.Index
+	for _, e := range s.envs {
+		index = append(index, e.statusPage())
+	}
+	mux.Handle("GET /flagz", index)
+	mux.Handle("GET /flagz/{name}", s.byName(func(w http.ResponseWriter, r *http.Request, e *servedEnv) {
+		e.statusPage().ServeHTTP(w, r)
+	}))
+	mux.Handle("GET /readyz/{name}", s.byName(func(w http.ResponseWriter, _ *http.Request, e *servedEnv) {
+		writeReadiness(ctx, w, e.hasData(), []*servedEnv{e})
+	}))
+	return mux
 }
 
-func relayCollector(r *relay.Handler, keys *keyring) prometheus.CollectorFunc {
-	return func(out chan<- prometheus.Metric) {
-		emit := func(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
-			out <- prometheus.MustNewConstMetric(prometheus.NewDesc("flagpipe_"+name, help, nil, labels), kind, float64(value))
+func (s *relayProcess) byName(serve func(http.ResponseWriter, *http.Request, *servedEnv)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		at := slices.IndexFunc(s.envs, func(e *servedEnv) bool { return e.name == r.PathValue("name") })
+		if at < 0 {
+			http.Error(w, "there is no such environment: /flagz lists them", http.StatusNotFound)
+			return
 		}
-		const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
-		stats := r.Stats()
-		var keyFileFailing int64
-		if keys.fault() != nil {
-			keyFileFailing = 1
-		}
-		emit(gauge, "relay_streams", "The streams that are open.", int64(stats.Streams), nil)
-		emit(gauge, "key_file_failing", "Whether the key file cannot be used, so that the last keys stay.", keyFileFailing, nil)
-		emit(counter, "relay_full_transfers_total", "Times that a client was sent all of the data.", stats.FullTransfers, nil)
-		emit(counter, "relay_sent_bytes_total", "Bytes of polls and streams, after compression.", stats.BytesSent, nil)
-		emit(counter, "relay_slow_clients_total", "Clients dropped because they stopped reading.", stats.SlowClients, nil)
-		emit(counter, "relay_event_failures_total", "Posts of events that the upstream did not accept.", stats.EventFailures, nil)
-		for reason, count := range map[string]int64{
-			"wrong_key":        stats.Refusals.WrongKey,
-			"not_ready":        stats.Refusals.NotReady,
-			"unknown_selector": stats.Refusals.UnknownSelector,
-			"too_many_streams": stats.Refusals.TooManyStreams,
-			"draining":         stats.Refusals.Draining,
-		} {
-			emit(counter, "relay_refusals_total", "Requests refused, by reason.", count, prometheus.Labels{"reason": reason})
+		serve(w, r, s.envs[at])
+	}
+}
+
+func (e *servedEnv) statusPage() statuspage.Environment {
+	return statuspage.Environment{Composite: e.feed.composite, Name: e.name, Clients: e.clientReport}
+}
+
+// writeReadiness gives the verdict, and then a line for each named environment that has no flags.
+func writeReadiness(ctx context.Context, w http.ResponseWriter, ready bool, envs []*servedEnv) {
+	code, text := http.StatusServiceUnavailable, "not ready"
+	switch {
+	case ctx.Err() != nil:
+		text, envs = "not ready: draining", nil
+	case ready:
+		code, text = http.StatusOK, "ready"
+	case len(envs) == 1:
+		text, envs = "not ready: "+string(envs[0].feed.composite.Status().State), nil
+	}
+	for _, e := range envs {
+		if e.name != "" && !e.hasData() {
+			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.feed.composite.Status().State)
 		}
 	}
+	statuspage.SetHeaders(w, "text/plain; charset=utf-8")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintln(w, text) // fails only if the client has gone
 }

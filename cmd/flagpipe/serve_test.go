@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -35,20 +36,31 @@ func startServe(t *testing.T, env environment, args ...string) *servedRelay {
 }
 
 func awaitServe(c *command) *servedRelay {
-	var urls [][]string
-	testkit.Await(c.t, "both ports", func() bool {
-		urls = regexp.MustCompile(`msg="serving.* url=(\S+)`).FindAllStringSubmatch(c.stderr.String(), -1)
-		return len(urls) == 2
-	})
-	r := &servedRelay{c, urls[0][1], urls[1][1], &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	r := awaitPorts(c)
 	r.awaitBody(r.adminURL+"/readyz", "200 ready")
 	return r
 }
 
+func awaitPorts(c *command) *servedRelay {
+	var urls [][]string
+	testkit.Await(c.t, "both ports", func() bool {
+		urls = regexp.MustCompile(`msg="serving.* url=(\S+)`).FindAllStringSubmatch(c.stderr.String(), -1)
+		return len(urls) >= 2
+	})
+	return &servedRelay{c, urls[0][1], urls[1][1], &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+}
+
 func (r *servedRelay) open(method, url, key string) *http.Response {
-	req, err := http.NewRequest(method, url, nil)
+	return r.send(method, url, nil, "Authorization", key)
+}
+
+// send takes headers as pairs of a name and a value.
+func (r *servedRelay) send(method, url string, body io.Reader, headers ...string) *http.Response {
+	req, err := http.NewRequest(method, url, body)
 	require.NoError(r.t, err)
-	req.Header.Set("Authorization", key)
+	for pair := range slices.Chunk(headers, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
 	resp, err := r.client.Do(req)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { _ = resp.Body.Close() })
@@ -141,11 +153,12 @@ func TestServeForwardsEventsUnlessItHasNoServer(t *testing.T) {
 	} {
 		r := startServe(t, withKey, strings.Fields(args)...)
 		assert.Equal(t, "202 ", r.ask(http.MethodPost, r.url+"/bulk", sdkKey), args)
-		var got []string
-		for len(posts) > 0 {
-			got = append(got, <-posts)
+		for _, path := range want {
+			assert.Equal(t, path, <-posts, args)
 		}
-		assert.Equal(t, want, got, args)
+		r.interrupt()
+		r.wait()
+		assert.Empty(t, posts, args)
 	}
 }
 

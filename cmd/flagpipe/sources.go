@@ -23,6 +23,8 @@ type sourceFlags struct {
 	files     []string
 	verbose   bool
 	set       *flag.FlagSet
+	// streamOnly keeps the key from every host but the stream's.
+	streamOnly bool
 }
 
 func addSourceFlags(set *flag.FlagSet) *sourceFlags {
@@ -65,22 +67,35 @@ func (f *sourceFlags) open(ctx context.Context, env environment, logger *slog.Lo
 }
 
 func (f *sourceFlags) config(ctx context.Context, env environment, logger *slog.Logger) (cfg flagpipe.Config, keys *keyring, err error) {
-	keys = fixedKey(env.sdkKey)
-	if f.keyFile != "" {
-		if keys, err = openKeyFile(ctx, f.keyFile); err != nil {
-			return cfg, nil, fmt.Errorf("--key-file: %w", err)
-		}
+	if keys, err = f.keys(ctx, env.sdkKey); err != nil {
+		return cfg, nil, err
 	}
+	cfg, err = f.configWithKey(keys.upstream, logger)
+	return cfg, keys, err
+}
+
+// keys returns those of the key file if there is one, and otherwise the given key.
+func (f *sourceFlags) keys(ctx context.Context, otherwise string) (*keyring, error) {
+	if f.keyFile == "" {
+		return fixedKey(otherwise), nil
+	}
+	keys, err := openKeyFile(ctx, f.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("--key-file: %w", err)
+	}
+	return keys, nil
+}
+
+func (f *sourceFlags) configWithKey(key func() string, logger *slog.Logger) (cfg flagpipe.Config, err error) {
 	if len(f.files) > 0 {
 		cfg, err = f.fileConfig()
 	} else {
-		cfg, err = f.serverConfig(keys, logger)
+		cfg, err = f.serverConfig(key, logger)
 	}
 	if err != nil {
-		return cfg, nil, usageError{err}
+		return cfg, usageError{err}
 	}
-	cfg, err = f.complete(cfg, logger)
-	return cfg, keys, err
+	return f.complete(cfg, logger)
 }
 
 // complete adds what does not depend on where the data comes from.
@@ -95,7 +110,7 @@ func (f *sourceFlags) complete(cfg flagpipe.Config, logger *slog.Logger) (_ flag
 func (f *sourceFlags) fileConfig() (cfg flagpipe.Config, err error) {
 	f.set.Visit(func(given *flag.Flag) {
 		switch given.Name {
-		case "base-url", "stream-url", "poll-url", "mode", "fdv1", "poll-interval", "idle-timeout", "cache", "cache-scope":
+		case "base-url", "stream-url", "poll-url", "mode", "fdv1", "poll-interval", "idle-timeout", "cache", "cache-scope", "cache-dir", "peer":
 			err = fmt.Errorf("--file reads no server, so leave out --%s", given.Name)
 		}
 	})
@@ -106,12 +121,19 @@ func (f *sourceFlags) fileConfig() (cfg flagpipe.Config, err error) {
 	return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, err
 }
 
-func (f *sourceFlags) serverConfig(keys *keyring, logger *slog.Logger) (flagpipe.Config, error) {
-	if keys.upstream() == "" {
+func (f *sourceFlags) serverConfig(key func() string, logger *slog.Logger) (flagpipe.Config, error) {
+	if key() == "" {
 		return flagpipe.Config{}, errors.New("set LD_SDK_KEY to a server-side SDK key, or give --key-file or --file")
 	}
 	o := f.options
-	o.SDKKeyFunc, o.Logger = keys.upstream, logger
+	o.SDKKeyFunc, o.Logger = key, logger
 	o.StreamURL, o.PollURL = f.urls()
-	return flagpipe.LaunchDarkly(o)
+	if !f.streamOnly {
+		return flagpipe.LaunchDarkly(o)
+	}
+	o.Mode, o.FDv1 = flagpipe.ModeStreaming, flagpipe.FDv1Stream
+	cfg, err := flagpipe.LaunchDarkly(o)
+	// The FDv1 stream takes polling's place as the second synchronizer. It also covers a server without FDv2.
+	cfg.Synchronizers = append(cfg.Synchronizers, cfg.FDv1...)
+	return cfg, err
 }

@@ -1,4 +1,4 @@
-package health
+package statuspage
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -20,6 +21,9 @@ const (
 // A report is the status as JSON. Its fields keep their names and meanings in every release.
 type report struct {
 	Item *item `json:"item,omitempty"`
+	// Only flagpipe serve has these two.
+	Environment string         `json:"environment,omitempty"`
+	Clients     *census.Report `json:"clients,omitempty"`
 
 	State                  flagpipe.State `json:"state"`
 	Since                  time.Time      `json:"since"`
@@ -31,6 +35,8 @@ type report struct {
 	AgeSeconds             *float64       `json:"ageSeconds,omitempty"`
 	Items                  int            `json:"items"`
 	Error                  string         `json:"error,omitempty"`
+	KeyError               string         `json:"keyError,omitempty"`
+	StoreError             string         `json:"storeError,omitempty"`
 	EnvironmentID          string         `json:"environmentId,omitempty"`
 	Selector               string         `json:"selector"`
 	Digest                 string         `json:"digest"`
@@ -113,9 +119,11 @@ type change struct {
 	Deleted bool `json:"deleted,omitempty"`
 }
 
-func reportOn(c *flagpipe.Composite, query url.Values) report {
-	s, data, unparsable := c.Status(), c.Snapshot(), c.Unparsable()
+func (e Environment) report(query url.Values) report {
+	data, s := e.Composite.Current()
+	unparsable := e.Composite.Unparsable()
 	r := report{
+		Environment: e.Name, KeyError: textOf(s.KeyError), StoreError: textOf(s.StoreError),
 		State: s.State, Since: s.Since.UTC(), Ready: s.Ready, Source: s.Source,
 		Fallback: s.Fallback, RecoversAt: s.RecoversAt.UTC(), ConfirmedAt: s.ConfirmedAt.UTC(),
 		Items: data.Len(), Error: textOf(s.LastError), EnvironmentID: short(s.EnvironmentID), Counts: counts(s.Counts),
@@ -132,8 +140,11 @@ func reportOn(c *flagpipe.Composite, query url.Values) report {
 	for _, each := range s.Sources {
 		r.Sources = append(r.Sources, source{each.Name, each.Role, each.Standing, textOf(each.LastError)})
 	}
-	for _, e := range c.History() {
-		r.History = append(r.History, eventOf(e))
+	for _, each := range e.Composite.History() {
+		r.History = append(r.History, eventOf(each))
+	}
+	if e.Clients != nil {
+		r.Clients = new(e.Clients())
 	}
 	for _, kind := range []pipeline.Kind{pipeline.KindSegment, pipeline.KindFlag} {
 		if key := query.Get(string(kind)); key != "" {

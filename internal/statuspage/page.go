@@ -1,10 +1,10 @@
-package health
+package statuspage
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"html/template"
-	"net/http"
+	"net/url"
 	"os"
 	"slices"
 	"sync"
@@ -13,16 +13,17 @@ import (
 	"github.com/flagpipe/flagpipe"
 )
 
-//go:embed page.html
-var pageSource string
+//go:embed *.html
+var sources embed.FS
 
-var pageTemplate = sync.OnceValue(func() *template.Template {
+var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"clock": func(t time.Time) string { return t.Format(time.TimeOnly) },
-		"stamp": func(t time.Time) string { return t.Format(time.DateTime) },
-		"count": countItems,
-		"tone":  toneOf,
-	}).Parse(pageSource))
+		"clock":   func(t time.Time) string { return t.Format(time.TimeOnly) },
+		"stamp":   func(t time.Time) string { return t.Format(time.DateTime) },
+		"count":   countItems,
+		"tone":    toneOf,
+		"segment": url.PathEscape,
+	}).ParseFS(sources, "*.html"))
 })
 
 // A tone is a colour of the page's style sheet.
@@ -35,25 +36,31 @@ const (
 	manual tone = "manual" // an operator's doing
 )
 
+// A heading says where and when a page was made.
+type heading struct {
+	Now  time.Time
+	Host string
+}
+
+func newHeading() heading {
+	host, _ := os.Hostname() // tells the pods' tabs apart, and may be empty
+	return heading{Now: time.Now().UTC(), Host: host}
+}
+
 // A page is a report, and what it means.
 type page struct {
+	heading
 	report
-	Now              time.Time
-	Host             string
 	Headline, Advice string
 	Tone             tone
 	Timeline         []event
 }
 
-func writePage(w http.ResponseWriter, r report) {
-	p := page{report: r, Now: time.Now().UTC(), Timeline: slices.Clone(r.History)}
-	p.Host, _ = os.Hostname() // tells the pods' tabs apart, and may be empty
+func pageOf(r report) page {
+	p := page{heading: newHeading(), report: r, Timeline: slices.Clone(r.History)}
 	slices.Reverse(p.Timeline)
 	p.Tone, p.Headline, p.Advice = verdict(r)
-
-	setHeaders(w, "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'")
-	_ = pageTemplate().Execute(w, p) // fails only if the client has gone
+	return p
 }
 
 func verdict(r report) (t tone, headline, advice string) {
@@ -99,8 +106,8 @@ func toneOf(e event) tone {
 }
 
 // Ago and Until give the time between t and now.
-func (p page) Ago(t time.Time) string   { return roughly(p.Now.Sub(t)) }
-func (p page) Until(t time.Time) string { return roughly(t.Sub(p.Now)) }
+func (h heading) Ago(t time.Time) string   { return roughly(h.Now.Sub(t)) }
+func (h heading) Until(t time.Time) string { return roughly(t.Sub(h.Now)) }
 
 // roughly gives d in its two largest units.
 func roughly(d time.Duration) string {

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+	"go.opentelemetry.io/otel/attribute"
+	otelprom "go.opentelemetry.io/otel/exporters/prometheus"
+	"go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/flagpipe/flagpipe/otelmetrics"
+)
+
+// environmentLabel is on every series of an environment that has a name. A plain
+// "environment" would clash with a label that many Prometheus servers add themselves.
+const environmentLabel = "flagpipe_environment"
+
+func newRegistry(envs []*servedEnv, sdks *sdkHandler) (*prometheus.Registry, error) {
+	registry := prometheus.NewRegistry()
+	exporter, err := otelprom.New(otelprom.WithRegisterer(registry), otelprom.WithoutScopeInfo(), otelprom.WithoutTargetInfo())
+	if err != nil {
+		return nil, err
+	}
+	// The default limit on series would merge environments once there are several hundred.
+	provider := metric.NewMeterProvider(metric.WithReader(exporter), metric.WithCardinalityLimit(0))
+	for _, e := range envs {
+		var attributes []attribute.KeyValue
+		if e.name != "" {
+			attributes = append(attributes, attribute.String(environmentLabel, e.name))
+		}
+		if _, err := otelmetrics.Register(provider, e.feed.composite, attributes...); err != nil {
+			return nil, err
+		}
+	}
+	registry.MustRegister(relayCollector{envs, sdks}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry, nil
+}
+
+// metricsOnlyHandler is for the Relay Proxy's Prometheus port. That has never shown
+// a flag's key, so the two metrics that do are left to the admin port.
+func metricsOnlyHandler(metrics prometheus.Gatherer) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := metrics.Gather()
+		return slices.DeleteFunc(families, func(family *dto.MetricFamily) bool {
+			return family.GetName() == "flagpipe_override_active" || family.GetName() == "flagpipe_unparsable_item"
+		}), err
+	}), promhttp.HandlerOpts{}))
+	return mux
+}
+
+type relayCollector struct {
+	envs []*servedEnv
+	sdks *sdkHandler
+}
+
+// Describe sends nothing, since the series come and go with the clients.
+func (relayCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c relayCollector) Collect(out chan<- prometheus.Metric) {
+	process := emitter{out: out}
+	for route, count := range c.sdks.unsupported {
+		process.with("route", route).counter("relay_unsupported_requests_total", "Requests for a route that only the Relay Proxy has.", count.Load())
+	}
+	if c.envs[0].name != "" { // an unknown key belongs to no environment
+		process.refusals("wrong_key", c.sdks.unknownKeys.Load())
+	}
+	for _, e := range c.envs {
+		m := process
+		if e.name != "" {
+			m = m.with(environmentLabel, e.name)
+		}
+		collectRelay(m, e)
+		collectClients(m, e)
+	}
+}
+
+func collectRelay(m emitter, e *servedEnv) {
+	stats := e.relay.Stats()
+	var keyFileFailing int
+	if e.keyFileFailing() {
+		keyFileFailing = 1
+	}
+	m.gauge("relay_streams", "The streams that are open.", stats.Streams)
+	m.gauge("key_file_failing", "Whether the key file cannot be used, so that the last keys stay.", keyFileFailing)
+	m.counter("relay_full_transfers_total", "Times that a client was sent all of the data.", stats.FullTransfers)
+	m.counter("relay_sent_bytes_total", "Bytes of polls and streams, after compression.", stats.BytesSent)
+	m.counter("relay_slow_clients_total", "Clients dropped because they stopped reading.", stats.SlowClients)
+	m.counter("relay_event_failures_total", "Posts of events that the upstream did not accept.", stats.EventFailures)
+	m.counter("relay_events_dropped_total", "Posts of events that never got upstream, for any reason.", stats.EventsDropped)
+	m.gauge("relay_event_queue_bytes", "The memory taken by posts of events that have yet to go upstream.", int(stats.EventBytesQueued))
+	m.refusals("wrong_key", stats.Refusals.WrongKey)
+	m.refusals("not_ready", stats.Refusals.NotReady)
+	m.refusals("unknown_selector", stats.Refusals.UnknownSelector)
+	m.refusals("too_many_streams", stats.Refusals.TooManyStreams)
+	m.refusals("draining", stats.Refusals.Draining)
+}
+
+func collectClients(m emitter, e *servedEnv) {
+	report := e.clientReport()
+	for _, s := range report.Streams {
+		m.with("sdk", s.Name).with("sdk_version", s.Version).with("protocol", s.Protocol).with("key_id", s.KeyID).
+			gauge("relay_client_streams", "The streams that are open, by what their clients call themselves, protocol and key.", s.Count)
+	}
+	for i, key := range report.Keys {
+		ofKey := m.with("key_id", key.ID)
+		ofKey.gauge("relay_key_position", "The place of an accepted key in its key file. The first goes upstream.", i+1)
+		ofKey.counter("relay_key_requests_total", "Requests made with an accepted key, polls and events included.", key.Requests)
+	}
+}
+
+// An emitter sends metrics that have its labels.
+type emitter struct {
+	out    chan<- prometheus.Metric
+	labels prometheus.Labels
+}
+
+func (m emitter) with(label, value string) emitter {
+	labels := prometheus.Labels{label: value}
+	maps.Copy(labels, m.labels)
+	return emitter{m.out, labels}
+}
+
+func (m emitter) gauge(name, help string, value int) {
+	m.emit(prometheus.GaugeValue, name, help, float64(value))
+}
+
+func (m emitter) counter(name, help string, value int64) {
+	m.emit(prometheus.CounterValue, name, help, float64(value))
+}
+
+func (m emitter) refusals(reason string, count int64) {
+	m.with("reason", reason).counter("relay_refusals_total", "Requests refused, by reason.", count)
+}
+
+func (m emitter) emit(kind prometheus.ValueType, name, help string, value float64) {
+	m.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("flagpipe_"+name, help, nil, m.labels), kind, value)
+}

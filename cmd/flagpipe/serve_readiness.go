@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// stragglerWait is how long a starting replica waits for one more environment to get its flags.
+	stragglerWait  = 2 * time.Second
+	startLookEvery = 100 * time.Millisecond
+)
+
+// readiness decides when a replica should get traffic. One with no flags never should: a rollout
+// during an outage would otherwise replace every replica that has them. But one environment that is
+// refused or slow must not keep the others out of service, so the wait for it is short.
+type readiness struct{ waitedEnough atomic.Bool }
+
+func (r *readiness) ready(envs []*servedEnv) bool {
+	return slices.ContainsFunc(envs, (*servedEnv).hasData) && (r.waitedEnough.Load() || countStarting(envs) == 0)
+}
+
+// follow returns once the wait is over, or ctx has ended.
+func (r *readiness) follow(ctx context.Context, envs []*servedEnv) {
+	ticker := time.NewTicker(startLookEvery)
+	defer ticker.Stop()
+	starting, progressAt := len(envs), time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		now, anyData := countStarting(envs), slices.ContainsFunc(envs, (*servedEnv).hasData)
+		if now < starting || !anyData {
+			starting, progressAt = now, time.Now()
+		}
+		if anyData && (now == 0 || time.Since(progressAt) >= stragglerWait) {
+			r.waitedEnough.Store(true)
+			return
+		}
+	}
+}
+
+func countStarting(envs []*servedEnv) (n int) {
+	for _, e := range envs {
+		if !e.hasData() && !refused(e.feed.composite.Status()) {
+			n++
+		}
+	}
+	return n
+}
+
+// hasData is false again once the environment drains.
+func (e *servedEnv) hasData() bool { return e.relay.Stats().Ready }

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/flagpipe/flagpipe/internal/loglimit"
+	"github.com/flagpipe/flagpipe/relay"
+)
+
+// unsupportedRoutes are the Relay Proxy's, by their start: evaluation on the relay,
+// the routes of client-side and mobile SDKs, and a stream that predates segments.
+var unsupportedRoutes = []string{"/sdk/evalx", "/sdk/goals", "/eval", "/ping", "/events", "/a", "/msdk", "/meval", "/mping", "/mobile", "/flags"}
+
+var streamProtocols = map[string]string{"/sdk/stream": "fdv2", "/all": "fdv1"}
+
+// An sdkHandler serves the SDKs' port. It finds a request's environment, and
+// applies the settings that the environment's relay does not have.
+type sdkHandler struct {
+	*http.ServeMux
+	process *relayProcess
+	envs    map[*relay.Handler]*servedEnv
+
+	unknownKeys atomic.Int64
+	unsupported map[string]*atomic.Int64 // by route
+	logLimit    loglimit.Limiter
+}
+
+func newSDKHandler(s *relayProcess) *sdkHandler {
+	h := &sdkHandler{ServeMux: http.NewServeMux(), process: s, envs: map[*relay.Handler]*servedEnv{}, unsupported: map[string]*atomic.Int64{}}
+	for _, e := range s.envs {
+		h.envs[e.relay] = e
+	}
+	for _, route := range unsupportedRoutes {
+		h.unsupported[route] = &atomic.Int64{}
+		refuse := func(w http.ResponseWriter, r *http.Request) { h.refuseRoute(w, r, route) }
+		h.HandleFunc(route, refuse)
+		h.HandleFunc(route+"/", refuse)
+	}
+	h.HandleFunc("GET /status", s.serveStatus)
+	h.HandleFunc("/", h.serveSDK)
+	return h
+}
+
+func (h *sdkHandler) serveSDK(w http.ResponseWriter, r *http.Request) {
+	if key, ok := strings.CutPrefix(r.Header.Get("Authorization"), "api_key "); ok { // as old SDKs send it
+		r = r.Clone(r.Context())
+		r.Header.Set("Authorization", strings.TrimSpace(key))
+	}
+	e := h.envs[h.process.router.Handler(r)]
+	if e == nil {
+		h.refuseKey(w, r)
+		return
+	}
+	e.clients.Request(r)
+	switch protocol := streamProtocols[r.URL.Path]; {
+	case protocol != "":
+		h.serveStream(w, r, e, protocol)
+	case r.Method == http.MethodPost:
+		h.serveEvents(w, r, e)
+	default:
+		servePoll(w, r, e)
+	}
+}
+
+func (h *sdkHandler) serveStream(w http.ResponseWriter, r *http.Request, e *servedEnv, protocol string) {
+	if limit := h.process.flags.settings.MaxStreamTime; limit > 0 {
+		ctx, cancel := context.WithTimeout(r.Context(), streamLifetime(limit))
+		defer cancel()
+		r = r.WithContext(ctx)
+	}
+	closed := func() {}
+	defer func() { closed() }()
+	serveWithHook(e.relay, w, r, func(code int) {
+		if code == http.StatusOK {
+			closed = e.clients.Stream(r, protocol)
+		}
+	})
+}
+
+// streamLifetime is up to a quarter below limit, so that clients which connected together do not all return together.
+func streamLifetime(limit time.Duration) time.Duration { return limit - rand.N(limit/4+1) }
+
+func (h *sdkHandler) serveEvents(w http.ResponseWriter, r *http.Request, e *servedEnv) {
+	switch limit := h.process.flags.settings.MaxEventBytes; {
+	case h.process.flags.eventsOff:
+		h.logLimit.Log(e.logger, slog.LevelWarn, "events refused: USE_EVENTS is not set", slog.String("client", r.RemoteAddr))
+		http.Error(w, "this relay does not forward events: USE_EVENTS is not set", http.StatusServiceUnavailable)
+	case limit == 0:
+		e.relay.ServeHTTP(w, r)
+	default:
+		http.MaxBytesHandler(e.relay, limit).ServeHTTP(w, r)
+	}
+}
+
+// servePoll makes every answer vary by key, since the environments share their URLs.
+// With a TTL, an HTTP cache may keep the answers to the PHP SDK.
+func servePoll(w http.ResponseWriter, r *http.Request, e *servedEnv) {
+	forPHP := strings.HasPrefix(r.URL.Path, "/sdk/flags") || strings.HasPrefix(r.URL.Path, "/sdk/segments/")
+	serveWithHook(e.relay, w, r, func(code int) {
+		w.Header().Set("Vary", strings.Join(append([]string{"Authorization"}, w.Header().Values("Vary")...), ", "))
+		if e.ttl > 0 && forPHP && (code == http.StatusOK || code == http.StatusNotModified) {
+			w.Header().Del("Cache-Control")
+			w.Header().Set("Expires", time.Now().Add(e.ttl).UTC().Format(http.TimeFormat))
+		}
+	})
+}
+
+func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
+	if !h.process.named() {
+		h.process.envs[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
+		return
+	}
+	h.unknownKeys.Add(1)
+	h.logLimit.Log(h.process.logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
+	http.Error(w, "the SDK key is wrong or missing", http.StatusUnauthorized)
+}
+
+// refuseRoute logs only the start of the path, since the rest may describe a user.
+func (h *sdkHandler) refuseRoute(w http.ResponseWriter, r *http.Request, route string) {
+	const message = "flagpipe does not have this route of the Relay Proxy"
+	h.unsupported[route].Add(1)
+	logger := h.process.logger
+	if e := h.envs[h.process.router.Handler(r)]; e != nil {
+		logger = e.logger
+	}
+	h.logLimit.Log(logger, slog.LevelWarn, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", route))
+	http.Error(w, message+": run a Relay Proxy whose STREAM_URI is this relay", http.StatusNotFound)
+}
+
+// serveWithHook calls beforeHeaders once, when the status is known and the headers can still be changed.
+func serveWithHook(h http.Handler, w http.ResponseWriter, r *http.Request, beforeHeaders func(code int)) {
+	hooked := &hookedWriter{ResponseWriter: w, hook: beforeHeaders}
+	h.ServeHTTP(hooked, r)
+	hooked.callHook(http.StatusOK) // if h wrote nothing, as for HEAD
+}
+
+type hookedWriter struct {
+	http.ResponseWriter
+	hook func(code int) // nil once called
+}
+
+func (w *hookedWriter) callHook(code int) {
+	if hook := w.hook; hook != nil {
+		w.hook = nil
+		hook(code)
+	}
+}
+
+func (w *hookedWriter) WriteHeader(code int) {
+	w.callHook(code)
+	w.ResponseWriter.WriteHeader(code)
+}
+
+func (w *hookedWriter) Write(b []byte) (int, error) {
+	w.callHook(http.StatusOK)
+	return w.ResponseWriter.Write(b)
+}
+
+// Unwrap lets [http.ResponseController] flush and set deadlines.
+func (w *hookedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport"
+)
+
+// A proxyStatus is /status in the Relay Proxy's form, so that its probes and monitors go on working.
+// Anyone can read it, so it has no whole key, no flag's key and no error's text. Times are Unix milliseconds.
+type proxyStatus struct {
+	Environments  map[string]proxyEnvStatus `json:"environments"`
+	Status        string                    `json:"status"`
+	Version       string                    `json:"version"`
+	ClientVersion string                    `json:"clientVersion"`
+}
+
+type proxyEnvStatus struct {
+	SDKKey           string     `json:"sdkKey"`
+	ExpiringSDKKey   string     `json:"expiringSdkKey,omitempty"`
+	Status           string     `json:"status"`
+	ConnectionStatus proxyState `json:"connectionStatus"`
+	DataStoreStatus  proxyState `json:"dataStoreStatus"`
+
+	// The Relay Proxy does not have these.
+	DataAgeSeconds *float64 `json:"dataAgeSeconds,omitempty"`
+	Fallback       bool     `json:"fallback"`
+	Overridden     bool     `json:"overridden"`
+}
+
+type proxyState struct {
+	State      string     `json:"state"`
+	StateSince int64      `json:"stateSince"`
+	LastError  proxyError `json:"lastError,omitzero"`
+}
+
+type proxyError struct {
+	Kind string `json:"kind"`
+	Time int64  `json:"time"`
+}
+
+var buildVersion = sync.OnceValue(func() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+})
+
+// serveStatus answers 200 in every state.
+func (s *relayProcess) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	all := proxyStatus{Environments: map[string]proxyEnvStatus{}, Status: "healthy", Version: buildVersion(), ClientVersion: buildVersion()}
+	for _, e := range s.envs {
+		status := s.statusOf(e)
+		all.Environments[cmp.Or(e.name, defaultName)] = status
+		if status.Status != "connected" {
+			all.Status = "degraded"
+		}
+	}
+	statuspage.SetHeaders(w, "application/json")
+	_ = json.NewEncoder(w).Encode(all) // fails only if the client has gone
+}
+
+func (s *relayProcess) statusOf(e *servedEnv) proxyEnvStatus {
+	status, keys := e.feed.composite.Status(), e.acceptedKeys()
+	out := proxyEnvStatus{
+		SDKKey:           census.Obscure(keys[0]),
+		Status:           "disconnected",
+		ConnectionStatus: proxyState{connectionState(status), status.Since.UnixMilli(), lastErrorIn(e.feed.composite.History())},
+		DataStoreStatus:  proxyState{State: "VALID", StateSince: s.startedAt.UnixMilli()}, // it is memory
+		Fallback:         status.Fallback,
+		Overridden:       len(status.Overrides.Items) > 0,
+	}
+	if len(keys) > 1 {
+		out.ExpiringSDKKey = census.Obscure(keys[1])
+	}
+	if !status.ConfirmedAt.IsZero() {
+		out.DataAgeSeconds = new(time.Since(status.ConfirmedAt).Round(time.Millisecond).Seconds())
+	}
+	// A short interruption is not reported. A start from an old cache is no interruption: it never was connected.
+	briefly := status.Ready && status.ConfirmedAt.After(s.startedAt) && time.Since(status.Since) < s.flags.settings.DisconnectedAfter
+	if status.State == flagpipe.Valid || briefly {
+		out.Status = "connected"
+	}
+	return out
+}
+
+// connectionState follows LaunchDarkly's SDKs, which stay INITIALIZING until they have data or give up.
+func connectionState(status flagpipe.Status) string {
+	switch {
+	case refused(status):
+		return "OFF"
+	case !status.Ready:
+		return "INITIALIZING"
+	default:
+		return strings.ToUpper(string(status.State))
+	}
+}
+
+func lastErrorIn(history []flagpipe.Event) proxyError {
+	for _, event := range slices.Backward(history) {
+		if event.Kind != flagpipe.EventError && event.Kind != flagpipe.EventRetired {
+			continue
+		}
+		kind := "NETWORK_ERROR"
+		if _, answered := errors.AsType[*transport.StatusError](event.Err); answered {
+			kind = "ERROR_RESPONSE"
+		} else if errors.Is(event.Err, pipeline.ErrInvalidData) {
+			kind = "INVALID_DATA"
+		}
+		return proxyError{kind, event.Time.UnixMilli()}
+	}
+	return proxyError{}
+}

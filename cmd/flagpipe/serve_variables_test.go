@@ -1,0 +1,254 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
+)
+
+// No request is made here, so the default hosts are safe to name.
+func TestKeysGoOnlyWhereTheRelayProxyWouldSendThem(t *testing.T) {
+	const stream, events = "https://stream.launchdarkly.com", "https://events.launchdarkly.com"
+	for _, test := range []struct{ variables, args, want string }{
+		{"", "", "stream " + stream},
+		{"BASE_URI=http://b EVENTS_HOST=http://e", "", "stream " + stream},
+		{"STREAM_URI=http://s BASE_URI=http://b", "", "stream http://s"},
+		{"STREAM_URI=http://s USE_EVENTS=true", "", "stream http://s events " + events},
+		{"STREAM_URI=http://s", "--stream-url http://flag", "stream http://flag"},
+		{"STREAM_URI=http://s BASE_URI=http://b FLAGPIPE_MODE=default", "", "stream http://s poll http://b"},
+		{"STREAM_URI=http://s FLAGPIPE_MODE=default", "", "stream http://s poll http://s"},
+		{"STREAM_URI=http://s BASE_URI=http://b", "--base-url http://flag", "stream http://flag poll http://flag"},
+		{"", "--poll-url http://flag", "stream http://flag poll http://flag"},
+		{"USE_EVENTS=true", "--events-url none", "stream " + stream},
+		{"", "--events-url http://flag", "stream " + stream + " events http://flag"},
+	} {
+		flags, err := parseServeFlags(strings.Fields("--from-env "+test.args), environment{variables: strings.Fields(test.variables)})
+		require.NoError(t, err)
+		streamURL, pollURL := flags.sources.urls()
+		got := "stream " + streamURL
+		if !flags.sources.streamOnly {
+			got += " poll " + pollURL
+		}
+		if flags.events() != "" {
+			got += " events " + flags.events()
+		}
+		assert.Equal(t, test.want, got, test)
+	}
+}
+
+func TestFlagsWinOverVariablesWhichCountOnlyIfAskedFor(t *testing.T) {
+	env := environment{variables: strings.Fields("LD_ENV_a=key PORT=81 USE_PROMETHEUS=true FLAGPIPE_ADMIN=:82 FLAGPIPE_DRAIN=1m " +
+		"FLAGPIPE_PEERS=http://a,http://b FLAGPIPE_PORT=tcp://10.0.0.1:8030")}
+	for args, want := range map[string]string{
+		"":           "127.0.0.1:8030   5s ",
+		"--from-env": ":81 :82 :8031 1m0s http://a,http://b",
+		"--from-env --listen 127.0.0.1:1 --admin :2 --drain 3s --peer http://c": "127.0.0.1:1 :2 127.0.0.1:8031 3s http://c",
+	} {
+		f, err := parseServeFlags(strings.Fields(args), env)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Join([]string{f.listen, f.admin, f.metrics, f.drain.String(), strings.Join(f.peers, ",")}, " "))
+		assert.Equal(t, f.fromEnv, len(f.settings.Environments) == 1)
+	}
+	bare, err := parseServeFlags([]string{"--from-env"}, environment{})
+	require.NoError(t, err)
+	assert.Equal(t, ":8030", bare.listen+bare.admin+bare.metrics, "the Relay Proxy opens one port")
+}
+
+func TestBaseURIGetsNoRequestThroughAFallbackAndAnOutage(t *testing.T) {
+	t.Parallel()
+	account, base := newAccount(t, "prod"), newAccount(t, "prod")
+	server := account.servers[keyOf("prod")]
+	r := startServe(t, account.variables("LD_SDK_KEY=unused DISCONNECTED_STATUS_TIME=0s BASE_URI="+base.URL, "prod"), "--from-env")
+	assert.Equal(t, "healthy", r.status().Status)
+	assert.Regexp(t, "^503 .*USE_EVENTS", r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod")))
+
+	server.FallBack(time.Hour)
+	r.awaitBody(r.url+"/status", `"fallback":true`)
+	server.SetFlag("a", []byte("2"))
+	testkit.Await(t, "a change over FDv1", func() bool { return strings.Contains(r.flagA(keyOf("prod")), "[2]") })
+	server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	server.Drop()
+	r.awaitBody(r.url+"/status", `"degraded"`)
+
+	assert.Empty(t, base.seen())
+	assert.Regexp(t, `^(GET /(sdk/stream|all) \S+prod\n?)+$`, account.seen())
+}
+
+func TestStatusHidesAShortInterruption(t *testing.T) {
+	account := newAccount(t, "prod")
+	r := startServe(t, account.variables("", "prod"), "--from-env")
+	account.servers[keyOf("prod")].Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	account.servers[keyOf("prod")].Drop()
+	r.awaitBody(r.url+"/status", `"INTERRUPTED"`)
+	status := r.status()
+	assert.Equal(t, "healthy", status.Status)
+	assert.NotNil(t, status.Environments["prod"].DataAgeSeconds)
+}
+
+func TestStreamURIMayBeAServerWithoutFDv2(t *testing.T) {
+	t.Parallel()
+	account := newAccount(t, "prod")
+	account.servers[keyOf("prod")].Override(flagtest.Override{Status: http.StatusNotFound}, flagtest.Stream, flagtest.Poll, flagtest.FDv1Poll)
+	r := startServe(t, account.variables("EXIT_ON_ERROR=true", "prod"), "--from-env")
+	assert.Contains(t, r.flagA(keyOf("prod")), `["prod"]`)
+}
+
+func TestEventsGoWithTheirEnvironmentsKeyAndWithinTheLimit(t *testing.T) {
+	account, events := newAccount(t, "prod", "test"), newAccount(t)
+	r := startServe(t, account.variables("USE_EVENTS=true EVENTS_MAX_INBOUND_PAYLOAD_SIZE=1KiB EVENTS_HOST="+events.URL, "prod", "test"), "--from-env")
+	post := func(key string, body io.Reader) int {
+		return r.send(http.MethodPost, r.url+"/bulk", body, "Authorization", key).StatusCode //nolint:bodyclose // in the cleanup
+	}
+	list := func(size int) io.Reader { return strings.NewReader("[" + strings.Repeat(" ", size-2) + "]") }
+	assert.Equal(t, http.StatusAccepted, post("api_key "+keyOf("test"), list(1024)))
+	testkit.Await(t, "the post", func() bool { return events.seen() == "POST /bulk "+keyOf("test") })
+	assert.Equal(t, http.StatusBadRequest, post(keyOf("prod"), list(1025)))
+	assert.Equal(t, http.StatusBadRequest, post(keyOf("prod"), io.MultiReader(list(1025))), "of unknown length")
+	assert.NotContains(t, account.seen(), "POST")
+}
+
+func TestCacheableAnswersVaryByKey(t *testing.T) {
+	r := startServe(t, newAccount(t, "prod", "test").variables("LD_TTL_prod=1h", "prod", "test"), "--from-env")
+	headerOf := func(method, name, path string) http.Header {
+		header := r.open(method, r.url+path, keyOf(name)).Header //nolint:bodyclose // in the cleanup
+		assert.Contains(t, header.Get("Vary"), "Authorization", path)
+		return header
+	}
+	for _, header := range []http.Header{headerOf(http.MethodGet, "prod", "/sdk/flags"), headerOf(http.MethodHead, "prod", "/sdk/flags/a")} {
+		expires, err := http.ParseTime(header.Get("Expires"))
+		require.NoError(t, err)
+		assert.WithinDuration(t, time.Now().Add(time.Hour), expires, time.Minute)
+		assert.Empty(t, header.Get("Cache-Control"))
+		assert.Equal(t, "Authorization, Accept-Encoding", header.Get("Vary"))
+	}
+	for _, request := range [][2]string{{"test", "/sdk/flags"}, {"prod", "/sdk/poll"}, {"prod", "/sdk/flags/missing"}} {
+		header := headerOf(http.MethodGet, request[0], request[1])
+		assert.Equal(t, "no-cache", header.Get("Expires")+header.Get("Cache-Control"), request)
+	}
+}
+
+func TestAStreamBeatsAndThenEndsAtItsTime(t *testing.T) {
+	r := startServe(t, newAccount(t, "prod").variables("HEARTBEAT_INTERVAL=10ms MAX_CLIENT_CONNECTION_TIME=1s", "prod"), "--from-env")
+	rest, err := io.ReadAll(r.stream(keyOf("prod")))
+	require.NoError(t, err)
+	assert.Contains(t, string(rest), "\n:")
+}
+
+func TestStreamLifetimesAreSpreadBelowTheLimit(t *testing.T) {
+	minutes := map[time.Duration]bool{}
+	for range 1000 {
+		lifetime := streamLifetime(time.Hour)
+		require.True(t, lifetime >= 45*time.Minute && lifetime <= time.Hour, lifetime)
+		minutes[lifetime.Truncate(time.Minute)] = true
+	}
+	assert.GreaterOrEqual(t, len(minutes), 15)
+}
+
+func TestThePrometheusPortHasOnlyMetricsAndNoFlagsKey(t *testing.T) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	_, port, _ := net.SplitHostPort(free.Addr().String())
+	env := newAccount(t, "prod").variables("USE_PROMETHEUS=true PROMETHEUS_PORT="+port, "prod")
+	r := startServe(t, env, "--from-env", "--overrides", saveFile(t, "flagValues: {unannounced: 1}"))
+	url := "http://" + free.Addr().String()
+
+	for _, path := range []string{"/sdk/evalx/users/someone", "/sdk/evalx/context", "/mping"} {
+		assert.Regexp(t, "^404 .*run a Relay Proxy", r.ask(http.MethodGet, r.url+path, keyOf("prod")))
+	}
+	assert.Regexp(t, "does not have this route.* environment=prod .*route=/sdk/evalx\n", r.stderr.String())
+	assert.NotContains(t, r.stderr.String(), "someone")
+
+	metrics := r.get(url + "/metrics")
+	assert.Contains(t, metrics, `flagpipe_relay_unsupported_requests_total{route="/sdk/evalx"} 2`)
+	assert.NotContains(t, metrics, "unannounced")
+	assert.Contains(t, r.get(r.adminURL+"/metrics"), "unannounced")
+	for _, path := range []string{"/flagz", "/flagz/prod", "/readyz", "/status", "/all"} {
+		assert.Regexp(t, "^404 ", r.get(url+path))
+	}
+}
+
+func TestTLSVariables(t *testing.T) {
+	path, roots := filepath.Join(t.TempDir(), "tls.pem"), x509.NewCertPool()
+	roots.AddCert(saveCertificate(t, path))
+	r := startServe(t, newAccount(t, "prod").variables("TLS_ENABLED=true TLS_MIN_VERSION=1.3 TLS_CERT="+path+" TLS_KEY="+path, "prod"), "--from-env")
+	address := strings.TrimPrefix(r.url, "https://")
+	_, err := tls.Dial("tcp", address, &tls.Config{RootCAs: roots, MaxVersion: tls.VersionTLS12})
+	require.ErrorContains(t, err, "protocol version")
+	r.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	assert.Contains(t, r.flagA(keyOf("prod")), `["prod"]`)
+}
+
+func TestFlagsAndEventsGoThroughTheProxy(t *testing.T) {
+	bypassed, behindProxy := newAccount(t, "prod"), newAccount(t, "prod")
+	var anonymous atomic.Bool
+	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		anonymous.CompareAndSwap(false, r.Header.Get("Proxy-Authorization") == "")
+		behindProxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+	ca := saveFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
+	r := startServe(t, bypassed.variables("USE_EVENTS=true PROXY_CA_CERTS="+ca+" PROXY_URL=https://u:p@"+proxy.Listener.Addr().String(), "prod"), "--from-env")
+	assert.Equal(t, "202 ", r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod")))
+	testkit.Await(t, "the post", func() bool { return strings.Contains(behindProxy.seen(), "POST /bulk") })
+	assert.Empty(t, bypassed.seen())
+	assert.False(t, anonymous.Load())
+}
+
+func TestLogLevelsAndWarnings(t *testing.T) {
+	r := startServe(t, newAccount(t, "prod", "test").variables("LD_LOG_LEVEL_test=none EVENTS_CAPACITY=5", "prod", "test"), "--from-env")
+	assert.NotEmpty(t, r.stderr.With("environment=prod"))
+	assert.Empty(t, r.stderr.With("environment=test"))
+	require.Len(t, r.stderr.Warnings(), 1)
+	assert.Contains(t, r.stderr.Warnings()[0], "variable=EVENTS_CAPACITY")
+}
+
+func TestVariablesThatStopTheStart(t *testing.T) {
+	t.Parallel()
+	account := newAccount(t, "prod")
+	for _, test := range []struct {
+		variables, args string
+		exitStatus      int
+		want            string
+	}{
+		{"USE_REDIS=true LD_MOBILE_KEY_prod=mob-secret", "", 2, "USE_REDIS: .*\nflagpipe: LD_MOBILE_KEY_prod: "},
+		{"", "--config /etc/relay.conf", 2, "--config: .*Give its settings as variables"},
+		{"LD_ENV_second=" + keyOf("prod"), "", 2, "environment second: .*belongs to another environment"},
+		{"LD_ENV_second=key", "--cache flags.cache", 2, "for several, give --key-dir"},
+		{"FLAGPIPE_DRAIN=5", "", 2, "FLAGPIPE_DRAIN: .*as in 5s"},
+		{"FLAGPIPE_KEY_DIR=" + t.TempDir(), "", 2, "has no key file"},
+		{"FLAGPIPE_KEY_DIR=" + keyOf("prod"), "", 2, "--key-dir: no such file"},
+		{"PROXY_CA_CERTS=" + saveFile(t, "text"), "", 1, "PROXY_CA_CERTS: .*no PEM certificate"},
+		{"EXIT_ON_ERROR=true LD_ENV_revoked=key", "", 1, "environment revoked: .*HTTP 401"},
+		{"EXIT_ON_ERROR=true INIT_TIMEOUT=1s LD_ENV_slow=" + keyOf("slow"), "", 1, "environment .*: no flags within 1s"},
+	} {
+		c := start(t, account.variables(test.variables, "prod"), append(anyPorts, strings.Fields("--from-env "+test.args)...)...)
+		assert.Equal(t, test.exitStatus, c.wait(), test)
+		assert.Regexp(t, "(^|\n)flagpipe: .*"+test.want+".*\n$", c.stderr.String())
+		assert.NotContains(t, c.stderr.String(), "secret")
+	}
+	c := start(t, account.variables(""), append(anyPorts, "--from-env")...)
+	assert.Equal(t, 2, c.wait())
+	assert.Contains(t, c.stderr.String(), "set LD_ENV_name")
+}
+
+func TestTheImagesConfigFileIsRefusedIfItIsThere(t *testing.T) {
+	path := saveFile(t, "[Main]\ntlsEnabled = true\n")
+	require.ErrorContains(t, refuseConfigFile(path), path+": flagpipe does not read")
+	require.NoError(t, refuseConfigFile(path+".missing"))
+}

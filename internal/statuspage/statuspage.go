@@ -1,0 +1,107 @@
+// Package statuspage shows a pipeline's status, as a page to a browser and as JSON
+// to anything else. Package health and flagpipe serve both use it.
+package statuspage
+
+import (
+	"encoding/json"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/census"
+)
+
+// An Environment serves the status of one pipeline. Only Composite is required.
+type Environment struct {
+	Composite *flagpipe.Composite
+	// Name is set if the page is at /flagz/NAME, below an [Index].
+	Name    string
+	Clients func() census.Report
+}
+
+func (e Environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	report := e.report(r.URL.Query())
+	respond(w, r, report, "page.html", pageOf(report))
+}
+
+// An Index serves a summary of several environments, at /flagz. Each needs a Name and Clients.
+type Index []Environment
+
+// A summary is one row of the index.
+type summary struct {
+	Name       string         `json:"name"`
+	State      flagpipe.State `json:"state"`
+	Ready      bool           `json:"ready"`
+	AgeSeconds *float64       `json:"ageSeconds,omitempty"`
+	Items      int            `json:"items"`
+	Streams    int            `json:"streams"`
+	Clients    *census.Report `json:"clients"`
+	// Notices has the heading of each box on the environment's own page.
+	Notices []string `json:"notices"`
+	Tone    tone     `json:"-"`
+}
+
+type indexReport struct {
+	Environments []summary `json:"environments"`
+}
+
+func (index Index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var all indexReport
+	for _, e := range index {
+		all.Environments = append(all.Environments, summaryOf(e.report(nil)))
+	}
+	respond(w, r, all, "index.html", struct {
+		heading
+		indexReport
+	}{newHeading(), all})
+}
+
+func summaryOf(r report) summary {
+	s := summary{Name: r.Environment, State: r.State, Ready: r.Ready, AgeSeconds: r.AgeSeconds, Items: r.Items, Clients: r.Clients}
+	for _, group := range r.Clients.Streams {
+		s.Streams += group.Count
+	}
+	var headline string
+	s.Tone, headline, _ = verdict(r)
+	s.Notices = []string{headline}
+	notice := func(applies bool, text string) {
+		if applies {
+			s.Notices = append(s.Notices, text)
+		}
+	}
+	notice(r.Fallback, "In a fallback to FDv1")
+	notice(r.KeyError != "", "The new SDK key is refused")
+	notice(r.Overrides.Error != "", "The overrides cannot be read")
+	notice(r.Overrides.Count > 0, countItems(r.Overrides.Count)+" overridden")
+	return s
+}
+
+// respond sends data as JSON, or view through a template. A write fails only if the client has gone.
+func respond[Data, View any](w http.ResponseWriter, r *http.Request, data Data, template string, view View) {
+	w.Header().Set("Vary", "Accept")
+	if prefersHTML(r) {
+		SetHeaders(w, "text/html; charset=utf-8")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'")
+		_ = templates().ExecuteTemplate(w, template, view)
+		return
+	}
+	SetHeaders(w, "application/json")
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(data)
+}
+
+// prefersHTML goes by the first type accepted, which is where browsers put it.
+func prefersHTML(r *http.Request) bool {
+	first, _, _ := strings.Cut(r.Header.Get("Accept"), ",")
+	mediaType, _, _ := mime.ParseMediaType(first)
+	return mediaType == "text/html"
+}
+
+// SetHeaders sets the headers of an answer that must not be cached.
+func SetHeaders(w http.ResponseWriter, contentType string) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+}

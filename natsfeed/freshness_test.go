@@ -64,3 +64,27 @@ func TestEachPartOfASnapshotIsProgress(t *testing.T) {
 	receive(t, out)
 	assert.Equal(t, r.stream().CachedInfo().State.Msgs-1, reports.Load(), "all but the claim")
 }
+
+func TestAFollowerKeepsItsDataUntilThePublisherHasCaughtUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	full := func(version int) pipelinetest.Step {
+		return pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{put("a", version, 0)}}})
+	}
+	upstream := pipelinetest.NewScript("upstream", full(1))
+	p := r.startPublisher(func(cfg *flagpipe.Config) { cfg.Synchronizers = []pipeline.Source{upstream} })
+	r.awaitVersion(p.Composite, "a", 1)
+
+	f := r.startFollower(func(cfg *flagpipe.Config) {
+		polling := pipelinetest.NewScript("polling", full(2), pipelinetest.Return(pipeline.Terminal(assert.AnError)))
+		cfg.Synchronizers = []pipeline.Source{polling, r.source()}
+	})
+	eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, f.Status().Counts.PassedOver, int64(2)) })
+	data, status := f.Current()
+	item, _ := data.Get(pipeline.KindFlag, "a")
+	assert.Equal(t, 2, item.Version)
+	assert.Equal(t, flagpipe.Interrupted, status.State)
+
+	upstream.Add(full(3))
+	r.awaitVersion(f.Composite, "a", 3)
+}

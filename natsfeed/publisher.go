@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/flagpipe/flagpipe"
@@ -34,7 +35,9 @@ func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) erro
 		return err
 	}
 	p := &publisher{cfg: cfg, upstream: upstream, id: rand.Text()}
-	for delay := cfg.Heartbeat; ; delay = min(2*delay, maxRetryBeats*cfg.Heartbeat) {
+	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(cfg.Heartbeat), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(maxRetryBeats*cfg.Heartbeat), backoff.WithMaxElapsedTime(0))
+	for {
 		err := withConnection(ctx, cfg, p.run)
 		switch {
 		case errors.Is(err, ErrReplaced):
@@ -45,14 +48,14 @@ func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) erro
 			p.published = nil // the latest data alone may fit where the old and a delta did not
 		}
 		if p.fault == "" {
-			delay = cfg.Heartbeat
+			waits.Reset()
 		}
 		if p.fault != err.Error() {
 			p.fault = err.Error()
 			cfg.Logger.Warn("publishing failed; retrying", "stream", cfg.Stream, "error", err)
 		}
 		select {
-		case <-time.After(delay):
+		case <-time.After(waits.NextBackOff()):
 		case <-ctx.Done():
 			return nil
 		}
@@ -138,7 +141,6 @@ func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *sto
 
 // publish stores u's data if it is new and confirmed, and then beats.
 func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) error {
-	// The state must be u's, which goes with its data. Only ConfirmedAt moves without an update.
 	fault := faultOf(u.Status)
 	if data := u.Snapshot.WithoutOverrides(); fault == "" && data != p.published {
 		if err := w.writeDelta(ctx, p.published, data); err != nil {
@@ -146,9 +148,14 @@ func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) e
 		}
 		p.published = data
 	}
+	// A confirmation brings no update. It counts only if it is about the data published.
+	confirmedAt := u.Status.ConfirmedAt
+	if data, status := p.upstream.Current(); data.WithoutOverrides() == p.published {
+		confirmedAt = status.ConfirmedAt
+	}
 	if err := p.sendBeat(w, beat{
 		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark,
-		Fault: fault, ConfirmedAt: p.upstream.Status().ConfirmedAt, EnvironmentID: u.Status.EnvironmentID,
+		Fault: fault, ConfirmedAt: confirmedAt, EnvironmentID: u.Status.EnvironmentID,
 	}); err != nil {
 		return err
 	}

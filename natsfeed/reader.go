@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -77,15 +78,14 @@ func (r *partReader) advance() error {
 }
 
 func (r *partReader) fetch(subject string) (*jetstream.RawStreamMsg, error) {
-	for wait := 2 * time.Millisecond; ; wait *= 2 {
+	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(2*time.Millisecond), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(replicaLag/4), backoff.WithMaxElapsedTime(0))
+	began := time.Now()
+	return backoff.RetryWithData(func() (*jetstream.RawStreamMsg, error) {
 		msg, err := r.stream.GetLastMsgForSubject(r.ctx, subject)
-		if !errors.Is(err, jetstream.ErrMsgNotFound) || 2*wait > replicaLag {
-			return msg, err
+		if !errors.Is(err, jetstream.ErrMsgNotFound) || time.Since(began) >= replicaLag {
+			return msg, backoff.Permanent(err) // the loop tries again, from a newer beat
 		}
-		select {
-		case <-time.After(wait):
-		case <-r.ctx.Done():
-			return nil, r.ctx.Err()
-		}
-	}
+		return nil, err
+	}, backoff.WithContext(waits, r.ctx))
 }

@@ -9,11 +9,14 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // NewSource returns a synchronizer, named "nats", that follows a publisher. It
-// reports the publisher's age of the data as its own.
+// reports the publisher's age of the data as its own, so a follower that has newer
+// data from another source keeps it until the publisher has caught up.
 //
 // While the publisher is silent, or its upstream does not confirm its data, the
 // source delivers nothing and reports an interruption. The loop then fails over
@@ -27,7 +30,7 @@ func NewSource(cfg Config) (pipeline.Source, error) {
 		return nil, err
 	}
 	return pipeline.NewSource("nats", func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-		f := &follower{cfg: cfg, out: out, latest: make(chan arrival, 1), held: mark{Selector: req.Selector}}
+		f := &follower{cfg: cfg, out: out, latest: make(chan arrival, 1), held: mark{Selector: req.Selector}, heldAtStart: req.ConfirmedAt}
 		err := withConnection(ctx, cfg, f.run)
 		if errors.Is(err, nats.ErrPermissionViolation) && f.stream != nil && !f.stream.CachedInfo().Config.AllowDirect {
 			return fmt.Errorf("the stream %q lacks allow_direct; turn that on, or grant this permission: %w", cfg.Stream, err)
@@ -48,6 +51,10 @@ type follower struct {
 	held        mark      // what the store holds; the revision counts within epoch
 	confirmedAt time.Time // that of the last beat delivered
 	fault       string    // the interruption reported, until the next delivery
+
+	// By the follower's clock: when the server confirmed the data last delivered, and the
+	// data that the store held before this attempt.
+	deliveredAt, heldAtStart time.Time
 }
 
 // An arrival is a beat that has not been parsed.
@@ -89,6 +96,8 @@ func (f *follower) heard(ctx context.Context, a arrival) error {
 		return f.interrupt(ctx, fmt.Errorf("the publisher's data is unconfirmed: %.300q", b.Fault))
 	case b.Epoch != f.epoch || f.held.Revision < b.Oldest:
 		return f.join(ctx, b)
+	case f.held.Revision+1 < b.Head.Revision && f.deliveredAt.Before(f.heldAtStart):
+		return f.join(ctx, b) // the revisions on the way may be older than the data held
 	case f.held.Revision < b.Head.Revision:
 		return f.advance(ctx, b)
 	case f.fault != "" || !b.ConfirmedAt.Equal(f.confirmedAt):
@@ -124,5 +133,12 @@ func (f *follower) interrupt(ctx context.Context, err error) error {
 
 func (f *follower) deliver(ctx context.Context, b beat, to mark, set pipeline.ChangeSet) error {
 	f.epoch, f.held, f.confirmedAt, f.fault = b.Epoch, to, b.ConfirmedAt, ""
-	return pipeline.Send(ctx, f.out, pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID, Age: b.currentAge()})
+	result := pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID, Age: b.currentAge()}
+	if to.Revision == b.Head.Revision { // a beat's confirmation is of its head alone
+		f.deliveredAt = deadline.Later(f.deliveredAt, freshness.Report{Age: b.Age, At: b.ConfirmedAt}.ConfirmedAt(b.heardAt))
+	} else if !f.deliveredAt.IsZero() {
+		result.Age = time.Since(f.deliveredAt)
+	}
+	result.ConfirmedAt = f.deliveredAt
+	return pipeline.Send(ctx, f.out, result)
 }

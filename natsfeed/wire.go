@@ -65,7 +65,7 @@ type beat struct {
 
 	// Fault, unless empty, is why the upstream no longer confirms the data.
 	Fault string `json:"fault,omitempty"`
-	// ConfirmedAt is by the publisher's clock. Followers only look for a change.
+	// ConfirmedAt is by the publisher's clock, so it counts only as far as it agrees with Age.
 	ConfirmedAt time.Time `json:"confirmedAt"`
 	// Age is the time since ConfirmedAt, or negative if that is zero. A publisher
 	// that does not send it gives zero.

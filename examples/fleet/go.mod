@@ -11,6 +11,8 @@ require (
 	golang.org/x/sync v0.25.0
 )
 
+require github.com/cenkalti/backoff/v4 v4.3.0 // indirect
+
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
 	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20261226110341-9046102ab3ee

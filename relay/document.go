@@ -1,47 +1,51 @@
 package relay
 
 import (
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"encoding/hex"
+	"iter"
 	"slices"
 	"sync"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// maxCachedBehind bounds the deltas that a state keeps. One from further back
-// is encoded for its client alone.
-const maxCachedBehind = 16
-
-// A document is a poll's body, or a stream's next events. It is encoded when
-// first wanted, and every client is sent the same bytes.
+// A document is a poll's body, or a stream's next events. It is a sequence of chunks
+// that other documents share, and holds next to nothing of its own.
 type document struct {
-	full    bool
-	plain   func() [][]byte
-	gzipped func() [][]byte
-	tag     func() string // what tells its content apart, for an ETag
+	full   bool
+	chunks iter.Seq[*chunk]
+	tag    string // what tells its content apart, for an ETag
+
+	gzipOnce sync.Once
+	gzipEnd  []byte
 }
 
-func newDocument(encode func() [][]byte) *document {
-	d := &document{plain: sync.OnceValue(encode)}
-	d.gzipped = sync.OnceValue(func() [][]byte { return [][]byte{compress(d.plain())} })
-	return d
-}
-
-var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
-
-func compress(parts [][]byte) []byte {
-	var out bytes.Buffer
-	w := compressors.Get().(*gzip.Writer)
-	defer compressors.Put(w)
-	w.Reset(&out)
-	for _, part := range parts {
-		_, _ = w.Write(part) // a Buffer takes everything
+func (d *document) plain(yield func([]byte) bool) {
+	for c := range d.chunks {
+		if !yield(c.plain) {
+			return
+		}
 	}
-	_ = w.Close()
-	return out.Bytes()
+}
+
+// gzipped yields one ordinary gzip stream.
+func (d *document) gzipped(yield func([]byte) bool) {
+	d.gzipOnce.Do(func() {
+		if d.full {
+			compressAll(d.chunks)
+		}
+		d.gzipEnd = gzipEnd(d.chunks)
+	})
+	if !yield(gzipHeader) {
+		return
+	}
+	for c := range d.chunks {
+		if !yield(c.blocks()) {
+			return
+		}
+	}
+	yield(d.gzipEnd)
 }
 
 type documentKey struct {
@@ -50,88 +54,84 @@ type documentKey struct {
 	item   pipeline.ItemID
 }
 
+// A documentCache has at most one document for each format and position, and one for each item.
 type documentCache struct {
 	mu        sync.Mutex
-	documents map[documentKey]*document
+	documents map[documentKey]func() *document
 }
 
+// get calls create outside the lock, so that a full transfer delays no delta.
 func (c *documentCache) get(key documentKey, create func() *document) *document {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	d := c.documents[key]
-	if d == nil {
+	once := c.documents[key]
+	if once == nil {
 		if c.documents == nil {
-			c.documents = map[documentKey]*document{}
+			c.documents = map[documentKey]func() *document{}
 		}
-		d = create()
-		c.documents[key] = d
+		once = sync.OnceValue(create)
+		c.documents[key] = once
 	}
-	return d
+	c.mu.Unlock()
+	return once()
 }
 
 // transfer returns what brings a client at p up to s.
 func (s *state) transfer(f format, p position) *document {
-	behind := p.behind
 	if s.needsFull(p) {
-		behind = unplaced
+		return s.documents.get(documentKey{format: f, behind: unplaced}, func() *document {
+			return &document{full: true, chunks: slices.Values(s.fullChunks(f)), tag: string(s.selector)}
+		})
 	}
-	create := func() *document {
-		d := newDocument(func() [][]byte { return s.encode(f, behind) })
-		tag := string(s.selector)
-		d.full, d.tag = behind == unplaced, func() string { return tag }
-		return d
-	}
-	if behind > maxCachedBehind {
-		return create()
-	}
-	return s.documents.get(documentKey{format: f, behind: behind}, create)
+	return s.documents.get(documentKey{format: f, behind: p.behind}, func() *document {
+		return &document{chunks: s.deltaChunks(f, p.behind), tag: string(s.selector)}
+	})
 }
 
 // item returns the object of one of s's items. Its tag outlasts changes to the others.
 func (s *state) item(item pipeline.Item) *document {
 	return s.documents.get(documentKey{format: oneItem, item: item.ID()}, func() *document {
-		d := newDocument(func() [][]byte { return [][]byte{item.Object} })
-		d.tag = sync.OnceValue(func() string {
-			sum := sha256.Sum256(item.Object)
-			return hex.EncodeToString(sum[:16])
-		})
-		return d
+		sum := sha256.Sum256(item.Object)
+		return &document{chunks: slices.Values([]*chunk{{plain: item.Object}}), tag: hex.EncodeToString(sum[:16])}
 	})
 }
 
-func (s *state) encode(f format, behind int) [][]byte {
-	if behind == unplaced {
-		return s.encodeFull(f)
-	}
-	var b []byte
+func (s *state) deltaChunks(f format, behind int) iter.Seq[*chunk] {
 	i := intentChanges
 	if behind == 0 {
 		i = intentNone
 	}
+	opening, closing := &chunk{}, &chunk{}
 	if f != fdv1Stream {
-		b = f.opening(i)
+		opening.plain, closing.plain = f.opening(i), f.closing(i, s.selector)
 	}
-	for _, c := range s.delta(behind) {
-		b = f.appendChange(b, c)
+	return func(yield func(*chunk) bool) {
+		if !yield(opening) {
+			return
+		}
+		for c := range s.delta(behind) {
+			if !yield(c.in(f)) {
+				return
+			}
+		}
+		yield(closing)
 	}
-	if f != fdv1Stream {
-		b = append(b, f.closing(i, s.selector)...)
-	}
-	return [][]byte{b}
 }
 
-func (s *state) encodeFull(f format) [][]byte {
-	text := func(t string) [][]byte { return [][]byte{[]byte(t)} }
+func (s *state) fullChunks(f format) []*chunk {
+	between := func(opening string, middle []*chunk, closing string) []*chunk {
+		return slices.Concat([]*chunk{text(opening)}, middle, []*chunk{text(closing)})
+	}
 	if f == fdv2Stream || f == fdv2Poll {
-		return slices.Concat([][]byte{f.opening(intentFull)}, s.pages.events(f, s.snapshot), [][]byte{f.closing(intentFull, s.selector)})
+		return between(string(f.opening(intentFull)), s.pages.events(f, s.served), string(f.closing(intentFull, s.selector)))
 	}
-	flags := slices.Concat(text("{"), s.pages.members(pipeline.KindFlag, s.snapshot), text("}"))
+	flags := s.pages.members(pipeline.KindFlag, s.served)
 	if f == flagsOnly {
-		return flags
+		return between("{", flags, "}")
 	}
-	body := slices.Concat(text(`{"flags":`), flags, text(`,"segments":{`), s.pages.members(pipeline.KindSegment, s.snapshot), text("}}"))
+	segments := s.pages.members(pipeline.KindSegment, s.served)
+	body := slices.Concat(between(`{"flags":{`, flags, "}"), between(`,"segments":{`, segments, "}}"))
 	if f == fdv1Poll {
 		return body
 	}
-	return slices.Concat(text("event: put\ndata: "+`{"path":"/","data":`), body, text("}\n\n"))
+	return between("event: put\ndata: "+`{"path":"/","data":`, body, "}\n\n")
 }

@@ -27,6 +27,8 @@ type fleet struct {
 	tick     time.Duration // the scale of every wait
 	serve    func(http.Handler) (url string, client *http.Client)
 	startSDK func(url string, client *http.Client) sdk
+	// keepsFirstBasis is for the Node SDK, whose basis does not follow its data.
+	keepsFirstBasis bool
 
 	upstreamURL, url       string
 	upstreamClient, client *http.Client

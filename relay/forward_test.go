@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -89,6 +90,39 @@ func TestEventsGoUpstreamWithTheUpstreamsKey(t *testing.T) {
 		assert.Equal(t, []string{"/prefix/diagnostic [sdk-rotated] [p2] [] {}\n"}, got.take())
 		assert.Equal(t, http.Header{"Date": {"Mon, 02 Jan 2006 15:04:15 GMT"}}, w.Header(), "by the upstream's clock")
 		assert.Equal(t, relay.Stats{}, s.Stats())
+	})
+}
+
+func TestEventsGoOnWithTheKeyThatWorked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var keys journal
+		s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
+			key := r.Header.Get("Authorization")
+			keys.add(key)
+			if strings.Contains(key, "typo") {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+		})
+		deliver := func(key string, refused error) {
+			s.send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full}, KeyID: pipeline.KeyID(key), KeyRefused: refused})
+		}
+		deliver("sdk-upstream", nil)
+		for _, mistyped := range []string{"sdk-typo-1", "sdk-typo-2", "sdk-typo-3"} {
+			require.NoError(t, s.SetSDKKeys([]string{mistyped, sdkKey}))
+			s.postEmpty()
+			assert.Equal(t, []string{mistyped, "sdk-upstream"}, keys.take())
+		}
+		assert.Equal(t, "401", s.poll("", "Authorization", "sdk-upstream"), "clients cannot use it")
+
+		deliver("sdk-upstream", io.ErrUnexpectedEOF)
+		s.postEmpty()
+		assert.Equal(t, []string{"sdk-upstream"}, keys.take())
+
+		require.NoError(t, s.SetSDKKeys([]string{"sdk-mended", sdkKey}))
+		deliver("sdk-mended", nil)
+		s.postEmpty()
+		assert.Equal(t, []string{"sdk-mended"}, keys.take())
+		assert.Zero(t, s.Stats().EventsDropped)
 	})
 }
 

@@ -27,7 +27,7 @@ func TestTheOfficialNodeSDK(t *testing.T) {
 		for name, play := range scenes {
 			t.Run(mode+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				f := &fleet{t: t, upstream: newUpstream(t), route: route, tick: 20 * time.Millisecond}
+				f := &fleet{t: t, upstream: newUpstream(t), route: route, tick: 20 * time.Millisecond, keepsFirstBasis: true}
 				f.serve = func(h http.Handler) (string, *http.Client) {
 					server := httptest.NewServer(h)
 					t.Cleanup(server.Close)

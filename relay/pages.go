@@ -21,7 +21,7 @@ type pageCache struct {
 }
 
 // events returns a put-object for every item.
-func (c *pageCache) events(f format, s *store.Snapshot) [][]byte {
+func (c *pageCache) events(f format, s *store.Snapshot) []*chunk {
 	list := &c.streamEvents
 	if f == fdv2Poll {
 		list = &c.pollEvents
@@ -32,57 +32,69 @@ func (c *pageCache) events(f format, s *store.Snapshot) [][]byte {
 }
 
 // members returns what is between the braces of an FDv1 section.
-func (c *pageCache) members(kind pipeline.Kind, s *store.Snapshot) [][]byte {
-	list := &c.flags
+func (c *pageCache) members(kind pipeline.Kind, s *store.Snapshot) (chunks []*chunk) {
+	list, comma := &c.flags, text(",")
 	if kind == pipeline.KindSegment {
 		list = &c.segments
 	}
-	parts := list.encode(s, func(k pipeline.Kind) bool { return k == kind }, appendMember)
-	if len(parts) > 0 {
-		parts[0] = parts[0][len(","):]
+	for i, page := range list.encode(s, func(k pipeline.Kind) bool { return k == kind }, appendMember) {
+		if i > 0 {
+			chunks = append(chunks, comma)
+		}
+		chunks = append(chunks, page)
 	}
-	return parts
+	return chunks
 }
 
 type pagedList struct {
-	mu    sync.Mutex
-	pages [pageCount]page
+	mu       sync.Mutex
+	snapshot *store.Snapshot // the one that the pages are of
+	pages    [pageCount]page
 }
 
 type page struct {
-	items   []pipeline.Item
-	encoded []byte
+	items   []pipeline.Item // sorted, so that every process encodes the same bytes
+	encoded *chunk          // nil since the last change
 }
 
-// encode returns the pages that are not empty. Their order is the same in every process.
-func (l *pagedList) encode(s *store.Snapshot, wanted func(pipeline.Kind) bool, appendItem func([]byte, pipeline.Item) []byte) (parts [][]byte) {
+// encode returns the pages of s that are not empty.
+func (l *pagedList) encode(s *store.Snapshot, wanted func(pipeline.Kind) bool, appendItem func([]byte, pipeline.Item) []byte) (chunks []*chunk) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	grouped := make([][]pipeline.Item, pageCount)
-	for item := range s.All() {
-		if wanted(item.Kind) {
-			at := crc32.ChecksumIEEE([]byte(item.Key)) % pageCount
-			grouped[at] = append(grouped[at], item)
+	for _, c := range s.Diff(l.snapshot) {
+		if wanted(c.Kind) {
+			l.pages[crc32.ChecksumIEEE([]byte(c.Key))%pageCount].apply(c)
 		}
 	}
+	l.snapshot = s
+
 	var scratch []byte
-	for at, items := range grouped {
-		slices.SortFunc(items, compareItems)
+	for at := range l.pages {
 		p := &l.pages[at]
-		if !slices.EqualFunc(items, p.items, sameItem) {
+		if len(p.items) == 0 {
+			continue
+		}
+		if p.encoded == nil {
 			scratch = scratch[:0]
-			for _, item := range items {
+			for _, item := range p.items {
 				scratch = appendItem(scratch, item)
 			}
-			*p = page{items: items, encoded: bytes.Clone(scratch)}
+			p.encoded = &chunk{plain: bytes.Clone(scratch)}
 		}
-		if len(p.encoded) > 0 {
-			parts = append(parts, p.encoded)
-		}
+		chunks = append(chunks, p.encoded)
 	}
-	return parts
+	return chunks
 }
 
-func sameItem(a, b pipeline.Item) bool {
-	return a.ID() == b.ID() && a.Version == b.Version && bytes.Equal(a.Object, b.Object)
+func (p *page) apply(c pipeline.Change) {
+	p.encoded = nil
+	i, found := slices.BinarySearchFunc(p.items, c.ID(), func(item pipeline.Item, id pipeline.ItemID) int { return compareIDs(item.ID(), id) })
+	switch {
+	case c.Deleted:
+		p.items = slices.Delete(p.items, i, i+1) // Diff lists a deletion only of what was held
+	case found:
+		p.items[i] = c.Item
+	default:
+		p.items = slices.Insert(p.items, i, c.Item)
+	}
 }

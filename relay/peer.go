@@ -2,6 +2,7 @@ package relay
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,8 +55,7 @@ func (p *peerBody) of(snapshot *store.Snapshot) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.snapshot, p.document = snapshot, newDocument(func() [][]byte { return [][]byte{body} })
-	p.document.full = true
+	p.snapshot, p.document = snapshot, &document{full: true, chunks: slices.Values([]*chunk{{plain: body}})}
 	if p.expiry != nil {
 		p.expiry.Stop()
 	}

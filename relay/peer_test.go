@@ -32,7 +32,7 @@ func (s *scripted) askAsPeer() pipeline.Result {
 
 func TestAPeerGetsTheDataAsTheUpstreamSentIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stamped, bad := flag("a", 1, "x"), pipeline.Put(pipeline.KindFlag, "bad", 2, []byte(`{"rules":5}`))
+		stamped, bad := flag("a", 1, "x"), unparsable("bad", 2)
 		stamped.Version = 40
 		s := startScripted(t, relay.Config{}, stamped, bad)
 		s.override(flag("a", 1, "forced"), flag("extra", 1, "forced"))

@@ -9,12 +9,12 @@ import (
 )
 
 func (h *Handler) servePoll(w http.ResponseWriter, r *http.Request) {
-	basis := basisOf(r)
-	if v := h.admit(w, r, basis); v != nil {
-		p := v.state.place(basis)
+	held := claimOf(r)
+	if v := h.admit(w, r, held.newest()); v != nil {
+		p := v.state.place(held)
 		// SDKs keep an ETag for each URL, and take a 304 to mean that the data they
 		// hold is current. When states come round again, only the basis says so.
-		h.respond(w, r, v.state.transfer(fdv2Poll, p), basis == "" || p.behind == 0)
+		h.respond(w, r, v.state.transfer(fdv2Poll, p), held == claim{} || p.behind == 0)
 	}
 }
 
@@ -32,7 +32,7 @@ func (h *Handler) serveItem(kind pipeline.Kind) http.HandlerFunc {
 		if v == nil {
 			return
 		}
-		if item, found := v.state.snapshot.Get(kind, r.PathValue("key")); found {
+		if item, found := v.state.served.Get(kind, r.PathValue("key")); found {
 			h.respond(w, r, v.state.item(item), true)
 		} else {
 			http.Error(w, "there is no such "+string(kind), http.StatusNotFound)
@@ -41,7 +41,7 @@ func (h *Handler) serveItem(kind pipeline.Kind) http.HandlerFunc {
 }
 
 func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, allowNotModified bool) {
-	header, tag := w.Header(), `"`+d.tag()+`"`
+	header, tag := w.Header(), `"`+d.tag+`"`
 	header.Set("ETag", "W/"+tag) // weak, since it is the same with gzip and without
 	header.Set("Vary", "Accept-Encoding")
 	if allowNotModified && strings.Contains(r.Header.Get("If-None-Match"), tag) {
@@ -58,15 +58,15 @@ func (h *Handler) sendBody(w http.ResponseWriter, r *http.Request, d *document) 
 		header.Set("Content-Encoding", "gzip")
 		body = d.gzipped
 	}
-	parts, length := body(), 0
-	for _, part := range parts {
+	length := 0
+	for part := range body {
 		length += len(part)
 	}
 	header.Set("Content-Type", "application/json")
 	header.Set("Content-Length", strconv.Itoa(length))
 	if r.Method != http.MethodHead {
 		out := sender{h: h, w: w, r: r}
-		_ = out.send(parts, d.full, nil) // the client sees a body that is cut short
+		_ = out.finish(out.writeParts(body, d.full)) // the client sees a body that is cut short
 	}
 }
 

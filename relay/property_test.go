@@ -85,6 +85,8 @@ func (w *world) randomItem() pipeline.Change {
 		item.Version++
 	case 3, 4, 5, 6, 7, 8, 9, 10:
 		item = flag(key, held.Version+1, "0")
+	case 11, 12:
+		item.Object = fmt.Appendf(nil, `{"key":%q,"version":%d,"rules":5}`, key, item.Version)
 	}
 	return item
 }
@@ -122,7 +124,7 @@ func (w *world) step() {
 		client.link.toggle()
 	default:
 		w.tell("client %d asks replica %d", who, at)
-		current, before := client.selector == replica.selector(), client.fullTransfers
+		current, before := client.selector == replica.selector() && !client.keepsFirstBasis, client.fullTransfers
 		client.visit(replica)
 		w.check(who, replica)
 		require.False(w.t, current && client.fullTransfers > before, "a current client was sent everything")
@@ -141,7 +143,13 @@ func (w *world) check(who int, r *scripted) {
 	for item := range r.flags.Snapshot().All() {
 		want[item.ID()] = string(item.Object)
 	}
-	require.Equal(w.t, want, w.clients[who].data(), "client %d, on %s, after:\n%v", who, w.clients[who].route, lines(w.story))
+	got := w.clients[who].data()
+	for _, id := range r.flags.Unparsable() { // what stands in for it may be from another replica
+		require.NotContains(w.t, got[id], `"rules":5`)
+		delete(want, id)
+		delete(got, id)
+	}
+	require.Equal(w.t, want, got, "client %d, on %s, after:\n%v", who, w.clients[who].route, lines(w.story))
 }
 
 type lines []string

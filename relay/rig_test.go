@@ -36,6 +36,11 @@ func flag(key string, version int, value string) pipeline.Change {
 		`{"key":%q,"version":%d,"on":false,"variations":[%q],"offVariation":0}`, key, version, value))
 }
 
+// unparsable is valid JSON, and no flag.
+func unparsable(key string, version int) pipeline.Change {
+	return pipeline.Put(pipeline.KindFlag, key, version, fmt.Appendf(nil, `{"key":%q,"version":%d,"rules":5}`, key, version))
+}
+
 func segment(key string, version int) pipeline.Change {
 	return pipeline.Put(pipeline.KindSegment, key, version, fmt.Appendf(nil, `{"key":%q,"version":%d}`, key, version))
 }

@@ -28,7 +28,7 @@ func (h *Handler) Run(ctx context.Context) error {
 	heartbeat := time.NewTicker(h.heartbeatInterval)
 	defer heartbeat.Stop()
 
-	var states timeline
+	states := timeline{screen: newScreen()}
 	updates := h.composite.Watch(ctx)
 	for {
 		select {
@@ -56,7 +56,11 @@ func (h *Handler) take(states *timeline, u flagpipe.Update) {
 		return
 	}
 	p := provenanceOf(u.Snapshot, u.Status)
-	latest := states.advance(u.Snapshot, selectorOf(u.Snapshot, p.serverDigest), u.Changes)
+	previous := states.latest
+	latest := states.advance(u.Snapshot, selectorOf(u.Snapshot, p.serverDigest))
+	if latest != previous {
+		h.reportFaults(latest, previous)
+	}
 	if u.Status.Ready {
 		h.publish(&view{snapshot: u.Snapshot, state: latest, provenance: p})
 	}

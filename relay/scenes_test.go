@@ -60,6 +60,17 @@ var scenes = map[string]func(*fleet, *member){
 		f.expect("a", "no key inside")
 	},
 
+	"a flag that cannot be parsed": func(f *fleet, m *member) {
+		f.upstream.Apply(unparsable("a", 6), flag("b", 2, "beside it"))
+		f.expect("b", "beside it")
+		assert.Equal(f.t, "first", f.sdk("a"))
+		assert.Equal(f.t, "first", f.startSDK(f.url, f.client)("a"))
+
+		f.moveTo(f.startMember(), m.kill)
+		assert.Equal(f.t, "beside it", f.startSDK(f.url, f.client)("b"))
+		f.set(5, "mended")
+	},
+
 	"a tombstone from another replica": func(f *fleet, m *member) {
 		f.remove(6)
 		f.moveTo(f.startMember(), m.kill)
@@ -141,7 +152,7 @@ var scenes = map[string]func(*fleet, *member){
 		f.moveTo(third, func() {})
 		f.expect("a", "while there was no replica")
 
-		if f.fdv2() {
+		if f.fdv2() && !f.keepsFirstBasis {
 			assert.Zero(f.t, second.Stats().FullTransfers, "the SDK was current")
 			assert.Zero(f.t, third.Stats().FullTransfers, "the SDK was one change behind")
 		}

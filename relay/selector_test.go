@@ -33,15 +33,31 @@ func TestAKnownSelectorGetsNoneOrADelta(t *testing.T) {
 	})
 }
 
-func TestTheLastEventIDCountsBeforeTheBasis(t *testing.T) {
+// The Node SDK has applied the transfer that its last event id names. The .NET SDK may not have.
+func TestAClientWhoseLastEventIDIsAheadOfItsBasisMayHoldEither(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
+		s := startScripted(t, relay.Config{}, flag("a", 1, "x"), flag("b", 1, "x"))
+		resume := func(basis, lastEventID string) string {
+			return s.tap("/sdk/stream?basis="+basis, "Last-Event-ID", lastEventID).summary(t)
+		}
+		first := s.selector()
+		s.change(flag("a", 2, "y"))
+		second := s.selector()
+		assert.Equal(t, "put a@2", resume(first, second))
+		assert.Equal(t, "full", resume("", second))
+		assert.Equal(t, "none", resume(second, second))
+		s.change(flag("b", 2, "y"))
+		assert.Equal(t, "put a@2 put b@2", resume(first, second))
+
 		plain := s.selector()
-		s.override(flag("a", 2, "forced"))
+		s.override(flag("a", 9, "forced"))
 		overridden := s.selector()
-		assert.Equal(t, "none", s.tap("/sdk/stream?basis="+plain, "Last-Event-ID", overridden).summary(t))
 		s.override()
-		assert.Equal(t, "full", s.tap("/sdk/stream?basis="+plain, "Last-Event-ID", overridden).summary(t))
+		assert.Equal(t, "full", resume(plain, overridden))
+
+		s.cutOff()
+		assert.Equal(t, "full", resume(unknown(1), plain), "the newer of the two is known")
+		assert.Equal(t, "503", s.poll(plain, "Last-Event-ID", unknown(1)))
 	})
 }
 

@@ -1,10 +1,14 @@
 package relay
 
 import (
+	"bufio"
 	"errors"
+	"io"
+	"iter"
 	"log/slog"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 )
 
@@ -25,21 +29,50 @@ type sender struct {
 	deadline time.Time
 }
 
-// send writes the parts, then the comment of a view if one is given, and flushes them.
-func (s *sender) send(parts [][]byte, full bool, commentOn *view) (err error) {
+var deltaBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
+
+// writeParts writes a document's parts. Those of a delta are single changes, which
+// are gathered first to save system calls.
+func (s *sender) writeParts(parts iter.Seq[[]byte], full bool) error {
 	if full {
 		s.h.counters.fullTransfers.Add(1)
+		return writeAll(s, parts)
 	}
-	var written, n int
-	for i := 0; i < len(parts) && err == nil; i++ {
-		n, err = s.write(parts[i])
-		written += n
+	buffer := deltaBuffers.Get().(*bufio.Writer)
+	defer func() {
+		buffer.Reset(nil)
+		deltaBuffers.Put(buffer)
+	}()
+	buffer.Reset(s)
+	_ = writeAll(buffer, parts) // Flush returns the same error
+	return buffer.Flush()
+}
+
+func writeAll(w io.Writer, parts iter.Seq[[]byte]) error {
+	for part := range parts {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
 	}
-	if commentOn != nil && err == nil {
-		n, err = s.write(commentOn.comment()) // made only now, since the parts may have taken long
+	return nil
+}
+
+// Write implements [io.Writer], within the deadlines.
+func (s *sender) Write(b []byte) (written int, err error) {
+	for written < len(b) && err == nil {
+		if time.Until(s.deadline) < writeTimeout {
+			s.setDeadline(time.Now().Add(writeTimeout + deadlineSlack))
+		}
+		var n int
+		n, err = s.w.Write(b[written:min(len(b), written+writeSize)])
 		written += n
 	}
 	s.h.counters.bytesSent.Add(int64(written))
+	return written, err
+}
+
+// finish flushes what was written, unless the writing ended with an error.
+func (s *sender) finish(err error) error {
 	if err == nil {
 		err = http.NewResponseController(s.w).Flush()
 	}
@@ -50,24 +83,15 @@ func (s *sender) send(parts [][]byte, full bool, commentOn *view) (err error) {
 	return err
 }
 
-func (s *sender) write(b []byte) (written int, err error) {
-	for written < len(b) && err == nil {
-		if time.Until(s.deadline) < writeTimeout {
-			s.deadline = time.Now().Add(writeTimeout + deadlineSlack)
-			_ = http.NewResponseController(s.w).SetWriteDeadline(s.deadline) // a writer that has none, such as a recorder, still works
-		}
-		var n int
-		n, err = s.w.Write(b[written:min(len(b), written+writeSize)])
-		written += n
-	}
-	return written, err
-}
-
 // allowIdle lifts the write deadline if it could pass within period. HTTP/2 resets
 // a stream at its deadline even if nothing is being written.
 func (s *sender) allowIdle(period time.Duration) {
-	if time.Until(s.deadline)-deadlineSlack < period {
-		s.deadline = time.Time{}
-		_ = http.NewResponseController(s.w).SetWriteDeadline(s.deadline)
+	if s.deadline.Before(time.Now().Add(period).Add(deadlineSlack)) {
+		s.setDeadline(time.Time{})
 	}
+}
+
+func (s *sender) setDeadline(deadline time.Time) {
+	s.deadline = deadline
+	_ = http.NewResponseController(s.w).SetWriteDeadline(deadline) // a writer that has none, such as a recorder, still works
 }

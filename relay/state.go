@@ -1,11 +1,9 @@
 package relay
 
 import (
-	"cmp"
-	"maps"
 	"slices"
+	"sync"
 
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -14,88 +12,60 @@ import (
 type state struct {
 	number   int // counts this process's states; a selector may come round again
 	selector selector
-	snapshot *store.Snapshot
+	served   *store.Snapshot // see screen
+	faults   faults
 
 	steps []*step  // the latest that led here, with no full transfer between them
 	seen  []string // the server digests of this state and those before it
 
-	documents *documentCache
+	documents documentCache
 	pages     *pageCache
-}
-
-// A step is the changes from one state to the next. A client that checks
-// versions takes them all, if its tombstones came from this process.
-type step struct {
-	from    selector
-	changes []pipeline.Change
-	addsKey bool
-	size    int
+	mergeOnce sync.Once
+	merged    []*sharedChange // see latestChanges
 }
 
 // A position is what the relay knows of a client's data.
 type position struct {
 	// behind counts the states between the client's and the latest, or is unplaced.
 	behind int
-	// knownTombstones holds once this process has sent the client a full transfer.
-	// A selector does not tell which deletions came before it, or from which replica.
-	knownTombstones bool
+	// knownHistory holds once this process has sent the client a full transfer. A
+	// selector does not tell which deletions the client remembers, or what another
+	// replica gave it in place of an item that cannot be parsed.
+	knownHistory bool
 }
 
 // unplaced stands for a client whose data is none of the recent states.
 const unplaced = -1
 
-// place finds the position of a client that holds basis.
-func (s *state) place(basis selector) position {
-	if basis == s.selector {
-		return position{}
+// place finds the position of a client. One that may hold either of two states is
+// placed at the earlier, since the delta from there suits both.
+func (s *state) place(c claim) position {
+	basis, lastEvent := s.stepsFrom(c.basis), s.stepsFrom(c.newest())
+	if basis == unplaced || lastEvent == unplaced {
+		return position{behind: unplaced}
+	}
+	return position{behind: max(basis, lastEvent)}
+}
+
+func (s *state) stepsFrom(earlier selector) int {
+	if earlier == s.selector {
+		return 0
 	}
 	for i, step := range slices.Backward(s.steps) {
-		if step.from == basis {
-			return position{behind: len(s.steps) - i}
+		if step.from == earlier {
+			return len(s.steps) - i
 		}
 	}
-	return position{behind: unplaced}
+	return unplaced
 }
 
 // hasHad reports whether s or a recent state before it had this data from the server.
 func (s *state) hasHad(serverDigest string) bool { return slices.Contains(s.seen, serverDigest) }
 
-// needsFull reports whether a client at p could drop a change of the delta, or there is none.
+// needsFull reports whether there is no delta that is sure to suit a client at p.
 func (s *state) needsFull(p position) bool {
 	if p.behind == unplaced || p.behind > len(s.steps) {
 		return true
 	}
-	return !p.knownTombstones && slices.ContainsFunc(s.steps[len(s.steps)-p.behind:], func(s *step) bool { return s.addsKey })
-}
-
-// delta merges the last n steps into one change for each item. FDv1 clients
-// apply them one at a time, so a segment comes before the flags that may use
-// it, and goes after them.
-func (s *state) delta(n int) []pipeline.Change {
-	last := map[pipeline.ItemID]pipeline.Change{}
-	for _, step := range s.steps[len(s.steps)-n:] {
-		for _, c := range step.changes {
-			last[c.ID()] = c
-		}
-	}
-	return slices.SortedFunc(maps.Values(last), func(a, b pipeline.Change) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), compareItems(a.Item, b.Item))
-	})
-}
-
-func rank(c pipeline.Change) int {
-	switch segment := c.Kind == pipeline.KindSegment; {
-	case segment && !c.Deleted:
-		return 0
-	case !c.Deleted:
-		return 1
-	case !segment:
-		return 2
-	default:
-		return 3
-	}
-}
-
-func compareItems(a, b pipeline.Item) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
+	return !p.knownHistory && slices.ContainsFunc(s.steps[len(s.steps)-p.behind:], func(s *step) bool { return s.needsHistory })
 }

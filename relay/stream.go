@@ -15,9 +15,9 @@ type stream struct {
 
 	// Only the request's goroutine touches these.
 	sender
-	format          format
-	stateNumber     int
-	knownTombstones bool
+	format       format
+	stateNumber  int
+	knownHistory bool
 }
 
 func (h *Handler) serveStream(f format) http.HandlerFunc {
@@ -42,17 +42,17 @@ func (s *stream) open() bool {
 		s.h.refuse(s.w, s.r, wrongKey)
 		return false
 	}
-	var basis selector
+	var held claim
 	if s.format == fdv2Stream {
-		basis = basisOf(s.r)
+		held = claimOf(s.r)
 	}
-	v := s.h.admit(s.w, s.r, basis)
+	v := s.h.admit(s.w, s.r, held.newest())
 	if v == nil {
 		return false
 	}
 	s.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	return s.r.Method != http.MethodHead && s.advance(v.state, v.state.place(basis), nil) == nil
+	return s.r.Method != http.MethodHead && s.finish(s.advance(v.state, v.state.place(held))) == nil
 }
 
 // follow sends each change with a comment after it, which gives that change's freshness.
@@ -66,18 +66,20 @@ func (s *stream) follow() {
 			return
 		}
 		if behind := v.state.number - s.stateNumber; behind > 0 {
-			err = s.advance(v.state, position{behind: behind, knownTombstones: s.knownTombstones}, v)
-		} else {
-			err = s.send(nil, false, v)
+			err = s.advance(v.state, position{behind: behind, knownHistory: s.knownHistory})
 		}
+		if err == nil {
+			_, err = s.Write(v.comment()) // made only now, since the transfer may have taken long
+		}
+		err = s.finish(err)
 	}
 }
 
-// advance takes the client from p to a state.
-func (s *stream) advance(to *state, p position, commentOn *view) error {
+// advance writes what takes the client from p to a state.
+func (s *stream) advance(to *state, p position) error {
 	d := to.transfer(s.format, p)
-	s.stateNumber, s.knownTombstones = to.number, s.knownTombstones || d.full
-	return s.send(d.plain(), d.full, commentOn)
+	s.stateNumber, s.knownHistory = to.number, s.knownHistory || d.full
+	return s.writeParts(d.plain, d.full)
 }
 
 func (s *stream) notify() {

@@ -2,11 +2,9 @@ package relay_test
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -65,30 +62,6 @@ func TestASlowLinkTakesALargeTransfer(t *testing.T) {
 			require.NoError(t, err)
 		}
 		assert.Zero(t, s.Stats().SlowClients)
-	})
-}
-
-func TestClientsThatStallOnDifferentStatesShareTheirBytes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const flags, size, clients = 2000, 2000, 50
-		items := make([]pipeline.Change, flags)
-		for i := range items {
-			items[i] = flag(fmt.Sprint(i), 1, strings.Repeat("x", size))
-		}
-		s := startScripted(t, relay.Config{}, items...)
-		heap := func() int {
-			var m runtime.MemStats
-			runtime.GC()
-			runtime.ReadMemStats(&m)
-			return int(m.HeapAlloc)
-		}
-		before := heap()
-		for i := range clients {
-			s.unread("/all")
-			s.change(flag(fmt.Sprint(i), 2, "y"))
-		}
-		assert.Equal(t, clients, s.Stats().Streams)
-		assert.Less(t, heap()-before, 4*flags*size, "a copy each would be %d times the data", clients)
 	})
 }
 

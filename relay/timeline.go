@@ -3,7 +3,6 @@ package relay
 import (
 	"slices"
 
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -13,36 +12,32 @@ const (
 	maxStepBytes = 4 << 20 // of all steps together
 )
 
-// A timeline turns a pipeline's updates into states. Only Run touches it.
+// A timeline turns a pipeline's snapshots into states. Only Run touches it.
 type timeline struct {
 	latest     *state
+	screen     *screen
 	tombstones tombstones
 	pages      pageCache
 }
 
-// advance returns the state for snapshot. The changes lead to it from the
-// snapshot of the previous call.
-func (t *timeline) advance(snapshot *store.Snapshot, name selector, changes []pipeline.Change) *state {
+// advance returns the state for snapshot, which has this selector.
+func (t *timeline) advance(snapshot *store.Snapshot, name selector) *state {
 	previous := t.latest
-	if previous != nil && previous.snapshot == snapshot && previous.selector == name {
-		return previous
+	if previous != nil && previous.selector == name {
+		return previous // only the status, or the upstream's selector, has changed
 	}
-	next := &state{snapshot: snapshot, selector: name, pages: &t.pages, documents: &documentCache{}}
+	next := &state{selector: name, pages: &t.pages}
+	next.served, next.faults = t.screen.pass(snapshot)
 	t.latest = next
 	if previous == nil {
-		next.seen = []string{next.selector.serverDigest()}
-		return next
-	}
-	if next.selector == previous.selector { // only the upstream's selector has changed
-		*next = *previous
-		next.snapshot = snapshot
+		next.seen = []string{name.serverDigest()}
 		return next
 	}
 
 	next.number = previous.number + 1
 	next.seen = previous.seen[max(len(previous.seen)-maxSteps, 0):]
-	next.seen = append(next.seen, next.selector.serverDigest()) // past the end of what earlier states read
-	if step, ok := t.stepBetween(previous, next, changes); ok {
+	next.seen = append(next.seen, name.serverDigest()) // past the end of what earlier states read
+	if step, ok := t.stepBetween(previous, next); ok {
 		next.steps = withStep(previous.steps, step)
 	} else {
 		t.tombstones = nil // the full transfer clears the clients' too
@@ -51,25 +46,26 @@ func (t *timeline) advance(snapshot *store.Snapshot, name selector, changes []pi
 }
 
 // stepBetween fails if only a full transfer takes every client from one state to the next.
-func (t *timeline) stepBetween(from, to *state, changes []pipeline.Change) (*step, bool) {
-	if len(changes) == 0 && from.selector.served() != to.selector.served() {
-		return nil, false // a version changed outside its object, which Diff does not list
-	}
+func (t *timeline) stepBetween(from, to *state) (*step, bool) {
 	s := &step{from: from.selector}
-	for _, c := range changes {
+	for _, c := range to.served.Diff(from.served) {
 		if s.size += encodedSize(c.Item); s.size > maxStepBytes {
 			return nil, false
 		}
-		held, wasHeld := from.snapshot.Get(c.Kind, c.Key)
+		held, wasHeld := from.served.Get(c.Kind, c.Key)
 		if versionChecked(c.Kind) {
 			var wins bool
 			if c, wins = t.tombstones.winning(c, held, wasHeld); !wins {
 				return nil, false
 			}
-			s.addsKey = s.addsKey || !wasHeld
+			s.needsHistory = s.needsHistory || !wasHeld || from.faults[c.ID()] != nil
 		}
-		s.changes = append(s.changes, c)
+		s.changes = append(s.changes, &sharedChange{Change: c, stateNumber: to.number})
 	}
+	for id := range from.faults {
+		s.needsHistory = s.needsHistory || to.faults[id] == nil
+	}
+	slices.SortFunc(s.changes, compareChanges)
 	return s, true
 }
 

@@ -3,9 +3,7 @@ package relay
 import (
 	"math"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -23,9 +21,10 @@ func versionChecked(kind pipeline.Kind) bool {
 type tombstones map[pipeline.ItemID]int
 
 // winning returns c as it must be sent for an SDK to take it in place of held,
-// or false if no form of it would be taken.
+// or false if no form of it would be taken. FDv1 clients and the Node SDK read the
+// key and the version inside the object, where one from a file may lack them.
 func (t *tombstones) winning(c pipeline.Change, held pipeline.Item, wasHeld bool) (pipeline.Change, bool) {
-	if wasHeld && !labelled(held) {
+	if wasHeld && !label.Whole(held) {
 		return c, false
 	}
 	if c.Deleted {
@@ -41,16 +40,5 @@ func (t *tombstones) winning(c pipeline.Change, held pipeline.Item, wasHeld bool
 	if wasHeld {
 		toBeat, seen = held.Version, true
 	}
-	return c, labelled(c.Item) && (!seen || c.Version > toBeat)
-}
-
-// labelled reports whether an item's object carries its key and its version,
-// which is where FDv1 clients and the Node SDK read them. One from a file may not.
-func labelled(item pipeline.Item) bool {
-	var inside struct {
-		Key     string `json:"key"`
-		Version *int   `json:"version"`
-	}
-	err := json.Unmarshal(item.Object, &inside, jsontext.AllowInvalidUTF8(true))
-	return err == nil && inside.Key == item.Key && inside.Version != nil && *inside.Version == item.Version
+	return c, label.Whole(c.Item) && (!seen || c.Version > toBeat)
 }

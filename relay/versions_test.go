@@ -47,9 +47,10 @@ func TestAStreamGetsADeltaOnlyIfItsClientWouldTakeIt(t *testing.T) {
 		"an override of a key that comes later": {
 			override("put new@1", flag("new", 1, "forced")), override("delete new@2"), change("full", flag("new", 1, "y"))},
 		"no version inside":       {change("full", bare(6, `{"key":"a"}`)), change("full", flag("a", 7, "y"))},
-		"another version inside":  {change("full", bare(6, `{"key":"a","version":5}`)), change("full", deletion("a", 7))},
+		"no rise inside":          {change("full", bare(9, `{"key":"a","version":5}`)), change("delete a@6", deletion("a", 10))},
+		"a rise only inside":      {change("put a@6", bare(2, `{"key":"a","version":6}`))},
 		"no key inside":           {change("full", bare(6, `{"version":6}`))},
-		"a rise only outside":     {change("full", bare(6, string(flag("a", 5, "x").Object)))},
+		"a rise only outside":     {change("", bare(6, string(flag("a", 5, "x").Object)))},
 		"more than history holds": {change("full", flag("a", 6, strings.Repeat("x", 4<<20)))},
 		"segments come first and go last": {
 			change("put s@1 put a@6", flag("a", 6, "y"), segment("s", 1)),

@@ -20,6 +20,8 @@ const (
 	fdv1Poll
 	flagsOnly // for the PHP SDK, like oneItem
 	oneItem
+
+	deltaFormats = fdv1Stream + 1 // how many can carry changes
 )
 
 // An intent is FDv2's name for a kind of transfer.
@@ -65,7 +67,7 @@ func (f format) closing(i intent, to selector) (b []byte) {
 	if i != intentNone {
 		b = fmt.Appendf(f.openEvent(b, "payload-transferred"), `{"state":%q,"version":%s}`, to, payloadVersion)
 		if f == fdv2Stream {
-			b = append(append(b, "\nid: "...), to...) // see basisOf
+			b = append(append(b, "\nid: "...), to...) // see claim
 		}
 		b = f.closeEvent(b)
 	}
@@ -106,9 +108,12 @@ func appendFDv1Change(b []byte, c pipeline.Change) []byte {
 	return fdv1Stream.closeEvent(append(b, '}'))
 }
 
-// appendMember adds a comma and an item, as a member of an FDv1 section.
+// appendMember adds an item to the members of an FDv1 section.
 func appendMember(b []byte, item pipeline.Item) []byte {
-	return appendObject(append(appendQuoted(append(b, ','), item.Key), ':'), item.Object)
+	if len(b) > 0 {
+		b = append(b, ',')
+	}
+	return appendObject(append(appendQuoted(b, item.Key), ':'), item.Object)
 }
 
 // appendObject leaves out line breaks, which would end an event's data. In
@@ -131,4 +136,4 @@ func appendQuoted(b []byte, text string) []byte {
 }
 
 // encodedSize is about what an item takes in any format.
-func encodedSize(item pipeline.Item) int { return len(item.Object) + len(item.Key) + 80 }
+func encodedSize(item pipeline.Item) int { return len(item.Object) + len(item.Key) + 96 }

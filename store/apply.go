@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -100,6 +101,9 @@ func (l leaf) adopt(held leaf) bool {
 			equal = false
 		case e.Version != old.Version:
 			e.Object, equal = old.Object, false
+			if label.Version(e.Item) == label.Version(old.Item) {
+				e.origin = old.origin // only the payload's version is new
+			}
 		default:
 			*e = *old
 		}

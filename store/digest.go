@@ -6,11 +6,16 @@ import (
 	"encoding/hex"
 	"math/bits"
 	"sync/atomic"
+
+	"github.com/flagpipe/flagpipe/internal/label"
 )
 
 // Digest returns 32 hexadecimal digits that are equal for equal items (kind, key,
 // version and bytes), in any process and whatever order they came in. The
 // selector does not count. It tells data apart, and is no proof against forgery.
+//
+// An item's Version counts only if its object has no "version" of its own, because
+// servers may stamp each item with the version of the payload that brought it.
 //
 // The first call reads every item. A call on a later snapshot reads only what
 // has changed since, and the few items stored beside it.
@@ -54,7 +59,7 @@ func (l leaf) sum() (total sum) {
 		e := &l[i]
 		buffer = append(binary.AppendUvarint(buffer[:0], uint64(len(e.Kind))), e.Kind...)
 		buffer = append(binary.AppendUvarint(buffer, uint64(len(e.Key))), e.Key...)
-		buffer = binary.AppendVarint(buffer, int64(e.Version))
+		buffer = binary.AppendVarint(buffer, int64(label.Version(e.Item)))
 		hasher.Reset()
 		hasher.Write(buffer)
 		hasher.Write(e.Object)

@@ -33,6 +33,19 @@ func TestDigestTellsEveryFieldApart(t *testing.T) {
 	}
 }
 
+func TestAPayloadsVersionOnAnItemChangesNeitherItsDigestNorItsOrigin(t *testing.T) {
+	const object = `{"key":"a","version":3}`
+	own := new(store.Snapshot).ApplyFrom(set(pipeline.Full, put("a", 3, object)), store.Origin{Source: "first"})
+	stamped := own.ApplyFrom(set(pipeline.Full, put("a", 40, object)), store.Origin{Source: "second"})
+	assert.Equal(t, "9878aa9cc611eeffcc4eac9a4c2d3f81", own.Digest(), "as in earlier releases")
+	assert.Equal(t, own.Digest(), stamped.Digest())
+
+	item, _ := stamped.Get(pipeline.KindFlag, "a")
+	assert.Equal(t, 40, item.Version)
+	origin, _ := stamped.Origin(pipeline.KindFlag, "a")
+	assert.Equal(t, "first", origin.Source)
+}
+
 func TestDigestDependsOnNoHistory(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	change := func() pipeline.Change {

@@ -23,7 +23,7 @@ type chunk struct {
 
 func text(s string) *chunk { return &chunk{plain: []byte(s)} }
 
-// compressionLevel takes about a third of the default's time on flags, for 8% more bytes.
+// compressionLevel takes about a third of the default's time on flags, for a tenth more bytes.
 const compressionLevel = 2
 
 var compressors = sync.Pool{New: func() any {

@@ -18,7 +18,10 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
 	"github.com/flagpipe/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/internal/peers"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 const (
@@ -62,6 +65,13 @@ func newServedEnv(ctx context.Context, flags *serveFlags, settings proxyenv.Envi
 	cfg, err := sources.configWithKey(e.firstKey, logger)
 	if err != nil {
 		return nil, err
+	}
+	if len(flags.peers) > 0 {
+		source, err := peers.New(flags.peers, transport.Endpoint{SDKKeyFunc: e.firstKey, FormerKeys: cfg.SDKKeys, Client: sources.options.Client})
+		if err != nil {
+			return nil, usageError{fmt.Errorf("--peer: %w", err)}
+		}
+		cfg.Backups, cfg.BackupsFirst = []pipeline.Source{source}, true
 	}
 	if e.name != "" && !flags.settings.ExitIfRefused {
 		cfg.RetryRetiredAfter = retryRefusedAfter

@@ -172,6 +172,43 @@ func TestAKeyFolderMendsARefusedEnvironmentAndNeverCrossesTwo(t *testing.T) {
 	assert.Contains(t, r.get(r.adminURL+"/metrics"), `flagpipe_key_file_failing{flagpipe_environment="test"} 0`)
 }
 
+func TestAReplicaThatStartsInAnOutageTakesItsPeersNewerFlags(t *testing.T) {
+	t.Parallel()
+	account, cache, overrides := newAccount(t, "prod", "test"), t.TempDir(), t.TempDir()
+	saveIn(t, overrides, "test.yaml", "flagValues: {a: forced}")
+	survivor := startServe(t, account.variables("FLAGPIPE_OVERRIDES_DIR="+overrides, "prod", "test"), "--from-env")
+	env := account.variables("FLAGPIPE_CACHE_DIR="+cache+" FLAGPIPE_PEERS="+survivor.url, "prod", "test")
+	first := startServe(t, env, "--from-env")
+	first.interrupt()
+	require.Zero(t, first.wait())
+	require.NoError(t, os.Remove(filepath.Join(cache, "test.cache")))
+
+	account.servers[keyOf("prod")].SetFlag("a", []byte(`"newer"`))
+	testkit.Await(t, "the change", func() bool { return strings.Contains(survivor.flagA(keyOf("prod")), "newer") })
+	for _, server := range account.servers {
+		server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	}
+	r := startServe(t, env, "--from-env")
+	assert.Contains(t, r.flagA(keyOf("prod")), `["newer"]`, "and never its own cache's")
+	assert.Contains(t, r.flagA(keyOf("test")), `["test"]`, "without the peer's override")
+	assert.Contains(t, r.get(r.adminURL+"/flagz/prod"), `"role": "backup"`)
+}
+
+func TestAMistypedNewKeyShowsAndStopsNothing(t *testing.T) {
+	t.Parallel()
+	account, keys := newAccount(t, "prod"), t.TempDir()
+	saveIn(t, keys, "prod", keyOf("prod")+"\n")
+	r := startServe(t, account.variables("USE_EVENTS=true FLAGPIPE_KEY_DIR="+keys), "--from-env")
+	saveIn(t, keys, "prod", keyOf("typo")+"\n"+keyOf("prod")+"\n")
+	r.awaitBody(r.adminURL+"/metrics", `flagpipe_key_refused{flagpipe_environment="prod"} 1`)
+	assert.Contains(t, r.page("/flagz"), "The new SDK key is refused")
+
+	account.servers[keyOf("prod")].SetFlag("a", []byte("2"))
+	testkit.Await(t, "the change", func() bool { return strings.Contains(r.flagA(keyOf("prod")), "[2]") })
+	r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod"))
+	testkit.Await(t, "events with the key that works", func() bool { return strings.Contains(account.seen(), "POST /bulk "+keyOf("prod")) })
+}
+
 // page returns an admin page as a browser gets it.
 func (r *servedRelay) page(path string) string {
 	resp := r.send(http.MethodGet, r.adminURL+path, nil, "Accept", "text/html")

@@ -232,6 +232,8 @@ func TestAMistakeInServeGivesALastLineThatSaysWhatToFix(t *testing.T) {
 		{sdkKey, server + " --tls-cert " + file + " --tls-key " + file, 1, "--tls-cert and --tls-key: .*PEM"},
 		{sdkKey, server + " --events-url localhost:1", 2, "the events URL is not valid"},
 		{sdkKey, server + " --events-url=", 2, "--events-url is empty"},
+		{sdkKey, server + " --peer flagpipe-peers:8030", 2, "--peer: .*write it as https://host"},
+		{sdkKey, "--file " + file + " --peer http://127.0.0.1:1", 2, "leave out --peer"},
 		{sdkKey, server + " --max-streams 0", 2, "at least 1"},
 		{sdkKey, server + " --drain 5", 2, "as in 5s"},
 		{sdkKey, server + " --drain -5s", 2, "must not be negative"},

@@ -21,6 +21,7 @@ tests:
             exp_annotations:
               summary: 75% of the pods of shop get no flag changes
               description: They serve the last flags they had. Read the error in /flagz. To change a flag meanwhile, override it.
+              runbook: docs/runbook.md#flagsoutage
       - {alertname: FlagsNotDelivered, eval_time: 23m}
       - alertname: FlagsNotDelivered
         eval_time: 25m
@@ -29,6 +30,7 @@ tests:
             exp_annotations:
               summary: No source has delivered for 15 minutes in 3 of the pods of shop
               description: Find them with flagpipe_state{flagpipe_state="valid"} == 0, and read the error in /flagz.
+              runbook: docs/runbook.md#flagsnotdelivered
       - {alertname: FlagsOutage, eval_time: 40m}
       - {alertname: FlagsNotDelivered, eval_time: 40m}
 
@@ -62,6 +64,7 @@ tests:
             exp_annotations:
               summary: Flags are over 15 minutes old in 2 of the pods of shop
               description: Find them with flagpipe_data_age_seconds > 900, and read the error in /flagz.
+              runbook: docs/runbook.md#flagsstale
 
   - name: one whole TTL in a new pod is ordinary
     interval: 1m
@@ -86,6 +89,7 @@ tests:
             exp_annotations:
               summary: 100% of the pods of shop are in a fallback that has outlasted one TTL
               description: &FlagsFallbackProlonged The server keeps ordering FDv1. Changes still arrive if the state is valid. Check your provider's status, and do not restart pods.
+              runbook: docs/runbook.md#flagsfallbackprolonged
 
   - name: and as soon in pods that are replaced meanwhile
     interval: 1m
@@ -101,6 +105,7 @@ tests:
             exp_annotations:
               summary: 100% of the pods of shop are in a fallback that has outlasted one TTL
               description: *FlagsFallbackProlonged
+              runbook: docs/runbook.md#flagsfallbackprolonged
 
   - name: a pod that missed a change, beside one in a fallback
     interval: 1m
@@ -122,6 +127,7 @@ tests:
             exp_annotations:
               summary: Flags differ from the rest in 1 of the pods of shop
               description: Compare flagpipe_data_digest between the pods, then the overrides and the timeline in /flagz.
+              runbook: docs/runbook.md#flagsdiverged
     promql_expr_test:
       - expr: flagpipe_data_digest != on (namespace, job) group_left quantile by (namespace, job) (0.5, flagpipe_data_digest)
         eval_time: 0m
@@ -159,6 +165,7 @@ tests:
             exp_annotations:
               summary: An override has been in force for 4 hours in 2 of the pods of shop
               description: Changes on the server do not reach an overridden flag. flagpipe_override_active names the keys. Make the change on the server, then lift the override.
+              runbook: docs/runbook.md#flagsoverrideforgotten
       - {alertname: FlagsOverrideForgotten, eval_time: 251m}
       - {alertname: FlagsOverridesBroken, eval_time: 11m}
       - alertname: FlagsOverridesBroken
@@ -168,6 +175,7 @@ tests:
             exp_annotations:
               summary: The overrides cannot be read in 1 of the pods of shop
               description: The latest edit has not applied. Running pods keep the last good set, and new ones have none. /flagz gives the cause.
+              runbook: docs/runbook.md#flagsoverridesbroken
       - {alertname: FlagsUnparsable, eval_time: 14m}
       - alertname: FlagsUnparsable
         eval_time: 15m
@@ -176,6 +184,7 @@ tests:
             exp_annotations:
               summary: The SDK cannot parse some flag or segment in 1 of the pods of shop
               description: Each pod evaluates the last version that it could parse, if any, so pods may disagree. flagpipe_unparsable_item names the keys. Fix them at their source.
+              runbook: docs/runbook.md#flagsunparsable
 
   - name: a key file that stays bad, beside one that was mended
     interval: 1m
@@ -191,3 +200,99 @@ tests:
             exp_annotations:
               summary: The key file cannot be used in 1 of the pods of shop
               description: The last keys stay, so a rotation has not applied, and a restart would fail. The log gives the cause. Mend the file before the old key is revoked.
+              runbook: docs/runbook.md#flagskeyfilebroken
+
+  - name: an outage of one environment fires for it alone, however many are healthy
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_state{job="relay", pod="a", flagpipe_environment="prod", flagpipe_state="valid"}', values: 0x19}
+      - {series: 'flagpipe_state{job="relay", pod="a", flagpipe_environment="staging", flagpipe_state="valid"}', values: 1x19}
+      - {series: 'flagpipe_state{job="relay", pod="a", flagpipe_environment="test", flagpipe_state="valid"}', values: 1x19}
+    alert_rule_test:
+      - alertname: FlagsOutage
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: critical}
+            exp_annotations:
+              summary: 100% of the pods of relay (prod) get no flag changes
+              description: They serve the last flags they had. Read the error in /flagz. To change a flag meanwhile, override it.
+              runbook: docs/runbook.md#flagsoutage
+
+  - name: environments have different flags, and only pods of one environment are compared
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_data_digest{job="relay", pod="a", flagpipe_environment="prod"}', values: 1x29}
+      - {series: 'flagpipe_data_digest{job="relay", pod="b", flagpipe_environment="prod"}', values: 1x29}
+      - {series: 'flagpipe_data_digest{job="relay", pod="c", flagpipe_environment="prod"}', values: 2x29}
+      - {series: 'flagpipe_data_digest{job="relay", pod="a", flagpipe_environment="test"}', values: 3x29}
+      - {series: 'flagpipe_data_digest{job="relay", pod="b", flagpipe_environment="test"}', values: 3x29}
+      - {series: 'flagpipe_fallback_active{job="relay", pod="a", flagpipe_environment="prod"}', values: 0x29}
+      - {series: 'flagpipe_fallback_active{job="relay", pod="b", flagpipe_environment="prod"}', values: 0x29}
+      - {series: 'flagpipe_fallback_active{job="relay", pod="c", flagpipe_environment="prod"}', values: 0x29}
+      - {series: 'flagpipe_fallback_active{job="relay", pod="a", flagpipe_environment="test"}', values: 0x29}
+      - {series: 'flagpipe_fallback_active{job="relay", pod="b", flagpipe_environment="test"}', values: 0x29}
+    alert_rule_test:
+      - alertname: FlagsDiverged
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: Flags differ from the rest in 1 of the pods of relay (prod)
+              description: Compare flagpipe_data_digest between the pods, then the overrides and the timeline in /flagz.
+              runbook: docs/runbook.md#flagsdiverged
+
+  - name: a refused key and a failing store, beside ones that were mended
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_key_refused{job="relay", pod="a", flagpipe_environment="prod"}', values: 1x9}
+      - {series: 'flagpipe_key_refused{job="relay", pod="a", flagpipe_environment="test"}', values: 1 1 0x7}
+      - {series: 'flagpipe_store_failing{job="relay", pod="a", flagpipe_environment="prod"}', values: 1x9}
+      - {series: 'flagpipe_store_failing{job="relay", pod="a", flagpipe_environment="test"}', values: 1 1 0x7}
+    alert_rule_test:
+      - {alertname: FlagsKeyRefused, eval_time: 4m}
+      - alertname: FlagsKeyRefused
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: The new SDK key is refused in 1 of the pods of relay (prod)
+              description: Flags still arrive with the key before it, and a restart may not have that key. Correct the new key before the old one is revoked.
+              runbook: docs/runbook.md#flagskeyrefused
+      - {alertname: FlagsStoreFailing, eval_time: 4m}
+      - alertname: FlagsStoreFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: The persistent store cannot be written by 1 of the pods of relay (prod)
+              description: Whatever reads flags from the store may get old ones. /flagz gives the cause.
+              runbook: docs/runbook.md#flagsstorefailing
+
+  - name: rejections and dropped events fire if they go on, and not for one alone
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_rejections_total{job="relay", pod="a", flagpipe_environment="prod"}', values: 0+1x15 15x15}
+      - {series: 'flagpipe_rejections_total{job="relay", pod="a", flagpipe_environment="test"}', values: 0 1x30}
+      - {series: 'flagpipe_relay_events_dropped_total{job="relay", pod="a", flagpipe_environment="prod"}', values: 0+1x15 15x15}
+      - {series: 'flagpipe_relay_events_dropped_total{job="relay", pod="a", flagpipe_environment="test"}', values: 0 1x30}
+    alert_rule_test:
+      - {alertname: FlagsRejected, eval_time: 6m}
+      - alertname: FlagsRejected
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: Flag changes are being rejected in 1 of the pods of relay (prod)
+              description: The server's data is malformed, or a stage refuses it, so the pods keep the flags they had. The timeline in /flagz gives the reason.
+              runbook: docs/runbook.md#flagsrejected
+      - {alertname: FlagsRejected, eval_time: 21m}
+      - {alertname: FlagsEventsDropped, eval_time: 10m}
+      - alertname: FlagsEventsDropped
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: Events are being dropped in 1 of the pods of relay (prod)
+              description: Flags are not affected, but experiments and usage data are incomplete. The log line "events not forwarded" gives the cause.
+              runbook: docs/runbook.md#flagseventsdropped
+      - {alertname: FlagsEventsDropped, eval_time: 21m}

@@ -136,6 +136,28 @@ func TestTheHeadline(t *testing.T) {
 	})
 }
 
+func TestFaultsBesideTheState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := func(key string) *pipeline.ChangeSet {
+			return &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, key, 1, []byte(`{}`))}}
+		}
+		stream := pipelinetest.NewScript("stream", pipelinetest.Send(pipeline.Result{Data: data("a"), KeyID: "former", KeyRefused: errors.New("HTTP 401")}))
+		c := run(t, flagpipe.Config{
+			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
+		})
+		c.ReportStore(t.Context(), errors.New("read-only"))
+		assert.Contains(t, field(t, c, "", "keyError"), "HTTP 401")
+		assert.Contains(t, field(t, c, "", "storeError"), "read-only")
+		assert.Contains(t, field(t, c, "", "sources"), `"role": "backup"`)
+		assert.Regexp(t, "Flags are current .*The new SDK key is refused .*HTTP 401 .*store cannot be written .*read-only .*bucket backup", read(t, c, ""))
+
+		stream.Add(pipelinetest.Send(pipeline.Result{Data: data("older"), Age: time.Hour}))
+		time.Sleep(8 * time.Second)
+		assert.Regexp(t, `"rejections": 0,\s+"passedOver": 1`, field(t, c, "", "counts"))
+		assert.Contains(t, read(t, c, ""), "rejected 0, passed over as older 1")
+	})
+}
+
 func TestKeysAndErrorsStayText(t *testing.T) {
 	const text = `"><script>alert(1)</script>&flag=#é`
 	synctest.Test(t, func(t *testing.T) {

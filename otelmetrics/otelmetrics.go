@@ -5,21 +5,26 @@
 //
 //	flagpipe.state             1 for the current flagpipe.state, 0 for the others
 //	flagpipe.ready             1 once there is data to serve
-//	flagpipe.source.active     1 for the active flagpipe.source.name, 0 for the others
+//	flagpipe.source.active     1 for the active flagpipe.source.name, 0 for the others, backups included
 //	flagpipe.fallback.active   1 during a fallback
-//	flagpipe.data.age          seconds since a source confirmed the data; absent if none has
+//	flagpipe.data.age          seconds since the server confirmed the data; absent if that is unknown
 //	flagpipe.data.digest       the first 48 bits of the data's digest; absent until ready
-//	flagpipe.item.count        the flags, segments and other items held
-//	flagpipe.override.count    the items that are overridden
+//	flagpipe.items.held        the flags, segments and other items held
+//	flagpipe.items.overridden  the items that are overridden
 //	flagpipe.override.active   1 for each of them, by flagpipe.item.kind and flagpipe.item.key
 //	flagpipe.override.failing  1 while the overrides cannot be read
-//	flagpipe.unparsable.count  the items that the official SDK cannot parse
+//	flagpipe.items.unparsable  the items that the official SDK cannot parse
 //	flagpipe.unparsable.item   1 for each of them, by kind and key
+//	flagpipe.key.refused       1 while a new SDK key is refused, and the one before it is used
+//	flagpipe.store.failing     1 while a persistent store cannot be written
 //
 // At most 10 items are named in each of the two lists.
 //
-// The counters are flagpipe.change_sets, flagpipe.errors, flagpipe.failovers,
-// flagpipe.fallbacks and flagpipe.recoveries.
+// The counters are flagpipe.change_sets, flagpipe.errors, flagpipe.rejections,
+// flagpipe.passed_over, flagpipe.failovers, flagpipe.fallbacks and flagpipe.recoveries.
+//
+// The three flagpipe.items instruments also have their first names, flagpipe.item.count,
+// flagpipe.override.count and flagpipe.unparsable.count. Prometheus keeps that suffix for histograms.
 package otelmetrics
 
 import (
@@ -68,18 +73,23 @@ func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes .
 		ready:    b.level("flagpipe.ready", "{pipeline}", "Whether the pipeline has data to serve."),
 		source:   b.level("flagpipe.source.active", "{source}", "Whether the given source is the active one."),
 		fallback: b.level("flagpipe.fallback.active", "{fallback}", "Whether the server has ordered a fallback to FDv1."),
-		items:    b.level("flagpipe.item.count", "{item}", "The flags, segments and other items held."),
-		age:      b.seconds("flagpipe.data.age", "The time since a source last confirmed the data."),
+		items:    b.itemCount("flagpipe.items.held", "flagpipe.item.count", "The flags, segments and other items held."),
+		age:      b.seconds("flagpipe.data.age", "The time since the server last confirmed the data."),
 		digest:   b.identifier("flagpipe.data.digest", "The first 48 bits of the digest, which is equal where the data is."),
 
-		overrides:        b.level("flagpipe.override.count", "{item}", "The items that are overridden."),
+		overrides:        b.itemCount("flagpipe.items.overridden", "flagpipe.override.count", "The items that are overridden."),
 		overridden:       b.level("flagpipe.override.active", "{item}", "Whether the given item is overridden."),
 		overridesFailing: b.level("flagpipe.override.failing", "{source}", "Whether the overrides cannot be read."),
-		unparsables:      b.level("flagpipe.unparsable.count", "{item}", "The items that the SDK cannot parse."),
+		unparsables:      b.itemCount("flagpipe.items.unparsable", "flagpipe.unparsable.count", "The items that the SDK cannot parse."),
 		unparsable:       b.level("flagpipe.unparsable.item", "{item}", "Whether the SDK cannot parse the given item."),
+
+		keyRefused:   b.level("flagpipe.key.refused", "{key}", "Whether the server refuses a new SDK key, so that the one before it is used."),
+		storeFailing: b.level("flagpipe.store.failing", "{store}", "Whether a persistent store cannot be written."),
 
 		changeSets: b.counter("flagpipe.change_sets", "{change_set}", "Change sets accepted, confirmations included."),
 		errors:     b.counter("flagpipe.errors", "{error}", "Errors of sources, time-outs and rejected change sets."),
+		rejections: b.counter("flagpipe.rejections", "{change_set}", "Change sets that were malformed, or that a stage rejected."),
+		passedOver: b.counter("flagpipe.passed_over", "{change_set}", "Change sets that were older than the data held."),
 		failovers:  b.counter("flagpipe.failovers", "{failover}", "Moves to the next synchronizer."),
 		fallbacks:  b.counter("flagpipe.fallbacks", "{fallback}", "Fallbacks to FDv1 begun."),
 		recoveries: b.counter("flagpipe.recoveries", "{recovery}", "Fallbacks to FDv1 ended."),
@@ -94,15 +104,18 @@ type instruments struct {
 	composite  *flagpipe.Composite
 	attributes []attribute.KeyValue
 
-	state, ready, source, fallback, items, digest        metric.Int64Observable
-	overrides, overridden, overridesFailing              metric.Int64Observable
-	unparsables, unparsable                              metric.Int64Observable
-	changeSets, errors, failovers, fallbacks, recoveries metric.Int64Observable
-	age                                                  metric.Float64Observable
+	state, ready, source, fallback, digest     metric.Int64Observable
+	keyRefused, storeFailing                   metric.Int64Observable
+	overridden, overridesFailing, unparsable   metric.Int64Observable
+	changeSets, errors, rejections, passedOver metric.Int64Observable
+	failovers, fallbacks, recoveries           metric.Int64Observable
+	items, overrides, unparsables              itemCount
+	age                                        metric.Float64Observable
 }
 
 func (in instruments) observe(_ context.Context, o metric.Observer) error {
-	status, data, common := in.composite.Status(), in.composite.Snapshot(), in.with()
+	data, status := in.composite.Current()
+	common := in.with()
 
 	for _, state := range []flagpipe.State{flagpipe.Initializing, flagpipe.Valid, flagpipe.Interrupted, flagpipe.Off} {
 		o.ObserveInt64(in.state, oneIf(status.State == state), in.with(stateKey.String(string(state))))
@@ -116,7 +129,9 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	}
 	o.ObserveInt64(in.ready, oneIf(status.Ready), common)
 	o.ObserveInt64(in.fallback, oneIf(status.Fallback), common)
-	o.ObserveInt64(in.items, int64(data.Len()), common)
+	o.ObserveInt64(in.keyRefused, oneIf(status.KeyError != nil), common)
+	o.ObserveInt64(in.storeFailing, oneIf(status.StoreError != nil), common)
+	in.items.observe(o, data.Len(), common)
 	if !status.ConfirmedAt.IsZero() {
 		o.ObserveFloat64(in.age, time.Since(status.ConfirmedAt).Seconds(), common)
 	}
@@ -132,6 +147,8 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 
 	o.ObserveInt64(in.changeSets, status.Counts.ChangeSets, common)
 	o.ObserveInt64(in.errors, status.Counts.Errors, common)
+	o.ObserveInt64(in.rejections, status.Counts.Rejections, common)
+	o.ObserveInt64(in.passedOver, status.Counts.PassedOver, common)
 	o.ObserveInt64(in.failovers, status.Counts.Failovers, common)
 	o.ObserveInt64(in.fallbacks, status.Counts.Fallbacks, common)
 	o.ObserveInt64(in.recoveries, status.Counts.Recoveries, common)
@@ -139,8 +156,8 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 }
 
 // observeItems counts a sorted list, and names its first items.
-func (in instruments) observeItems(o metric.Observer, count, each metric.Int64Observable, items []pipeline.ItemID) {
-	o.ObserveInt64(count, int64(len(items)), in.with())
+func (in instruments) observeItems(o metric.Observer, count itemCount, each metric.Int64Observable, items []pipeline.ItemID) {
+	count.observe(o, len(items), in.with())
 	for _, id := range items[:min(len(items), maxNamedItems)] {
 		o.ObserveInt64(each, 1, in.with(kindKey.String(labelText(string(id.Kind))), keyKey.String(labelText(id.Key))))
 	}

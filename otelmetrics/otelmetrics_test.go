@@ -112,6 +112,13 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 			"flagpipe.override.count{env=test}":                            0,
 			"flagpipe.override.failing{env=test}":                          0,
 			"flagpipe.unparsable.count{env=test}":                          0,
+			"flagpipe.items.held{env=test}":                                2,
+			"flagpipe.items.overridden{env=test}":                          0,
+			"flagpipe.items.unparsable{env=test}":                          0,
+			"flagpipe.key.refused{env=test}":                               0,
+			"flagpipe.store.failing{env=test}":                             0,
+			"+flagpipe.rejections{env=test}":                               0,
+			"+flagpipe.passed_over{env=test}":                              0,
 			"+flagpipe.change_sets{env=test}":                              4,
 			"+flagpipe.errors{env=test}":                                   3,
 			"+flagpipe.failovers{env=test}":                                1,
@@ -165,12 +172,51 @@ func TestItemsAreNamedWithinBounds(t *testing.T) {
 
 		overridden := after(full(strings.Split("zyxwvutsrqponmlkjihgfedcba", "")...), pipelinetest.Send(pipeline.Result{Err: errors.New("bad file")}))
 		assert.InDelta(t, 26, overridden["flagpipe.override.count{}"], 0)
+		assert.InDelta(t, 26, overridden["flagpipe.items.overridden{}"], 0)
+		assert.InDelta(t, 1, overridden["flagpipe.items.unparsable{}"], 0)
 		assert.InDelta(t, 1, overridden["flagpipe.override.failing{}"], 0)
 		assert.Len(t, overridden, len(plain)+10)
 		assert.InDelta(t, 1, overridden[fmt.Sprintf(named, "j")], 0, "every pod names the same ten")
 		assert.NotEqual(t, plain[digest], overridden[digest])
 
 		assert.Equal(t, plain, after(full()), "a lifted override leaves no series behind")
+	})
+}
+
+func TestFaultsBesideTheState(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		full := func(key string, age time.Duration) pipeline.Result {
+			changes := []pipeline.Change{pipeline.Put(pipeline.KindFlag, key, 1, json.RawMessage(`{}`))}
+			return pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes}, Age: age}
+		}
+		withFormerKey := full("a", 0)
+		withFormerKey.KeyID, withFormerKey.KeyRefused = pipeline.KeyID("former"), errors.New("401")
+		stream := pipelinetest.NewScript("stream", pipelinetest.Send(withFormerKey))
+		c, err := flagpipe.New(flagpipe.Config{
+			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
+			Logger: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+		reader := sdk.NewManualReader()
+		_, err = otelmetrics.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), c)
+		require.NoError(t, err)
+		go func() { assert.NoError(t, c.Run(t.Context())) }()
+		after := func(results ...pipeline.Result) map[string]float64 {
+			for _, r := range results {
+				stream.Add(pipelinetest.Send(r))
+			}
+			time.Sleep(8 * time.Second)
+			return collect(t, reader)
+		}
+
+		assert.Subset(t, after(), map[string]float64{
+			"flagpipe.key.refused{}": 1, "flagpipe.store.failing{}": 0, "flagpipe.source.active{flagpipe.source.name=bucket}": 0,
+		})
+		c.ReportStore(t.Context(), errors.New("read-only"))
+		assert.Subset(t, after(full("older", time.Hour)), map[string]float64{
+			"flagpipe.store.failing{}": 1, "+flagpipe.passed_over{}": 1, "+flagpipe.rejections{}": 0,
+		})
+		assert.Subset(t, after(pipeline.Result{Data: &pipeline.ChangeSet{Intent: 99}}), map[string]float64{"+flagpipe.passed_over{}": 1, "+flagpipe.rejections{}": 1})
 	})
 }
 

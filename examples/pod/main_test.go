@@ -85,6 +85,6 @@ func TestTheRunbookAndTheAlertsNameWhatIsScraped(t *testing.T) {
 	}
 	scraped := names(response.Body.String())
 	assert.Equal(t, scraped, names(read(t, runbook)))
-	const fromServe = "flagpipe_key_file_failing"
-	assert.Subset(t, append(scraped, fromServe), names(read(t, "../../deploy/alerts.yaml")))
+	fromServe := []string{"flagpipe_environment", "flagpipe_key_file_failing", "flagpipe_relay_events_dropped_total"}
+	assert.Subset(t, append(scraped, fromServe...), names(read(t, "../../deploy/alerts.yaml")))
 }

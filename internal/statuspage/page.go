@@ -26,14 +26,14 @@ var templates = sync.OnceValue(func() *template.Template {
 	}).ParseFS(sources, "*.html"))
 })
 
-// A tone is a colour of the page's style sheet.
+// A tone is a class in the style sheet, which sets a colour.
 type tone string
 
 const (
 	good   tone = "good"
 	warn   tone = "warn"
 	bad    tone = "bad"
-	manual tone = "manual" // an operator's doing
+	manual tone = "manual" // caused by an operator
 )
 
 // A heading says where and when a page was made.
@@ -91,14 +91,14 @@ func toneOf(e event) tone {
 			return bad
 		}
 		return manual
-	case flagpipe.EventRefresh:
+	case flagpipe.EventRefresh, flagpipe.EventHiddenChange:
 		return manual
 	case flagpipe.EventReady, flagpipe.EventValid, flagpipe.EventRecovery:
 		return good
 	case flagpipe.EventFallback, flagpipe.EventTTL, flagpipe.EventRecoveryDeferred,
 		flagpipe.EventFailover, flagpipe.EventReadyUnconfirmed, flagpipe.EventWaiting:
 		return warn
-	case flagpipe.EventError, flagpipe.EventRetired, flagpipe.EventExhausted:
+	case flagpipe.EventError, flagpipe.EventKeyRefused, flagpipe.EventRetired, flagpipe.EventExhausted:
 		return bad
 	default:
 		return ""

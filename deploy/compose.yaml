@@ -5,6 +5,7 @@
 #
 # The status page is at http://127.0.0.1:8032/flagz. To serve a real environment, remove
 # "command", set its SDK key in place of "local", and set FLAGPIPE_CACHE_DIR.
+name: flagpipe
 services:
   flagpipe:
     build:

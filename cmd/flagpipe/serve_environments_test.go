@@ -39,12 +39,18 @@ func newAccount(t *testing.T, names ...string) *account {
 	a.Server = httptest.NewServer(a)
 	t.Cleanup(a.Close)
 	for _, name := range names {
-		server := flagtest.NewInMemoryServer(keyOf(name))
-		t.Cleanup(server.Close)
-		server.SetFlag("a", fmt.Appendf(nil, "%q", name))
-		a.servers[keyOf(name)] = server
+		a.add(t, name, keyOf(name))
 	}
 	return a
+}
+
+// add must come before any request.
+func (a *account) add(t *testing.T, name, key string) *flagtest.Server {
+	server := flagtest.NewInMemoryServer(key)
+	t.Cleanup(server.Close)
+	server.SetFlag("a", fmt.Appendf(nil, "%q", name))
+	a.servers[key] = server
+	return server
 }
 
 func (a *account) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -160,13 +159,10 @@ func TestStreamLifetimesAreSpreadBelowTheLimit(t *testing.T) {
 }
 
 func TestThePrometheusPortHasOnlyMetricsAndNoFlagsKey(t *testing.T) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, free.Close())
-	_, port, _ := net.SplitHostPort(free.Addr().String())
+	port := freePort(t)
 	env := newAccount(t, "prod").variables("USE_PROMETHEUS=true PROMETHEUS_PORT="+port, "prod")
 	r := startServe(t, env, "--from-env", "--overrides", saveFile(t, "flagValues: {unannounced: 1}"))
-	url := "http://" + free.Addr().String()
+	url := "http://127.0.0.1:" + port
 
 	for _, path := range []string{"/sdk/evalx/users/someone", "/sdk/evalx/context", "/mping"} {
 		assert.Regexp(t, "^404 .*run a Relay Proxy", r.ask(http.MethodGet, r.url+path, keyOf("prod")))

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/launchdarkly/go-sdk-common/v3/ldcontext"
+	ld "github.com/launchdarkly/go-server-sdk/v7"
+	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
+)
+
+// One scenario, with the same variables and the same expectations, for both programs. The
+// Relay Proxy takes part if FLAGPIPE_RELAY_PROXY names its program. Every URL is on loopback.
+func TestTheRelayProxyAndServeAgree(t *testing.T) {
+	t.Parallel()
+	t.Run("flagpipe", func(t *testing.T) {
+		self, err := os.Executable()
+		require.NoError(t, err)
+		playScenario(t, func(address string) []string { return []string{self, "serve", "--from-env", "--listen", address} })
+	})
+	t.Run("Relay Proxy", func(t *testing.T) {
+		program := os.Getenv("FLAGPIPE_RELAY_PROXY")
+		if program == "" {
+			t.Skip("FLAGPIPE_RELAY_PROXY is not set")
+		}
+		playScenario(t, func(string) []string { return []string{program, "--from-env"} })
+	})
+}
+
+func freePort(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
+// These have the form of real keys.
+const (
+	productionKey = "sdk-01234567-89ab-4def-8123-4567890aaaaa"
+	stagingKey    = "sdk-01234567-89ab-4def-8123-4567890bbbbb"
+)
+
+type scenario struct {
+	*servedRelay
+	upstream, base, events *account
+	production, staging    *flagtest.Server
+	metricsURL             string
+}
+
+func playScenario(t *testing.T, commandLine func(address string) []string) {
+	port, metricsPort := freePort(t), freePort(t)
+	s := &scenario{upstream: newAccount(t), base: newAccount(t), events: newAccount(t), metricsURL: "http://127.0.0.1:" + metricsPort}
+	s.production, s.staging = s.upstream.add(t, "production", productionKey), s.upstream.add(t, "staging", stagingKey)
+	s.servedRelay = &servedRelay{command: &command{t: t}, url: "http://127.0.0.1:" + port, client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+
+	args := commandLine("127.0.0.1:" + port)
+	process := exec.Command(args[0], args[1:]...)
+	process.Stdout, process.Stderr, process.Env = &s.stderr, &s.stderr, []string{
+		"FLAGPIPE_TEST_AS_COMMAND=1", "LD_ENV_production=" + productionKey, "LD_ENV_staging=" + stagingKey, "LD_TTL_production=5m",
+		"STREAM_URI=" + s.upstream.URL, "BASE_URI=" + s.base.URL, "CLIENT_SIDE_BASE_URI=" + s.base.URL,
+		"USE_EVENTS=true", "EVENTS_HOST=" + s.events.URL, "EVENTS_FLUSH_INTERVAL=100ms",
+		"PORT=" + port, "USE_PROMETHEUS=true", "PROMETHEUS_PORT=" + metricsPort, "LOG_LEVEL=warn",
+		"HEARTBEAT_INTERVAL=100ms", "MAX_CLIENT_CONNECTION_TIME=2s", "DISCONNECTED_STATUS_TIME=100ms",
+		"REDIS_PORT=tcp://127.0.0.1:1",
+	}
+	require.NoError(t, process.Start())
+	defer func() {
+		_ = process.Process.Kill()
+		_ = process.Wait()
+	}()
+	testkit.Await(t, "the port", func() bool {
+		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+		return err == nil && conn.Close() == nil
+	})
+
+	s.checkStatus()
+	s.checkPHPRoutes()
+	s.checkKeysAndPorts()
+	s.checkSDKsThroughAnOutage()
+	assert.Empty(t, s.base.seen(), "BASE_URI gets no request")
+	assert.NotContains(t, s.upstream.seen(), "POST")
+	assert.NotContains(t, s.events.seen(), "GET")
+	assert.NotContains(t, s.stderr.String(), "4567890")
+}
+
+func (s *scenario) checkStatus() {
+	s.awaitBody(s.url+"/status", `"healthy"`)
+	body := strings.TrimPrefix(s.ask(http.MethodGet, s.url+"/status", ""), "200 ")
+	for varying, fixed := range map[string]string{
+		`"stateSince":\d+`:       `"stateSince":1`,
+		`ersion":"[^"]+"`:        `ersion":"v"`,
+		`,"dataAgeSeconds"[^}]*`: ``, // and flagpipe's other additions
+	} {
+		body = regexp.MustCompile(varying).ReplaceAllString(body, fixed)
+	}
+	const connected = `"status": "connected", "connectionStatus": {"state": "VALID", "stateSince": 1}, "dataStoreStatus": {"state": "VALID", "stateSince": 1}`
+	assert.JSONEq(s.t, `{"status": "healthy", "version": "v", "clientVersion": "v", "environments": {
+		"production": {"sdkKey": "sdk-********-****-****-****-*******aaaaa", `+connected+`},
+		"staging":    {"sdkKey": "sdk-********-****-****-****-*******bbbbb", `+connected+`}
+	}}`, body)
+}
+
+//nolint:bodyclose // in the cleanup
+func (s *scenario) checkPHPRoutes() {
+	t := s.t
+	assert.Regexp(t, `^200 .*"variations":\["production"\]`, s.flagA(productionKey))
+	assert.Regexp(t, `^200 {"a":.*"variations":\["staging"\]`, s.ask(http.MethodGet, s.url+"/sdk/flags", stagingKey))
+	assert.Regexp(t, "^404 ", s.ask(http.MethodGet, s.url+"/sdk/segments/missing", stagingKey))
+
+	header := s.open(http.MethodGet, s.url+"/sdk/flags/a", productionKey).Header
+	expires, err := http.ParseTime(header.Get("Expires"))
+	require.NoError(t, err)
+	assert.WithinDuration(t, time.Now().Add(5*time.Minute), expires, time.Minute)
+	assert.Contains(t, header.Get("Vary"), "Authorization")
+	assert.Empty(t, header.Get("Cache-Control"))
+	again := s.send(http.MethodGet, s.url+"/sdk/flags/a", nil, "Authorization", productionKey, "If-None-Match", header.Get("ETag"))
+	assert.Equal(t, http.StatusNotModified, again.StatusCode)
+	assert.Empty(t, s.open(http.MethodGet, s.url+"/sdk/flags/a", stagingKey).Header.Get("Expires"))
+}
+
+func (s *scenario) checkKeysAndPorts() {
+	t := s.t
+	assert.Regexp(t, "^401 ", s.flagA(""))
+	assert.Regexp(t, "^401 ", s.ask(http.MethodGet, s.url+"/all", "sdk-wrong"))
+	assert.Regexp(t, "^200 ", s.flagA("api_key "+stagingKey))
+	assert.Regexp(t, "^200 ", s.ask(http.MethodGet, s.metricsURL+"/metrics", ""))
+	for _, url := range []string{s.metricsURL + "/status", s.metricsURL + "/flagz", s.metricsURL + "/readyz", s.url + "/metrics", s.url + "/flagz"} {
+		assert.Regexp(t, "^404 ", s.ask(http.MethodGet, url, stagingKey), url)
+	}
+
+	stream, err := io.ReadAll(s.open(http.MethodGet, s.url+"/all", stagingKey).Body) //nolint:bodyclose // in the cleanup
+	require.NoError(t, err, "the stream ends in order, at its time")
+	assert.Regexp(t, `(?s)event: put\n.*"staging".*\n:`, string(stream), "the flags, and then heartbeats")
+	assert.NotContains(t, string(stream), "production")
+}
+
+func (s *scenario) checkSDKsThroughAnOutage() {
+	t := s.t
+	connect := func(key string) *ld.LDClient {
+		client, err := ld.MakeCustomClient(key, ld.Config{
+			ServiceEndpoints: ldcomponents.RelayProxyEndpoints(s.url), Logging: ldcomponents.NoLogging(), DiagnosticOptOut: true,
+		}, 30*time.Second)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		return client
+	}
+	valueIn := func(client *ld.LDClient) string {
+		value, _ := client.StringVariation("a", ldcontext.New("user"), "the default")
+		return value
+	}
+	production, staging := connect(productionKey), connect(stagingKey)
+	s.production.SetFlag("a", json.RawMessage(`"changed"`))
+	testkit.Await(t, "the change", func() bool { return valueIn(production) == "changed" })
+	assert.Equal(t, "staging", valueIn(staging))
+	staging.Flush()
+	testkit.Await(t, "the events", func() bool { return strings.Contains(s.events.seen(), "POST /bulk "+stagingKey) })
+
+	s.staging.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	s.staging.Drop()
+	s.awaitBody(s.url+"/status", `"degraded"`)
+	status := s.status().Environments
+	assert.Equal(t, "connected", status["production"].Status)
+	assert.Equal(t, "disconnected INTERRUPTED", status["staging"].Status+" "+status["staging"].ConnectionStatus.State)
+	testkit.Await(t, "the last error", func() bool {
+		return s.status().Environments["staging"].ConnectionStatus.LastError.Kind == "ERROR_RESPONSE"
+	})
+	assert.Equal(t, "staging", valueIn(connect(stagingKey)), "a new client is served during the outage")
+
+	s.staging.SetFlag("a", json.RawMessage(`"after"`))
+	s.staging.Restore()
+	testkit.Await(t, "the change made during the outage", func() bool { return valueIn(staging) == "after" })
+	s.awaitBody(s.url+"/status", `"healthy"`)
+}

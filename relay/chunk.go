@@ -64,10 +64,10 @@ func gzipEnd(chunks iter.Seq[*chunk]) []byte {
 }
 
 // compressAll compresses the chunks that have not been, on every core.
-func compressAll(chunks iter.Seq[*chunk]) {
+func compressAll(chunks []*chunk) {
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
-	for c := range chunks {
+	for _, c := range chunks {
 		workers.Go(func() error {
 			c.blocks()
 			return nil

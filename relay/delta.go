@@ -2,7 +2,6 @@ package relay
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -37,20 +36,29 @@ func (c *sharedChange) in(f format) *chunk {
 	return e.chunk
 }
 
-// delta yields the last change to each item in the last n steps.
-func (s *state) delta(n int) iter.Seq[*sharedChange] {
-	return func(yield func(*sharedChange) bool) {
-		var changes []*sharedChange
-		switch {
-		case n == 1: // the usual case, which should not cost a merge of all the steps
-			changes = s.steps[len(s.steps)-1].changes
-		case n > 1:
-			changes = s.latestChanges()
-		}
-		for _, c := range changes {
-			if c.stateNumber > s.number-n && !yield(c) {
-				return
-			}
+// A delta is those of some changes that came after a client's state.
+type delta struct {
+	format  format
+	changes []*sharedChange
+	after   int // the number of that state
+}
+
+// delta has the last change to each item in the last n steps.
+func (s *state) delta(f format, n int) delta {
+	d := delta{format: f, after: s.number - n}
+	switch {
+	case n == 1: // the usual case, which should not cost a merge of all the steps
+		d.changes = s.steps[len(s.steps)-1].changes
+	case n > 1:
+		d.changes = s.latestChanges()
+	}
+	return d
+}
+
+func (d delta) chunks(yield func(*chunk) bool) {
+	for _, c := range d.changes {
+		if c.stateNumber > d.after && !yield(c.in(d.format)) {
+			return
 		}
 	}
 }

@@ -3,49 +3,73 @@ package relay
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"iter"
+	"io"
 	"slices"
 	"sync"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// A document is a poll's body, or a stream's next events. It is a sequence of chunks
-// that other documents share, and holds next to nothing of its own.
+// A document is a poll's body, or a stream's next events: a head, a delta and a tail,
+// any of which may be empty. It shares its chunks with other documents, and holds
+// next to nothing of its own.
 type document struct {
-	full   bool
-	chunks iter.Seq[*chunk]
-	tag    string // what tells its content apart, for an ETag
+	head  []*chunk
+	delta delta
+	tail  chunk
+
+	full bool
+	tag  string // what tells its content apart, for an ETag
 
 	gzipOnce sync.Once
 	gzipEnd  []byte
 }
 
-func (d *document) plain(yield func([]byte) bool) {
-	for c := range d.chunks {
-		if !yield(c.plain) {
+// chunks yields the document's chunks in order.
+func (d *document) chunks(yield func(*chunk) bool) {
+	for _, c := range d.head {
+		if !yield(c) {
 			return
 		}
+	}
+	for c := range d.delta.chunks {
+		if !yield(c) {
+			return
+		}
+	}
+	if len(d.tail.plain) > 0 {
+		yield(&d.tail)
 	}
 }
 
-// gzipped yields one ordinary gzip stream.
-func (d *document) gzipped(yield func([]byte) bool) {
-	d.gzipOnce.Do(func() {
-		if d.full {
-			compressAll(d.chunks)
+// A coding writes a document in one of HTTP's content codings.
+type coding func(*document, io.Writer) error
+
+func (d *document) writePlain(w io.Writer) error {
+	for c := range d.chunks {
+		if _, err := w.Write(c.plain); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// writeGzip writes one ordinary gzip stream.
+func (d *document) writeGzip(w io.Writer) error {
+	d.gzipOnce.Do(func() {
+		compressAll(d.head)
 		d.gzipEnd = gzipEnd(d.chunks)
 	})
-	if !yield(gzipHeader) {
-		return
+	if _, err := w.Write(gzipHeader); err != nil {
+		return err
 	}
 	for c := range d.chunks {
-		if !yield(c.blocks()) {
-			return
+		if _, err := w.Write(c.blocks()); err != nil {
+			return err
 		}
 	}
-	yield(d.gzipEnd)
+	_, err := w.Write(d.gzipEnd)
+	return err
 }
 
 type documentKey struct {
@@ -79,42 +103,31 @@ func (c *documentCache) get(key documentKey, create func() *document) *document 
 func (s *state) transfer(f format, p position) *document {
 	if s.needsFull(p) {
 		return s.documents.get(documentKey{format: f, behind: unplaced}, func() *document {
-			return &document{full: true, chunks: slices.Values(s.fullChunks(f)), tag: string(s.selector)}
+			return &document{full: true, head: s.fullChunks(f), tag: string(s.selector)}
 		})
 	}
-	return s.documents.get(documentKey{format: f, behind: p.behind}, func() *document {
-		return &document{chunks: s.deltaChunks(f, p.behind), tag: string(s.selector)}
-	})
+	return s.documents.get(documentKey{format: f, behind: p.behind}, func() *document { return s.deltaDocument(f, p.behind) })
 }
 
 // item returns the object of one of s's items. Its tag outlasts changes to the others.
 func (s *state) item(item pipeline.Item) *document {
 	return s.documents.get(documentKey{format: oneItem, item: item.ID()}, func() *document {
 		sum := sha256.Sum256(item.Object)
-		return &document{chunks: slices.Values([]*chunk{{plain: item.Object}}), tag: hex.EncodeToString(sum[:16])}
+		return &document{head: []*chunk{{plain: item.Object}}, tag: hex.EncodeToString(sum[:16])}
 	})
 }
 
-func (s *state) deltaChunks(f format, behind int) iter.Seq[*chunk] {
+func (s *state) deltaDocument(f format, behind int) *document {
+	d := &document{delta: s.delta(f, behind), tag: string(s.selector)}
+	if f == fdv1Stream {
+		return d
+	}
 	i := intentChanges
 	if behind == 0 {
 		i = intentNone
 	}
-	opening, closing := &chunk{}, &chunk{}
-	if f != fdv1Stream {
-		opening.plain, closing.plain = f.opening(i), f.closing(i, s.selector)
-	}
-	return func(yield func(*chunk) bool) {
-		if !yield(opening) {
-			return
-		}
-		for c := range s.delta(behind) {
-			if !yield(c.in(f)) {
-				return
-			}
-		}
-		yield(closing)
-	}
+	d.head, d.tail.plain = []*chunk{{plain: f.opening(i)}}, f.closing(i, s.selector)
+	return d
 }
 
 func (s *state) fullChunks(f format) []*chunk {

@@ -2,7 +2,6 @@ package relay
 
 import (
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -55,7 +54,7 @@ func (p *peerBody) of(snapshot *store.Snapshot) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.snapshot, p.document = snapshot, &document{full: true, chunks: slices.Values([]*chunk{{plain: body}})}
+	p.snapshot, p.document = snapshot, &document{full: true, head: []*chunk{{plain: body}}}
 	if p.expiry != nil {
 		p.expiry.Stop()
 	}

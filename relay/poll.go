@@ -53,26 +53,32 @@ func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, a
 
 // sendBody sends d as the whole response, compressed if the client accepts that.
 func (h *Handler) sendBody(w http.ResponseWriter, r *http.Request, d *document) {
-	header, body := w.Header(), d.plain
+	header, write := w.Header(), (*document).writePlain
 	if acceptsGzip(r) {
 		header.Set("Content-Encoding", "gzip")
-		body = d.gzipped
+		write = (*document).writeGzip
 	}
-	length := 0
-	for part := range body {
-		length += len(part)
-	}
+	var length byteCount
+	_ = write(d, &length)
 	header.Set("Content-Type", "application/json")
-	header.Set("Content-Length", strconv.Itoa(length))
+	header.Set("Content-Length", strconv.Itoa(int(length)))
 	if r.Method != http.MethodHead {
 		out := sender{h: h, w: w, r: r}
-		_ = out.finish(out.writeParts(body, d.full)) // the client sees a body that is cut short
+		_ = out.finish(out.send(d, write)) // the client sees a body that is cut short
 	}
 }
 
+// A byteCount is a writer that only counts.
+type byteCount int
+
+func (n *byteCount) Write(b []byte) (int, error) {
+	*n += byteCount(len(b))
+	return len(b), nil
+}
+
 func acceptsGzip(r *http.Request) bool {
-	for coding := range strings.SplitSeq(strings.ToLower(r.Header.Get("Accept-Encoding")), ",") {
-		if name, weight, _ := strings.Cut(coding, ";"); strings.TrimSpace(name) == "gzip" {
+	for accepted := range strings.SplitSeq(strings.ToLower(r.Header.Get("Accept-Encoding")), ",") {
+		if name, weight, _ := strings.Cut(accepted, ";"); strings.TrimSpace(name) == "gzip" {
 			q, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(weight), "q="), 64)
 			return err != nil || q > 0
 		}

@@ -3,8 +3,6 @@ package relay
 import (
 	"bufio"
 	"errors"
-	"io"
-	"iter"
 	"log/slog"
 	"net/http"
 	"os"
@@ -31,12 +29,14 @@ type sender struct {
 
 var deltaBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 32<<10) }}
 
-// writeParts writes a document's parts. Those of a delta are single changes, which
-// are gathered first to save system calls.
-func (s *sender) writeParts(parts iter.Seq[[]byte], full bool) error {
-	if full {
+// send writes a document. The chunks of a delta are single changes, which are
+// gathered first to save system calls.
+func (s *sender) send(d *document, write coding) error {
+	if d.full {
 		s.h.counters.fullTransfers.Add(1)
-		return writeAll(s, parts)
+	}
+	if len(d.delta.changes) < 2 {
+		return write(d, s)
 	}
 	buffer := deltaBuffers.Get().(*bufio.Writer)
 	defer func() {
@@ -44,17 +44,8 @@ func (s *sender) writeParts(parts iter.Seq[[]byte], full bool) error {
 		deltaBuffers.Put(buffer)
 	}()
 	buffer.Reset(s)
-	_ = writeAll(buffer, parts) // Flush returns the same error
+	_ = write(d, buffer) // Flush returns the same error
 	return buffer.Flush()
-}
-
-func writeAll(w io.Writer, parts iter.Seq[[]byte]) error {
-	for part := range parts {
-		if _, err := w.Write(part); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Write implements [io.Writer], within the deadlines.

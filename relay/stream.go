@@ -79,7 +79,7 @@ func (s *stream) follow() {
 func (s *stream) advance(to *state, p position) error {
 	d := to.transfer(s.format, p)
 	s.stateNumber, s.knownHistory = to.number, s.knownHistory || d.full
-	return s.writeParts(d.plain, d.full)
+	return s.send(d, (*document).writePlain)
 }
 
 func (s *stream) notify() {

@@ -47,8 +47,12 @@ type environment struct {
 type usageError struct{ error }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal kills the process
+	signalled, stopListening := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(signalled, func() {
+		stopListening() // first, so that any signal during the shutdown kills the process
+		cancel()
+	})
 	os.Exit(run(ctx, os.Args[1:], environment{
 		stdout:    os.Stdout,
 		stderr:    os.Stderr,

@@ -22,8 +22,7 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 	if set.Intent != pipeline.Full && set.Intent != pipeline.Partial {
 		return s
 	}
-	next := *s
-	next.selector = set.Selector
+	next := Snapshot{limbs: s.limbs, size: s.size, selector: set.Selector}
 	if set.Selector.State == "" {
 		next.selector = pipeline.Selector{}
 	}
@@ -51,10 +50,9 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 			next.setLeaf(s, at, scratch)
 		}
 	}
-	if next == *s {
+	if next.limbs == s.limbs && next.selector == s.selector {
 		return s
 	}
-	next.base, next.overrides = nil, nil
 	return &next
 }
 

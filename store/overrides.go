@@ -1,17 +1,31 @@
 package store
 
-import "github.com/flagpipe/flagpipe/pipeline"
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
 
 var empty = &Snapshot{}
 
 // WithOverrides returns s with the items of overrides laid over it, in place of
 // any laid over it before. They win by key, whatever their versions. Its cost
 // grows with the number of overrides, and not with the size of s.
+//
+// An override that [FlagValue] made is merged with the flag of that key in s, if
+// there is one. The result serves the value to every context, and keeps that flag's
+// variation indexes and client-side availability, so its dependants see the value too.
+// It is on, unless the flag is off and serves that value when off.
 func (s *Snapshot) WithOverrides(overrides *Snapshot) *Snapshot {
 	base := s.WithoutOverrides()
 	if overrides == nil || overrides.size == 0 {
 		return base
 	}
+	overrides = cmp.Or(overrides.unmerged, overrides).mergedWith(base)
 	next := &Snapshot{limbs: base.limbs, size: base.size, base: base, overrides: overrides}
 	var merged leaf
 	for winners := range overrides.leaves() {
@@ -34,10 +48,68 @@ func (s *Snapshot) WithoutOverrides() *Snapshot {
 	return s.base
 }
 
-// Overrides returns the items that are laid over the data. It is never nil.
+// Overrides returns the items that are laid over the data, as they are served: a
+// [FlagValue] has been merged with its flag. It is never nil.
 func (s *Snapshot) Overrides() *Snapshot {
 	if s.overrides == nil {
 		return empty
 	}
 	return s.overrides
+}
+
+// A merge is a set of overrides whose values have been merged with some data. It never changes.
+type merge struct {
+	items  *Snapshot
+	values []mergedValue
+}
+
+type mergedValue struct {
+	override *entry
+	value    jsontext.Value
+	live     []byte // the flag that it was merged with, or nil
+}
+
+// mergedWith returns the overrides s with their values merged with the flags in data.
+// It starts from the last merge, so it parses only the flags that have changed since.
+func (s *Snapshot) mergedWith(data *Snapshot) *Snapshot {
+	last := s.lastMerge.Load()
+	if last == nil {
+		last = s.mergeWithNothing()
+		s.lastMerge.Store(last)
+	}
+	var next *merge
+	for i, v := range last.values {
+		live, _ := data.Get(pipeline.KindFlag, v.override.Key)
+		if bytes.Equal(live.Object, v.live) {
+			continue
+		}
+		if next == nil {
+			next = &merge{items: last.items, values: slices.Clone(last.values)}
+		}
+		next.values[i].live = live.Object
+		item := v.override.Item
+		item.Object = mergeValue(item, v.value, live.Object)
+		change := pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{{Item: item}}, Selector: s.selector}
+		next.items = next.items.apply(change, v.override.origin)
+	}
+	if next == nil {
+		return last.items
+	}
+	if next.items != last.items { // then nobody else has it yet
+		next.items.unmerged = s
+	}
+	s.lastMerge.Store(next)
+	return next.items
+}
+
+func (s *Snapshot) mergeWithNothing() *merge {
+	m := &merge{items: s}
+	for l := range s.leaves() {
+		for i := range l {
+			if value, ok := valueOf(l[i].Item); ok {
+				m.values = append(m.values, mergedValue{override: &l[i], value: value})
+			}
+		}
+	}
+	return m
 }

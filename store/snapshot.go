@@ -8,6 +8,7 @@ package store
 
 import (
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -21,6 +22,10 @@ type Snapshot struct {
 	selector pipeline.Selector
 
 	base, overrides *Snapshot // both nil unless overrides are in force
+
+	// These two are for a snapshot that is used as overrides.
+	unmerged  *Snapshot // the overrides as they were given, if this is the result of a merge
+	lastMerge atomic.Pointer[merge]
 }
 
 var _ pipeline.View = (*Snapshot)(nil)

@@ -15,6 +15,11 @@ import (
 
 const maxHistory = 1000
 
+// emptyFields are those that a real server sends even when they are empty. The PHP,
+// Rust and Haskell SDKs cannot parse a flag without them.
+const emptyFields = `"prerequisites":[],"targets":[],"contextTargets":[],"rules":[],"salt":"",` +
+	`"trackEvents":false,"trackEventsFallthrough":false,"deleted":false`
+
 // Apply changes the data, as one change set, and sends it to the open streams.
 // FDv1 has no change sets, and reads an item's version from inside its object.
 // Apply panics if an object is not JSON.
@@ -30,7 +35,7 @@ func (s *Server) SetFlag(key string, value json.RawMessage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	version := s.data.nextVersion(key)
-	object := fmt.Appendf(nil, `{"key":%s,"version":%d,"on":true,"variations":[%s],"fallthrough":{"variation":0},"offVariation":0}`,
+	object := fmt.Appendf(nil, `{"key":%s,"version":%d,"on":true,"variations":[%s],"fallthrough":{"variation":0},"offVariation":0,`+emptyFields+`}`,
 		quote(key), version, value)
 	s.apply([]pipeline.Change{pipeline.Put(pipeline.KindFlag, key, version, object)})
 }

@@ -178,6 +178,9 @@ func (d dumpFlags) write(data *store.Snapshot, env environment) error {
 	if leftOut > 0 {
 		env.tell("left out " + count(leftOut, "item") + " that a flag file cannot hold")
 	}
+	if n := data.Overrides().Len(); n > 0 {
+		env.tell(fmt.Sprintf("the output has %s from %s in it, unmarked: for a backup, leave out --overrides", count(n, "override"), d.overrides))
+	}
 	indent := "  "
 	if d.compact {
 		indent = ""

@@ -60,11 +60,13 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 `, text)
 	assert.Equal(t, "flagpipe: left out 1 item that a flag file cannot hold\n", notes)
 
+	again, _ := dumped(t, "--poll-url", server.URL(), "--mode", "fdv1")
+	assert.Equal(t, text, again)
 	path := saveFile(t, text)
-	for _, args := range [][]string{{"--poll-url", server.URL(), "--mode", "fdv1"}, {"--file", path}} {
-		again, _ := dumped(t, args...)
-		assert.Equal(t, text, again)
-	}
+	whole, _ := dumped(t, "--file", path) // with the fields that this server left out
+	assert.Contains(t, whole, "12345678901234567890")
+	again, _ = dumped(t, "--file", saveFile(t, whole))
+	assert.Equal(t, whole, again)
 
 	client, err := ld.MakeCustomClient(sdkKey, ld.Config{
 		DataSource: ldfiledata.DataSource().FilePaths(path),
@@ -184,9 +186,11 @@ func TestDumpWithOverrides(t *testing.T) {
 	for _, source := range [][]string{
 		{"--base-url", server.URL(), "--cache", cache}, {"--cache", cache, "--offline"}, {"--file", saveFile(t, plain)},
 	} {
-		text, _ := dumped(t, append(source, "--overrides", good)...)
+		text, notes := dumped(t, append(source, "--overrides", good)...)
+		assert.Contains(t, notes, "flagpipe: the output has 1 override from "+good+" in it, unmarked")
 		assert.Contains(t, text, `"overridden"`, source)
-		text, _ = dumped(t, append(source, "--overrides", good+".absent")...)
+		text, notes = dumped(t, append(source, "--overrides", good+".absent")...)
+		assert.NotContains(t, notes, "override")
 		assert.Equal(t, plain, text, source)
 
 		c := start(t, withKey, slices.Concat([]string{"dump", "--overrides", broken}, source)...)
@@ -201,7 +205,7 @@ func TestAnOverrideThatAnSDKCannotParseBreaksTheFile(t *testing.T) {
 	path := saveFile(t, "flagValues: {kill: false}\nflags: {a: {on: \"false\"}}")
 	c := start(t, environment{}, "dump", "--file", path, "--overrides", path)
 	assert.Equal(t, 1, c.wait())
-	assert.Contains(t, c.stderr.String(), `an SDK cannot parse the flag "a": expected boolean, got string`)
+	assert.Contains(t, c.stderr.String(), `line 2: "a" in "flags" is refused: "on" must be true or false`)
 }
 
 func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {

@@ -63,7 +63,7 @@ func TestManyFlagsMayShareOneTemplate(t *testing.T) {
 func TestALargeFileIsReadOnlyNowAndThen(t *testing.T) {
 	const size = 13 << 20
 	large := func(version int) string {
-		return fmt.Sprintf(`{"flags": {"a": {"version": %d}}, "about": "%s"}`, version, strings.Repeat("x", size))
+		return fmt.Sprintf(`{"segments": {"a": {"version": %d}}, "about": "%s"}`, version, strings.Repeat("x", size))
 	}
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()

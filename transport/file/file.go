@@ -34,9 +34,10 @@ type Config struct {
 	// MaxBytes limits the files together, and also what their YAML aliases expand
 	// to. Default 256 MiB.
 	MaxBytes int64
-	// Optional makes a file that is missing, empty or all comments hold no items,
-	// as a file of overrides usually does. The first read is delivered at once,
-	// however new the files are.
+	// Optional is for a file of overrides. A file that is missing, empty or all
+	// comments holds no items, and the first read is delivered at once, however new
+	// the files are. A file is invalid if it has an item that an SDK could not parse,
+	// or a flag that would serve no value.
 	Optional bool
 	// FirstWins takes a key that several files have from the first of them in
 	// Paths, so that a local file can be laid over a shared one.

@@ -35,15 +35,15 @@ func start(t *testing.T, cfg file.Config) *testkit.Attempt {
 	return testkit.Start(t, source, "")
 }
 
-func atVersion(n int) string { return fmt.Sprintf("flags:\n  a: {version: %d}\n", n) }
+func atVersion(n int) string { return fmt.Sprintf("segments:\n  a: {version: %d}\n", n) }
 
-// requireOneUpdate wants the flag at version n within two seconds, and then nothing more.
+// requireOneUpdate wants the item at version n within two seconds, and then nothing more.
 func requireOneUpdate(t *testing.T, a *testkit.Attempt, n int) {
 	t.Helper()
 	began := time.Now()
 	r := a.Next()
 	require.NoError(t, r.Err)
-	require.Equal(t, fmt.Sprintf(`full flag/a:%d={"version":%[1]d}`, n), testkit.Describe(r.Data))
+	require.Equal(t, fmt.Sprintf(`full segment/a:%d={"version":%[1]d}`, n), describe(r.Data))
 	require.LessOrEqual(t, time.Since(began), 2*time.Second)
 	a.Quiet(10*time.Second + time.Millisecond)
 }
@@ -76,7 +76,7 @@ func TestWaysOfSaving(t *testing.T) {
 
 	watching(t, "slowly, through states that are valid by themselves", func(t *testing.T, a *testkit.Attempt, path string) {
 		content := ""
-		for _, part := range []string{"", "segments: {}\n", "flags:\n", "  a:\n", "    version: 2", "2\n"} {
+		for _, part := range []string{"", "flags: {}\n", "segments:\n", "  a:\n", "    version: 2", "2\n"} {
 			a.Quiet(700 * time.Millisecond)
 			content += part
 			save(t, path, content)
@@ -100,7 +100,7 @@ func TestWaysOfSaving(t *testing.T) {
 	watching(t, "with no change, which gives only a None each minute", func(t *testing.T, a *testkit.Attempt, path string) {
 		save(t, path, atVersion(1))
 		a.Quiet(49 * time.Second)
-		assert.Equal(t, "none", testkit.Describe(a.Next().Data))
+		assert.Equal(t, "none", describe(a.Next().Data))
 	})
 }
 

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -46,7 +49,13 @@ func FuzzFlagFile(f *testing.F) {
 		again, err := parse(fmt.Appendf(nil, `{"flags":{%s},"segments":{%s}}`,
 			bytes.Join(members[pipeline.KindFlag], comma), bytes.Join(members[pipeline.KindSegment], comma)))
 		require.NoError(t, err)
-		require.Equal(t, set, again)
+		require.Len(t, again.Changes, len(set.Changes))
+		for i, c := range again.Changes { // a value's fields come back in another order
+			was, is := jsontext.Value(slices.Clone(set.Changes[i].Object)), jsontext.Value(c.Object)
+			require.NoError(t, errors.Join(was.Format(jsontext.ReorderRawObjects(true)), is.Format(jsontext.ReorderRawObjects(true))))
+			require.Equal(t, set.Changes[i].ID(), c.ID())
+			require.Equal(t, string(was), string(is))
+		}
 
 		if !bytes.ContainsAny(content, "\r\uFEFF\uFFFD") { // the last matches any invalid byte, as in UTF-16's BOM
 			again, err = parse(append([]byte("\uFEFF"), bytes.ReplaceAll(content, []byte("\n"), []byte("\r\n"))...))

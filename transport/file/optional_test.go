@@ -21,7 +21,7 @@ func requireNoItems(t *testing.T, a *testkit.Attempt, within time.Duration) {
 	began := time.Now()
 	r := a.Next()
 	require.NoError(t, r.Err)
-	require.Equal(t, "full", testkit.Describe(r.Data))
+	require.Equal(t, "full", describe(r.Data))
 	require.LessOrEqual(t, time.Since(began), within)
 }
 
@@ -87,7 +87,7 @@ func TestANewOptionalFileIsDeliveredAtOnce(t *testing.T) {
 		save(t, path, atVersion(1))
 		require.NoError(t, os.Chtimes(path, began, began))
 		a := start(t, file.Config{Paths: []string{filepath.Join(dir, "missing"), path}, Optional: true})
-		assert.Equal(t, `full flag/a:1={"version":1}`, testkit.Describe(a.Next().Data))
+		assert.Equal(t, `full segment/a:1={"version":1}`, describe(a.Next().Data))
 		assert.Zero(t, time.Since(began))
 	})
 }

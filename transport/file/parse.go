@@ -13,11 +13,12 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // parse makes one Full of the files' contents.
 func (f files) parse(ctx context.Context, log *slog.Logger, contents [][]byte) (*pipeline.ChangeSet, error) {
-	all := collector{log: log, firstWins: f.FirstWins, places: map[pipeline.ItemID]place{}}
+	all := collector{log: log, firstWins: f.FirstWins, strict: f.Optional, places: map[pipeline.ItemID]place{}}
 	room := f.MaxBytes
 	for i, content := range contents {
 		doc, err := decode(ctx, content, room)
@@ -38,6 +39,7 @@ func (f files) parse(ctx context.Context, log *slog.Logger, contents [][]byte) (
 type collector struct {
 	log       *slog.Logger
 	firstWins bool
+	strict    bool // refuse an item that an SDK cannot parse or serve
 	places    map[pipeline.ItemID]place
 	items     []pipeline.Change
 }
@@ -92,23 +94,20 @@ func (c *collector) addDocument(doc *document) error {
 	return nil
 }
 
-// add looks at no more of a flag or a segment than delivery reads.
 func (c *collector) add(section, key string, value jsontext.Value, at place) error {
 	id := pipeline.ItemID{Kind: pipeline.KindFlag, Key: key}
-	switch section {
-	case segments:
+	if section == segments {
 		id.Kind = pipeline.KindSegment
-	case flagValues:
-		quoted, _ := jsontext.AppendQuote(nil, key) // a decoded key is valid UTF-8
-		value = fmt.Appendf(nil, `{"key":%s,"version":1,"on":false,"variations":[%s],"offVariation":0,"fallthrough":{"variation":0}}`, quoted, []byte(value))
 	}
 	var head struct {
 		Version int            `json:"version"`
 		Deleted jsontext.Value `json:"deleted"`
 	}
-	if kind := value.Kind(); kind != '{' && kind != 'n' {
+	switch kind := value.Kind(); {
+	case section == flagValues:
+	case kind != '{' && kind != 'n':
 		return errors.New(`must be an object (a plain value goes in "flagValues")`)
-	} else if json.Unmarshal(value, &head, lenient) != nil {
+	case json.Unmarshal(value, &head, lenient) != nil:
 		return errors.New("must have a whole number as its version, with no quotes or point")
 	}
 
@@ -119,11 +118,25 @@ func (c *collector) add(section, key string, value jsontext.Value, at place) err
 		return nil
 	}
 	c.places[id] = at
-	if value.Kind() == 'n' || string(head.Deleted) == "true" {
-		return nil
-	}
+
 	// One spelling for spaces and escapes, so that reformatting changes no flag.
-	object, err := jsontext.AppendFormat(nil, value, lenient)
-	c.items = append(c.items, pipeline.Put(id.Kind, key, head.Version, object))
-	return err
+	value, err := jsontext.AppendFormat(nil, value, lenient)
+	var fault error
+	switch {
+	case err != nil:
+		return err
+	case section == flagValues:
+		c.items = append(c.items, store.FlagValue(key, []byte(value)))
+		_, fault = anyValue(value)
+	case value.Kind() != 'n' && string(head.Deleted) != "true":
+		value, fault = whole(id, value)
+		c.items = append(c.items, pipeline.Put(id.Kind, key, head.Version, []byte(value)))
+		if c.strict && fault == nil {
+			fault = checkServable(id, value)
+		}
+	}
+	if c.strict && fault != nil {
+		return fmt.Errorf("is refused: %w", fault)
+	}
+	return nil
 }

@@ -3,13 +3,17 @@ package file_test
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -36,8 +40,27 @@ func readWith(t *testing.T, cfg file.Config, contents ...string) (*pipeline.Chan
 	return r.Data, r.Err
 }
 
+// describe is [testkit.Describe] without the key inside each object, or its empty fields.
+func describe(set *pipeline.ChangeSet) string {
+	if set == nil {
+		return testkit.Describe(nil)
+	}
+	brief := pipeline.ChangeSet{Intent: set.Intent}
+	for _, c := range set.Changes {
+		var fields map[string]json.RawMessage
+		if json.Unmarshal(c.Object, &fields) == nil {
+			maps.DeleteFunc(fields, func(name string, value json.RawMessage) bool {
+				return name == "key" || slices.Contains([]string{"[]", "{}", `""`, "false", "null", "0"}, string(value))
+			})
+			c.Object, _ = jsonv2.Marshal(fields, jsonv2.Deterministic(true))
+		}
+		brief.Changes = append(brief.Changes, c)
+	}
+	return testkit.Describe(&brief)
+}
+
 func valueFlag(key, value string) string {
-	return fmt.Sprintf(`flag/%s:1={"key":%[1]q,"version":1,"on":false,"variations":[%s],"offVariation":0,"fallthrough":{"variation":0}}`, key, value)
+	return fmt.Sprintf(`flag/%s:1={"fallthrough":{"variation":0},"variations":[%s],"version":1}`, key, value)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
@@ -56,7 +79,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		} {
 			set, err := read(t, 0, content)
 			require.NoError(t, err, name)
-			assert.Equal(t, "full flag/a:"+a+" "+valueFlag("b", `"café"`)+` segment/a:0={"included":["x"]}`, testkit.Describe(set), name)
+			assert.Equal(t, "full flag/a:"+a+" "+valueFlag("b", `"café"`)+` segment/a:0={"included":["x"]}`, describe(set), name)
 		}
 	}
 }
@@ -65,7 +88,7 @@ func TestYAMLIsTakenAsTyped(t *testing.T) {
 	for _, key := range []string{"on", "no", "2024", "1.10", "007", "null", "2024-01-02"} {
 		set, err := read(t, 0, "flagValues:\n  "+key+": true")
 		require.NoError(t, err)
-		assert.Equal(t, "full "+valueFlag(key, "true"), testkit.Describe(set))
+		assert.Equal(t, "full "+valueFlag(key, "true"), describe(set))
 	}
 	for typed, want := range map[string]string{
 		"2024-01-02": `"2024-01-02"`, "2024-01-02T03:04:05Z": `"2024-01-02T03:04:05Z"`, "12:30": `"12:30"`, "1.2.3": `"1.2.3"`, ".": `"."`,
@@ -77,7 +100,7 @@ func TestYAMLIsTakenAsTyped(t *testing.T) {
 	} {
 		set, err := read(t, 0, "flagValues:\n  a: "+typed)
 		require.NoError(t, err, typed)
-		assert.Equal(t, "full "+valueFlag("a", want), testkit.Describe(set))
+		assert.Equal(t, "full "+valueFlag("a", want), describe(set))
 	}
 }
 
@@ -155,7 +178,7 @@ func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 func TestSeveralFiles(t *testing.T) {
 	set, err := read(t, 0, "flagValues: {a: 1}", `{"segments": {"a": {}}}`, "flags: {}")
 	require.NoError(t, err)
-	assert.Equal(t, "full "+valueFlag("a", "1")+" segment/a:0={}", testkit.Describe(set))
+	assert.Equal(t, "full "+valueFlag("a", "1")+" segment/a:0={}", describe(set))
 
 	_, err = read(t, 0, "flagValues: {a: 1}", "\n"+`{"flags": {"a": {}}}`)
 	require.Error(t, err)
@@ -164,9 +187,9 @@ func TestSeveralFiles(t *testing.T) {
 
 func TestTheFirstFileCanWin(t *testing.T) {
 	layered := file.Config{FirstWins: true, Optional: true}
-	set, err := readWith(t, layered, "", "flagValues: {a: local}\nflags: {gone: null}", `{"flags": {"a": {}, "b": {}, "gone": {}}, "segments": {"a": {}}}`)
+	set, err := readWith(t, layered, "", "flagValues: {a: local}\nflags: {gone: null}", `{"flags": {"a": {}, "b": {"variations": [1], "offVariation": 0}, "gone": {}}, "segments": {"a": {}}}`)
 	require.NoError(t, err)
-	assert.Equal(t, "full "+valueFlag("a", `"local"`)+" flag/b:0={} segment/a:0={}", testkit.Describe(set))
+	assert.Equal(t, "full "+valueFlag("a", `"local"`)+" flag/b:0={\"variations\":[1]} segment/a:0={}", describe(set))
 
 	_, err = readWith(t, layered, "flagValues: {a: 1}\nflags: {a: {}}")
 	require.ErrorContains(t, err, "is also in", "one file may not have a key twice")
@@ -191,7 +214,7 @@ func TestAcceptedForms(t *testing.T) {
 	} {
 		set, err := read(t, 0, content)
 		require.NoError(t, err, content)
-		assert.Equal(t, want, testkit.Describe(set), content)
+		assert.Equal(t, want, describe(set), content)
 	}
 }
 

@@ -22,6 +22,7 @@ const emptyFields = `"prerequisites":[],"targets":[],"contextTargets":[],"rules"
 
 // Apply changes the data, as one change set, and sends it to the open streams.
 // FDv1 has no change sets, and reads an item's version from inside its object.
+// Objects are sent as they are given, so they need not be ones that SDKs can parse.
 // Apply panics if an object is not JSON.
 func (s *Server) Apply(changes ...pipeline.Change) {
 	s.mu.Lock()
@@ -47,6 +48,15 @@ func (s *Server) DeleteFlag(key string) {
 	s.apply([]pipeline.Change{pipeline.Delete(pipeline.KindFlag, key, s.data.nextVersion(key))})
 }
 
+// StampPayloadVersions makes FDv2 send every put and deletion with the version of the
+// payload that it is in, as ldcli's dev-server does. An item's own version is then only
+// inside its object. Without this call, an item is sent with the Version that it was given.
+func (s *Server) StampPayloadVersions() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.data.stamped = true
+}
+
 func (s *Server) apply(changes []pipeline.Change) {
 	changes = slices.Clone(changes)
 	for i, c := range changes {
@@ -67,6 +77,7 @@ func (s *Server) apply(changes []pipeline.Change) {
 type dataset struct {
 	epoch   string // keeps one server from answering another's basis with a delta
 	version int
+	stamped bool                              // see StampPayloadVersions
 	items   map[pipeline.ItemID]pipeline.Item // a deleted one stays, with no object, for its version
 	history [][]pipeline.Change               // the change sets that led up to version
 }

@@ -3,6 +3,7 @@ package flagtest_test
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"io"
 	"maps"
 	"net/http"
@@ -104,6 +105,28 @@ func TestFDv2Poll(t *testing.T) {
 		c.DeleteFlag("a")
 	}
 	assert.Contains(t, c.poll(flagtest.Poll, basis), "xfer-full", "a basis older than the history")
+}
+
+func TestPayloadVersionsOnRequest(t *testing.T) {
+	c := newClient(t)
+	c.StampPayloadVersions()
+	basis := state.FindStringSubmatch(c.poll(flagtest.Poll, ""))[1]
+	c.DeleteFlag("gone")
+	c.SetFlag("b", []byte("true"))
+
+	full := c.poll(flagtest.Poll, "")
+	assert.Contains(t, full, `"key":"a","version":3,"object":{"version":1}`, "an item that has not changed")
+	assert.Contains(t, full, `"key":"b","version":3,"object":{"key":"b","version":1,`)
+	assert.Contains(t, c.poll(flagtest.Poll, basis), `{"kind":"flag","key":"gone","version":3}`)
+	assert.Contains(t, c.poll(flagtest.FDv1Poll, ""), `"a":{"version":1}`)
+}
+
+func TestSetFlagHasTheFieldsThatStrictSDKsNeed(t *testing.T) {
+	c := newClient(t)
+	c.SetFlag("b", []byte("true"))
+	var all struct{ Flags map[string]json.RawMessage }
+	require.NoError(t, json.Unmarshal([]byte(c.poll(flagtest.FDv1Poll, "")), &all))
+	testkit.RequireWhole(t, pipeline.Item{Kind: pipeline.KindFlag, Key: "b", Object: all.Flags["b"]})
 }
 
 func TestFDv1PollAndETags(t *testing.T) {

@@ -72,13 +72,32 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 	}
 }
 
+func TestARelaysOwnKeysMayHaveAnyForm(t *testing.T) {
+	keys := []string{"local", "q3Zx+Vb/8mT0aK1yLw9RcE5uHn2s7JdPoIgF4vBkM6A=", "q3Zx-Vb_8mT0aK1yLw9RcE==", "p@ss:w0rd!", "team-sdk-key.2"}
+	synctest.Test(t, func(t *testing.T) {
+		assert.Equal(t, keys, followKeys(t, saveFile(t, strings.Join(keys, "\n"))).accepted())
+	})
+}
+
 func TestABadKeyFileKeepsTheLastKeys(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                    "it holds no key",
 		"\ufeff\r\n# " + newKey:               "it holds no key",
 		"\x00\x00\x00\x00":                    "line 1 is not a key",
 		"\n\"" + newKey + "\"\n":              "line 2 is not a key",
-		"LD_SDK_KEY=" + newKey + "\n":         "line 1 is not a key",
+		"LD_SDK_KEY=" + newKey + "\n":         "line 1 is not a key, but sets a variable",
+		"SDK_KEY=" + newKey + "\n":            "line 1 is not a key, but sets a variable",
+		"export X=" + newKey + "\n":           "line 1 is not a key, but sets a variable",
+		"ld.sdkKey = '" + newKey + "'\n":      "line 1 is not a key, but sets a variable",
+		oldKey + "\nprod=local\n":             "line 2 is not a key, but sets a variable",
+		"SDK_KEY=\n":                          "line 1 is not a key, but sets a variable",
+		"LAUNCHDARKLY_SERVER_KEY=\n":          "line 1 is not a key, but sets a variable",
+		"key:" + newKey + "\n":                "line 1 is not a key",
+		newKey + "," + oldKey + "\n":          "line 1 is not a key",
+		newKey + ";\n":                        "line 1 is not a key",
+		newKey + `\n`:                         "line 1 is not a key",
+		"${LD_SDK_KEY}\n":                     "line 1 is not a key",
+		"<your-key>\n":                        "line 1 is not a key",
 		newKey + " " + oldKey + "\n":          "line 1 is not a key",
 		newKey[:20]:                           "line 1 looks half-saved",
 		newKey + "\n" + oldKey[:39]:           "line 2 looks half-saved",

@@ -30,8 +30,10 @@ func keysIn(file filewatch.State, held []string) (keys []string, err error) {
 	for i, line := range lines {
 		switch key := strings.TrimSpace(line); {
 		case key == "" || strings.HasPrefix(key, "#"):
-		case strings.HasPrefix(key, "LD_SDK_KEY=") || strings.ContainsFunc(key, notInKey):
-			return nil, fmt.Errorf("line %d is not a key: write each alone on a line, with no name, quotes or spaces", i+1)
+		case setsVariable(key):
+			return nil, fmt.Errorf("line %d is not a key, but sets a variable: write the key alone, with no name or = before it", i+1)
+		case notAKey.MatchString(key):
+			return nil, fmt.Errorf("line %d is not a key: write each alone on a line, with no name, quotes, spaces or punctuation", i+1)
 		case i == len(lines)-1 && cutShort(key, held):
 			return nil, fmt.Errorf("line %d looks half-saved: if the key is whole, end it with a line break", i+1)
 		default:
@@ -44,7 +46,23 @@ func keysIn(file filewatch.State, held []string) (keys []string, err error) {
 	return keys, nil
 }
 
-func notInKey(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '\'' }
+// notAKey matches what is clearly more or less than a key. A relay's own keys may have
+// any form, so it cannot list what a key is made of.
+var notAKey = regexp.MustCompile(strings.Join([]string{
+	`[^!-~]|["'` + "`]",                          // a space, a quote, or anything but ASCII
+	`[^\w.+/~-]sdk-|sdk-[\w-]+[,;:|#)>\]}\\]`,    // one of LaunchDarkly's, with a label or punctuation
+	`^\$[({]?[A-Z_][A-Z\d_]*[)}]?$|^<.*>$|^\{\{`, // a placeholder that was not filled in
+}, "|"))
+
+// setsVariable reports whether line is NAME=value, or NAME= with no value. A key in
+// base64 may end with = too, but is long and has letters of both cases.
+func setsVariable(line string) bool {
+	name, value, found := strings.Cut(line, "=")
+	if !found || value != "" {
+		return strings.Trim(value, "=") != ""
+	}
+	return len(name) < 15 || name == strings.ToUpper(name) || name == strings.ToLower(name)
+}
 
 // cutShort reports whether text is the start of a key that is held, or of
 // another that LaunchDarkly might issue in its place.

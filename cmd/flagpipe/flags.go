@@ -11,14 +11,35 @@ import (
 
 // parse reports a mistake in one line, where package flag would print every flag.
 func parse(set *flag.FlagSet, args []string, env environment) error {
+	if err := parseOptions(set, args, env); err != nil || set.NArg() == 0 {
+		return err
+	}
+	// The argument is not quoted, since it may be the SDK key.
+	return usageError{fmt.Errorf("%s takes only options that start with -- (see flagpipe %[1]s --help)", set.Name())}
+}
+
+// parseWithArgument is parse for a command with one argument, which may be anywhere
+// among the options. What names it in an error.
+func parseWithArgument(set *flag.FlagSet, args []string, env environment, what string) (string, error) {
+	if err := parseOptions(set, args, env); err != nil {
+		return "", err
+	}
+	if argument := set.Arg(0); argument != "" {
+		if err := parseOptions(set, set.Args()[1:], env); err != nil || set.NArg() == 0 {
+			return argument, err
+		}
+	}
+	return "", usageError{fmt.Errorf("%s takes one %s, and options that start with -- (see flagpipe %[1]s --help)", set.Name(), what)}
+}
+
+// parseOptions stops at the first argument that is not an option.
+func parseOptions(set *flag.FlagSet, args []string, env environment) error {
 	set.SetOutput(io.Discard)
 	switch err := set.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return cmp.Or(printHelp(env.stdout, set), err)
 	case err != nil:
 		return usageError{fmt.Errorf("%w (see flagpipe %s --help)", err, set.Name())}
-	case set.NArg() > 0: // not quoted, since it may be the key
-		return usageError{fmt.Errorf("%s takes only options that start with -- (see flagpipe %[1]s --help)", set.Name())}
 	default:
 		return nil
 	}

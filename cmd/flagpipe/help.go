@@ -51,7 +51,7 @@ func printHelp(w io.Writer, set *flag.FlagSet) error {
 		}
 		fmt.Fprintf(&flags, "  %s\n      %s\n", strings.TrimSpace(dashed(f.Name)+" "+strings.ToUpper(argument)), usage)
 	})
-	paragraphs := []string{"Usage: flagpipe " + command.name, command.summary + "."}
+	paragraphs := []string{strings.TrimSpace("Usage: flagpipe " + command.name + " " + command.argument), command.summary + "."}
 	if command.details != "" {
 		paragraphs = append(paragraphs, strings.TrimSpace(command.details))
 	}

@@ -18,7 +18,9 @@ import (
 
 // A subcommand is what the first argument names.
 type subcommand struct {
-	name, summary string
+	name     string
+	argument string // the one that is not an option, if any
+	summary  string
 	// details follow the summary in the subcommand's own help.
 	details string
 	run     func(ctx context.Context, args []string, env environment) error
@@ -26,12 +28,13 @@ type subcommand struct {
 
 func commands() []subcommand {
 	return []subcommand{
-		{"demo", "Show a fallback, a recovery and an outage, on an embedded server", demoHelp, demo},
-		{"watch", "Print a live timeline of status and flag changes", watchHelp, watch},
-		{"dump", "Wait for data, and print it as a flag file", dumpHelp, dump},
-		{"serve", "Serve the flags to LaunchDarkly's server-side SDKs, in any language", serveHelp, serve},
-		{"version", "Print the version", "", version},
-		{"help", "Print a command's help, as in: flagpipe help dump", "", help},
+		{"demo", "", "Show a fallback, a recovery and an outage, on an embedded server", demoHelp, demo},
+		{"watch", "", "Print a live timeline of status and flag changes", watchHelp, watch},
+		{"dump", "", "Wait for data, and print it as a flag file", dumpHelp, dump},
+		{"eval", "FLAG", "Print what a flag serves to a context, and why", evalHelp, eval},
+		{"serve", "", "Serve the flags to LaunchDarkly's server-side SDKs, in any language", serveHelp, serve},
+		{"version", "", "Print the version", "", version},
+		{"help", "", "Print a command's help, as in: flagpipe help dump", "", help},
 	}
 }
 

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/cache"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport"
+)
+
+// A signal is an error here, or a script would go on with no output.
+var errStopped = errors.New("stopped before any live data came")
+
+// loadFlags are for the commands that read the data once: dump and eval.
+type loadFlags struct {
+	*sourceFlags
+	timeout time.Duration
+	offline bool
+}
+
+func addLoadFlags(set *flag.FlagSet) *loadFlags {
+	l := &loadFlags{sourceFlags: addSourceFlags(set)}
+	durationVar(set, &l.timeout, "timeout", 10*time.Second, "the `time` to wait for live data")
+	set.BoolVar(&l.offline, "offline", false, "read the file of --cache, with no key and no server")
+	return l
+}
+
+// load returns the data, with any overrides laid over it.
+func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot, error) {
+	switch {
+	case l.timeout <= 0:
+		return nil, usageError{errors.New("--timeout must be positive")}
+	case l.offline && (l.options.CachePath == "" || len(l.files) > 0):
+		return nil, usageError{errors.New("--offline reads a cache, so give --cache and no --file")}
+	}
+	cfg, keys, err := l.loadConfig(ctx, env)
+	if ctx.Err() != nil {
+		return nil, errStopped
+	}
+	if err != nil {
+		return nil, err
+	}
+	f, err := newFeed(cfg, keys)
+	if err != nil {
+		return nil, err
+	}
+	return l.await(ctx, f, env)
+}
+
+func (l *loadFlags) loadConfig(ctx context.Context, env environment) (flagpipe.Config, *keyring, error) {
+	logger := newLogger(env.stderr, l.verbose)
+	if !l.offline {
+		cfg, keys, err := l.config(ctx, env, logger)
+		if len(l.files) > 0 { // read once: waiting would not mend a bad file
+			cfg.Initializers, cfg.Synchronizers = cfg.Synchronizers, nil
+		}
+		return cfg, keys, err
+	}
+	set, confirmedAt, err := cache.ReadAnyScope(l.options.CachePath)
+	if err != nil {
+		return flagpipe.Config{}, nil, fmt.Errorf("%s: %w", l.options.CachePath, err)
+	}
+	env.tell(cachedNote(confirmedAt))
+	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
+		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
+	})
+	cfg, err := l.complete(flagpipe.Config{Initializers: []pipeline.Source{source}}, logger)
+	return cfg, &keyring{}, err
+}
+
+// await returns live data or, if the server is out of reach, the best that there is.
+func (l *loadFlags) await(ctx context.Context, f *feed, env environment) (*store.Snapshot, error) {
+	waiting, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	var last flagpipe.Update
+	overridesRead := func() bool { return l.overrides == "" || last.Status.Overrides.Loaded }
+	live := func() bool { return last.Status.State == flagpipe.Valid && overridesRead() }
+	err := f.follow(waiting, func(u flagpipe.Update) error {
+		switch last = u; {
+		case u.Status.Overrides.LastError != nil:
+			return u.Status.Overrides.LastError
+		case live():
+			return errDone
+		default:
+			return refusal(u.Status)
+		}
+	})
+	switch status := last.Status; {
+	case err != nil:
+		return nil, err
+	case live():
+	case ctx.Err() != nil:
+		return nil, errStopped
+	case keyRefused(status) != nil:
+		return nil, keyRefused(status)
+	case !status.Ready:
+		return nil, timedOut(l.timeout, status.LastError)
+	case !overridesRead():
+		return nil, fmt.Errorf("%s was not read within %v", l.overrides, l.timeout)
+	case status.Counts.ChangeSets > 0: // from a relay that is cut off
+		env.tell(fmt.Sprint("printing data that may be stale: ", timedOut(l.timeout, status.LastError)))
+	default:
+		env.tell(fmt.Sprintf("%s: %v", cachedNote(status.ConfirmedAt), timedOut(l.timeout, status.LastError)))
+	}
+	return last.Snapshot, nil
+}
+
+// refusal returns the cause if the server has refused every source. With cached
+// data the pipeline would go on trying, but a script must hear of it.
+func refusal(status flagpipe.Status) error {
+	if err := exhaustion(status); err != nil {
+		return err
+	}
+	if status.State == flagpipe.Interrupted && status.Source == "" && pipeline.IsTerminal(status.LastError) {
+		return status.LastError
+	}
+	return nil
+}
+
+// keyRefused returns any source's 401: the others may merely have been slow to give theirs.
+func keyRefused(status flagpipe.Status) error {
+	for _, source := range status.Sources {
+		if answer, ok := errors.AsType[*transport.StatusError](source.LastError); ok && answer.Code == http.StatusUnauthorized {
+			return source.LastError
+		}
+	}
+	return nil
+}
+
+func cachedNote(confirmedAt time.Time) string {
+	return "printing cached data, last confirmed at " + confirmedAt.UTC().Format(time.RFC3339)
+}
+
+func timedOut(timeout time.Duration, lastErr error) error {
+	if lastErr == nil {
+		return fmt.Errorf("no live data within %v", timeout)
+	}
+	return fmt.Errorf("no live data within %v: %w", timeout, lastErr)
+}

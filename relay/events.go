@@ -20,10 +20,10 @@ const (
 // statuses, 413 among them, turn an SDK's events off until it restarts.
 func (h *Handler) serveEvents(w http.ResponseWriter, r *http.Request) {
 	err := h.takeEvents(w, r)
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	excess, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLarge:
-		err = fmt.Errorf("a post of events may have %d MiB at most", maxEventBytes>>20)
+		err = fmt.Errorf("a post of events may have %d bytes at most", excess.Limit)
 		h.dropEvents(err)
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case errors.Is(err, errStopped):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"sync/atomic"
+	"time"
 )
 
 // A stream is an open request. It has no queue: when woken, it sends whatever
@@ -30,17 +31,23 @@ func (h *Handler) serveStream(f format) http.HandlerFunc {
 		}
 		defer h.streams.leave(s)
 		defer context.AfterFunc(r.Context(), s.end)()
-		if s.open() {
+		v, p := s.admit()
+		// The headers are flushed here, and not within the first write, because net/http
+		// needs 3 KB of stack for them. Any deeper, and every stream's stack would double.
+		if v == nil || r.Method == http.MethodHead || s.finish(nil) != nil {
+			return
+		}
+		if s.finish(s.advance(v.state, p)) == nil { // its freshness was in the headers
 			s.follow()
 		}
 	}
 }
 
-// open sends the headers and the first transfer, whose freshness is in the headers.
-func (s *stream) open() bool {
+// admit sets the headers and returns the view to send first, or refuses the request and returns nil.
+func (s *stream) admit() (*view, position) {
 	if !s.h.keys.Load().accepts(s.key) {
 		s.h.refuse(s.w, s.r, wrongKey)
-		return false
+		return nil, position{}
 	}
 	var held claim
 	if s.format == fdv2Stream {
@@ -48,11 +55,12 @@ func (s *stream) open() bool {
 	}
 	v := s.h.admit(s.w, s.r, held.newest())
 	if v == nil {
-		return false
+		return nil, position{}
 	}
 	s.w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	s.w.Header().Set("X-Accel-Buffering", "no")
-	return s.r.Method != http.MethodHead && s.finish(s.advance(v.state, v.state.place(held))) == nil
+	s.setDeadline(time.Now().Add(writeTimeout + deadlineSlack))
+	return v, v.state.place(held)
 }
 
 // follow sends each change with a comment after it, which gives that change's freshness.

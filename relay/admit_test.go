@@ -148,3 +148,18 @@ func TestAFloodOfSelectorsStarvesNoClientAndAdmitsNoneEarly(t *testing.T) {
 		assert.Equal(t, "503", s.poll(unknown(1)), "the memory is bounded")
 	})
 }
+
+func TestAChainedRelayNamesTheServersDataAndNotItsUpstreamsOverrides(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := startScripted(t, relay.Config{}, flag("a", 1, "x"))
+		plain := first.selector()
+		first.override(flag("a", 1, "forced"))
+		chained := &scripted{t: t, replica: startReplica(t, first.clientConfig(flagpipe.ModeDefault), relay.Config{})}
+		pass(time.Second)
+		assert.Equal(t, first.selector(), chained.selector())
+		assert.Equal(t, first.get("/sdk/poll").Header().Get(freshnessHeader), chained.get(peerRoute).Header().Get(freshnessHeader))
+
+		first.cutOff()
+		assert.Equal(t, "full", chained.poll(plain))
+	})
+}

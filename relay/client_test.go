@@ -14,12 +14,16 @@ import (
 	"github.com/flagpipe/flagpipe/relay"
 )
 
-func (s *scripted) startFlagpipe(mode flagpipe.Mode) *flagpipe.Composite {
+func (s *scripted) clientConfig(mode flagpipe.Mode) flagpipe.Config {
 	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
 		SDKKey: sdkKey, StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: s.client, Mode: mode, Logger: slog.New(slog.DiscardHandler),
 	})
 	require.NoError(s.t, err)
-	flags, err := flagpipe.New(cfg)
+	return cfg
+}
+
+func (s *scripted) startFlagpipe(mode flagpipe.Mode) *flagpipe.Composite {
+	flags, err := flagpipe.New(s.clientConfig(mode))
 	require.NoError(s.t, err)
 	background(s.t, flags.Run)
 	require.NoError(s.t, flags.WaitReady(s.t.Context()))

@@ -61,5 +61,5 @@ func Example() {
 	stop()
 	check(group.Wait())
 	// Output:
-	// {"key":"new-checkout","version":1,"on":true,"variations":[true],"fallthrough":{"variation":0},"offVariation":0}
+	// {"key":"new-checkout","version":1,"on":true,"variations":[true],"fallthrough":{"variation":0},"offVariation":0,"prerequisites":[],"targets":[],"contextTargets":[],"rules":[],"salt":"","trackEvents":false,"trackEventsFallthrough":false,"deleted":false}
 }

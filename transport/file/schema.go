@@ -47,14 +47,14 @@ var flagFields = []field{
 	{"on", boolean, "false"},
 	{"variations", listOf(anyValue), "[]"},
 	{"offVariation", natural, "null"},
-	{"fallthrough", objectOf([]field{{"variation", orNull(natural), optional}, {"rollout", rollout, optional}}), "{}"},
+	{"fallthrough", objectOf([]field{{"variation", natural, optional}, {"rollout", rollout, optional}}), "{}"},
 	{"prerequisites", listOf(objectOf([]field{{"key", text, `""`}, {"variation", natural, "0"}})), "[]"},
 	{"targets", targets, "[]"},
 	{"contextTargets", targets, "[]"},
 	{"rules", listOf(objectOf([]field{
 		{"id", text, optional},
 		{"clauses", clauses, "[]"},
-		{"variation", orNull(natural), optional},
+		{"variation", natural, optional},
 		{"rollout", rollout, optional},
 		{"trackEvents", boolean, "false"},
 	})), "[]"},
@@ -63,10 +63,10 @@ var flagFields = []field{
 	{"clientSideAvailability", objectOf([]field{{"usingMobileKey", boolean, "false"}, {"usingEnvironmentId", boolean, "false"}}), optional},
 	{"trackEvents", boolean, "false"},
 	{"trackEventsFallthrough", boolean, "false"},
-	{"debugEventsUntilDate", orNull(integer(0, math.MaxInt64)), optional},
+	{"debugEventsUntilDate", integer(0, math.MaxInt64), nullable},
 	{"excludeFromSummaries", boolean, optional},
 	{"samplingRatio", natural, optional},
-	{"migration", orNull(objectOf([]field{{"checkRatio", natural, optional}})), optional},
+	{"migration", objectOf([]field{{"checkRatio", natural, optional}}), optional},
 }
 
 var segmentFields = []field{
@@ -79,14 +79,14 @@ var segmentFields = []field{
 	{"rules", listOf(objectOf([]field{
 		{"id", text, `""`},
 		{"clauses", clauses, "[]"},
-		{"weight", orNull(natural), optional},
-		{"bucketBy", orNull(text), optional},
+		{"weight", natural, optional},
+		{"bucketBy", text, optional},
 		{"rolloutContextKind", text, optional},
 	})), "[]"},
 	{"salt", text, `""`},
 	{"unbounded", boolean, optional},
 	{"unboundedContextKind", text, optional},
-	{"generation", orNull(signed), optional},
+	{"generation", signed, optional},
 }
 
 var (
@@ -106,15 +106,15 @@ var (
 		{"values", listOf(anyValue), "[]"},
 		{"negate", boolean, "false"},
 	}))
-	rollout = orNull(objectOf([]field{
+	rollout = objectOf([]field{
 		{"kind", rolloutKind, optional},
 		{"contextKind", text, optional},
-		{"bucketBy", orNull(text), optional},
-		{"seed", orNull(signed), optional},
+		{"bucketBy", text, optional},
+		{"seed", signed, optional},
 		{"variations", listOf(objectOf([]field{
 			{"variation", natural, "0"},
 			{"weight", natural, "0"},
 			{"untracked", boolean, optional},
 		})), "[]"},
-	}))
+	})
 )

@@ -52,6 +52,12 @@ segments:
 	}
 }
 
+func TestANullThatTheJavaSDKRefusesIsRemoved(t *testing.T) {
+	set, err := readWith(t, asOverrides, "segments: {s: {rules: [{bucketBy: null, weight: 5}]}}")
+	require.NoError(t, err)
+	assert.Equal(t, `full segment/s:0={"rules":[{"clauses":[],"id":"","weight":5}]}`, describe(set))
+}
+
 func TestFillingInChangesNothingThatWasWritten(t *testing.T) {
 	set, err := read(t, 0, `{"flags": {"a": {"rules": 5, "targets": [7, {"variation": 1}], "variations": [{"z": 1.10, "rules": null}], "mine": {"b": 1, "a": 2}}}}`)
 	require.NoError(t, err, "as data, a flag that SDKs cannot parse does not hold up the others")
@@ -76,6 +82,7 @@ func TestAnOverrideIsRefusedWithTheCause(t *testing.T) {
 		on + "rules: [{rollout: {kind: split}}]}}":                                   `"rules[0].rollout.kind" must be "rollout" or "experiment"`,
 		on + "rules: [{rollout: {variations: [{weight: 33.3}]}}]}}":                  `"rules[0].rollout.variations[0].weight" must be a whole number`,
 		on + "rules: [{variation: 0, clauses: [{op: in, values: [1]}]}]}}":           `"rules[0].clauses[0]" has no "attribute"`,
+		on + "rules: [{variation: 0, clauses: [{op: segmentMatch, values: [7]}]}]}}": `"rules[0].clauses[0].values" must be the keys of segments`,
 		on + "offVariation: 1.0}}":                                                   `"offVariation" must be a whole number`,
 		on + "version: 20261229030000}}":                                             `"version" must be a whole number from 0 to 2147483647`,
 		"segments: {x: {included: ada}}":                                             `"included" must be a list`,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,8 +24,9 @@ type targeting struct {
 	Rules          []struct {
 		outcome
 		Clauses []struct {
-			Attribute string `json:"attribute"`
-			Op        string `json:"op"`
+			Attribute string           `json:"attribute"`
+			Op        string           `json:"op"`
+			Values    []jsontext.Value `json:"values"`
 		} `json:"clauses"`
 	} `json:"rules"`
 }
@@ -92,7 +94,10 @@ func (t *targeting) check(name string, o outcome) (err error) {
 func (t *targeting) checkClauses() error {
 	for i, rule := range t.Rules {
 		for j, clause := range rule.Clauses {
-			if clause.Attribute == "" && clause.Op != "segmentMatch" {
+			switch ofSegments := clause.Op == "segmentMatch"; {
+			case ofSegments && slices.ContainsFunc(clause.Values, func(v jsontext.Value) bool { return v.Kind() != '"' }):
+				return fmt.Errorf(`"rules[%d].clauses[%d].values" must be the keys of segments, as text`, i, j)
+			case !ofSegments && clause.Attribute == "":
 				return fmt.Errorf(`"rules[%d].clauses[%d]" has no "attribute", so it cannot be evaluated`, i, j)
 			}
 		}

@@ -49,15 +49,6 @@ func integer(least, most int64) shape {
 	})
 }
 
-func orNull(s shape) shape {
-	return func(v jsontext.Value) (jsontext.Value, error) {
-		if v.Kind() == 'n' {
-			return v, nil
-		}
-		return s(v)
-	}
-}
-
 func listOf(element shape) shape {
 	return func(v jsontext.Value) (_ jsontext.Value, first error) {
 		var elements []jsontext.Value
@@ -79,11 +70,13 @@ func listOf(element shape) shape {
 type field struct {
 	name  string
 	shape shape
-	empty string // the JSON to use if it is absent or null, or else optional
+	empty string // the JSON to use if it is absent or null, or one of the two below
 }
 
-// optional is for a field that may be left out.
-const optional = ""
+const (
+	optional = "optional" // it may be absent; a null is removed, since some SDKs refuse it
+	nullable = "nullable" // it may be absent or null, as servers send it
+)
 
 // objectOf sorts the members by name. It keeps those that it has no field for.
 func objectOf(fields []field) shape {
@@ -95,10 +88,12 @@ func objectOf(fields []field) shape {
 		for _, f := range fields {
 			var err error
 			switch member, present := members[f.name]; {
-			case f.empty != optional && (!present || member.Kind() == 'n'):
-				members[f.name] = jsontext.Value(f.empty)
-			case present:
+			case present && member.Kind() != 'n':
 				members[f.name], err = f.shape(member)
+			case f.empty == optional:
+				delete(members, f.name)
+			case f.empty != nullable:
+				members[f.name] = jsontext.Value(f.empty)
 			}
 			if err != nil && first == nil {
 				first = within("."+f.name, err)

@@ -61,6 +61,7 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 	for name, content := range map[string]string{
 		"plain":               "one\ntwo\n",
 		"no final line break": "one\ntwo",
+		"carriage returns":    "one\rtwo\r",
 		"Notepad":             "\ufeffone\r\ntwo\r\n",
 		"PowerShell":          "\xff\xfeo\x00n\x00e\x00\r\x00\n\x00t\x00w\x00o\x00\r\x00\n\x00",
 		"pasted":              "\n  one \u00a0\n\n\ttwo\none\n\n",

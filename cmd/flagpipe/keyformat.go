@@ -12,6 +12,8 @@ import (
 	"github.com/flagpipe/flagpipe/internal/filewatch"
 )
 
+var lineBreak = regexp.MustCompile(`\r\n?|\n`)
+
 // hostedKey is the form of the keys that LaunchDarkly issues.
 var hostedKey = regexp.MustCompile(`^sdk-[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 
@@ -26,7 +28,7 @@ func keysIn(file filewatch.State, held []string) (keys []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	lines := strings.Split(string(text), "\n")
+	lines := lineBreak.Split(string(text), -1)
 	for i, line := range lines {
 		switch key := strings.TrimSpace(line); {
 		case key == "" || strings.HasPrefix(key, "#"):

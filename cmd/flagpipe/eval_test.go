@@ -84,6 +84,9 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 	const served = `"value": {"a": 1, "b": "<new>"}, "variation": 1, "reason": {"kind": "FALLTHROUGH"}`
 	assert.JSONEq(t, `{`+served+`, "withoutOverrides": {`+served+`}}`,
 		evaluated(saveFile(t, "flagValues: {payments: true}"), append(live, "--json")...).stdout.String())
+	assert.Empty(t, evaluated(killed, live...).stderr.String())
+	assert.Contains(t, evaluated(saveFile(t, `flagValues: {payments: "false"}`), live...).stderr.String(),
+		`the override of "payments" has a value of type string, but the flag's type is bool`)
 	assert.Contains(t, evaluated(killed+".misspelt", live...).stderr.String(), ".misspelt is missing, or holds no override")
 
 	c := evaluated(saveFile(t, "flags: {payments: {on: true}}"), live...)

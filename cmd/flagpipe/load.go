@@ -51,7 +51,14 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	return l.await(ctx, f, env)
+	data, err := l.await(ctx, f, env)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range changedTypes(data) {
+		env.tell(warning)
+	}
+	return data, nil
 }
 
 func (l *loadFlags) loadConfig(ctx context.Context, env environment) (flagpipe.Config, *keyring, error) {

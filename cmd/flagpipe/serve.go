@@ -93,7 +93,11 @@ func (s *relayProcess) addEnvironments(ctx context.Context, env environment) (er
 	}
 	wanted := s.flags.settings.Environments
 	if len(wanted) == 0 {
-		wanted = []proxyenv.Environment{{SDKKey: env.sdkKey, LogLevel: s.flags.settings.LogLevel}}
+		unnamed := proxyenv.Environment{LogLevel: s.flags.settings.LogLevel}
+		if !s.flags.fromEnv { // the Relay Proxy does not read LD_SDK_KEY, so it would send that key nowhere
+			unnamed.SDKKey = env.sdkKey
+		}
+		wanted = append(wanted, unnamed)
 	}
 	for _, settings := range wanted {
 		logger := s.flags.logger(env, settings.LogLevel)

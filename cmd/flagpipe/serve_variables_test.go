@@ -72,7 +72,7 @@ func TestBaseURIGetsNoRequestThroughAFallbackAndAnOutage(t *testing.T) {
 	t.Parallel()
 	account, base := newAccount(t, "prod"), newAccount(t, "prod")
 	server := account.servers[keyOf("prod")]
-	r := startServe(t, account.variables("LD_SDK_KEY=unused DISCONNECTED_STATUS_TIME=0s BASE_URI="+base.URL, "prod"), "--from-env")
+	r := startServe(t, account.variables("DISCONNECTED_STATUS_TIME=0s BASE_URI="+base.URL, "prod"), "--from-env")
 	assert.Equal(t, "healthy", r.status().Status)
 	assert.Regexp(t, "^503 .*USE_EVENTS", r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod")))
 
@@ -238,7 +238,9 @@ func TestVariablesThatStopTheStart(t *testing.T) {
 		assert.Regexp(t, "(^|\n)flagpipe: .*"+test.want+".*\n$", c.stderr.String())
 		assert.NotContains(t, c.stderr.String(), "secret")
 	}
-	c := start(t, account.variables(""), append(anyPorts, "--from-env")...)
+	env := account.variables("")
+	env.sdkKey = keyOf("prod") // LD_SDK_KEY, which the Relay Proxy does not read
+	c := start(t, env, append(anyPorts, "--from-env")...)
 	assert.Equal(t, 2, c.wait())
 	assert.Contains(t, c.stderr.String(), "set LD_ENV_name")
 }

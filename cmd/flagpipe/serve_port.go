@@ -38,8 +38,8 @@ func listen(address string, handler http.Handler, tlsConfig *tls.Config, logger 
 	return &port{listener: listener, secure: tlsConfig != nil, server: &http.Server{
 		Handler:        handler,
 		TLSConfig:      tlsConfig,
-		ReadTimeout:    10 * time.Second, // the relay gives events longer
-		WriteTimeout:   time.Minute,      // and sets its own deadlines for data
+		ReadTimeout:    10 * time.Second, // the relay extends it for a post of events
+		WriteTimeout:   time.Minute,      // the relay sets its own for polls and streams
 		IdleTimeout:    2 * time.Minute,  // above a balancer's, so that the balancer closes first
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       log.New(&serverLog{logger: logger}, "", 0),

@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -249,4 +251,20 @@ func TestTheImagesConfigFileIsRefusedIfItIsThere(t *testing.T) {
 	path := saveFile(t, "[Main]\ntlsEnabled = true\n")
 	require.ErrorContains(t, refuseConfigFile(path), path+": flagpipe does not read")
 	require.NoError(t, refuseConfigFile(path+".missing"))
+}
+
+// An unknown FLAGPIPE_ name is ignored, so a typo in these files would not show.
+func TestTheHelpAndTheDeploymentFilesNameRealVariables(t *testing.T) {
+	var known []string
+	for _, own := range ownVariables {
+		known = append(known, own.name)
+	}
+	namesIn := func(text string) []string { return regexp.MustCompile(`FLAGPIPE_\w+`).FindAllString(text, -1) }
+	assert.ElementsMatch(t, known, namesIn(serveHelp))
+	for _, file := range []string{"compose.yaml", "kubernetes/flagpipe.yaml", "helm/values.yaml"} {
+		text, err := os.ReadFile("../../deploy/" + file)
+		require.NoError(t, err)
+		require.NotEmpty(t, namesIn(string(text)), file)
+		assert.Subset(t, known, namesIn(string(text)), file)
+	}
 }

@@ -94,6 +94,8 @@ kind: Service
 metadata:
   name: flagpipe
 spec:
+  # For PHP, add "sessionAffinity: ClientIP". It asks for each evaluation, and would
+  # see a flag go back and forth while one replica is reconnecting and lags.
   selector: {app.kubernetes.io/name: flagpipe}
   ports:
     - {name: sdks, port: 8030, targetPort: sdks}

@@ -17,6 +17,7 @@ func Pair(stream, poll string) (_, _ string) {
 	return cmp.Or(stream, sibling(poll, "stream")), cmp.Or(poll, sibling(stream, "sdk"))
 }
 
+// sibling returns the URL of another service in the same LaunchDarkly region. Any other server has them all.
 func sibling(raw, service string) string {
 	u, err := url.Parse(strings.TrimSpace(raw))
 	if err != nil {

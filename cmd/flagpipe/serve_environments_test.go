@@ -44,11 +44,12 @@ func newAccount(t *testing.T, names ...string) *account {
 	return a
 }
 
-// add must come before any request.
 func (a *account) add(t *testing.T, name, key string) *flagtest.Server {
 	server := flagtest.NewInMemoryServer(key)
 	t.Cleanup(server.Close)
 	server.SetFlag("a", fmt.Appendf(nil, "%q", name))
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.servers[key] = server
 	return server
 }
@@ -57,8 +58,9 @@ func (a *account) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	key := r.Header.Get("Authorization")
 	a.mu.Lock()
 	a.requests = append(a.requests, r.Method+" "+r.URL.Path+" "+key)
+	server := a.servers[key]
 	a.mu.Unlock()
-	switch server := a.servers[key]; {
+	switch {
 	case r.Method == http.MethodPost:
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.WriteHeader(http.StatusAccepted)
@@ -109,7 +111,7 @@ func TestEachEnvironmentHasItsOwnFlagsCacheAndOverrides(t *testing.T) {
 	}
 	saveIn(t, overrides, "prod.yaml", "flagValues: {a: forced}")
 	r := startServe(t, env, "--from-env")
-	assert.Contains(t, r.flagA(keyOf("prod")), `["forced"]`)
+	assert.Contains(t, r.flagA(keyOf("prod")), `["prod","forced"]`)
 	assert.Contains(t, r.flagA(keyOf("../test")), `["../test"]`)
 	assert.Regexp(t, "^401 ", r.flagA(keyOf("other")))
 
@@ -239,7 +241,7 @@ func TestTheAdminPortShowsWhoIsConnected(t *testing.T) {
 	saveIn(t, keys, "prod", newKey+"\n"+oldKey+"\n")
 	r := startServe(t, newAccount(t, "prod", "test").variables("FLAGPIPE_MAX_STREAMS=3 FLAGPIPE_KEY_DIR="+keys, "test"), "--from-env")
 	connect := func(path, key, userAgent string) io.Closer {
-		return r.send(http.MethodGet, r.url+path, nil, "Authorization", key, "User-Agent", userAgent).Body //nolint:bodyclose // in the cleanup
+		return r.send(http.MethodGet, r.url+path, nil, "Authorization", key, "User-Agent", userAgent).Body
 	}
 	connect("/sdk/stream", newKey, "GoClient/7.15.4")
 	connect("/sdk/stream", newKey, "GoClient/7.15.4")

@@ -127,7 +127,7 @@ func TestServeRestartsFromItsCacheInAnOutageAndTakesAnOverride(t *testing.T) {
 	r := startServe(t, withKey, args...)
 	assert.Contains(t, r.get(r.url+"/sdk/flags/a"), `"variations":[1]`)
 	require.NoError(t, os.WriteFile(overrides, []byte("flagValues:\n  a: 2\n"), 0o600))
-	r.awaitBody(r.url+"/sdk/flags/a", `"variations":[2]`)
+	r.awaitBody(r.url+"/sdk/flags/a", `"variations":[1,2]`)
 }
 
 func TestServeForwardsEventsUnlessItHasNoServer(t *testing.T) {

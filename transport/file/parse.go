@@ -127,7 +127,7 @@ func (c *collector) add(section, key string, value jsontext.Value, at place) err
 		return err
 	case section == flagValues:
 		c.items = append(c.items, store.FlagValue(key, []byte(value)))
-		_, fault = anyValue(value)
+		fault = checkValue(value)
 	case value.Kind() != 'n' && string(head.Deleted) != "true":
 		value, fault = whole(id, value)
 		c.items = append(c.items, pipeline.Put(id.Kind, key, head.Version, []byte(value)))

@@ -22,7 +22,7 @@ func whole(id pipeline.ItemID, object jsontext.Value) (jsontext.Value, error) {
 		fields = segmentFields
 	}
 	key, _ := jsontext.AppendQuote(nil, id.Key) // a decoded key is valid UTF-8
-	return objectOf(append([]field{{"key", text, string(key)}}, fields...))(object)
+	return objectOf(append([]field{{"key", text, string(key)}}, fields...)).fill(object)
 }
 
 var (

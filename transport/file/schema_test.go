@@ -23,6 +23,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 	"github.com/flagpipe/flagpipe/transport/file"
 )
 
@@ -50,6 +51,16 @@ segments:
 	for _, c := range set.Changes {
 		testkit.RequireWhole(t, c.Item)
 	}
+}
+
+func TestAValueCopiedUnderFlagsIsNoLongerAValue(t *testing.T) {
+	set, err := readWith(t, asOverrides, fmt.Sprintf(`{"flags": {"p": %s}}`, store.FlagValue("p", []byte("true")).Object))
+	require.NoError(t, err)
+	overrides := new(store.Snapshot).Apply(*set)
+	live := new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{
+		pipeline.Put(pipeline.KindFlag, "p", 1, []byte(`{"on":true,"variations":[false,true]}`)),
+	}})
+	assert.Same(t, overrides, live.WithOverrides(overrides).Overrides())
 }
 
 func TestANullThatTheJavaSDKRefusesIsRemoved(t *testing.T) {

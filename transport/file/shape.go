@@ -2,18 +2,37 @@ package file
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A shape returns a JSON value with its missing fields filled in, and the first
-// place where the value has the wrong type. It leaves such a place as it is.
-type shape func(jsontext.Value) (jsontext.Value, error)
+// A shape reads one JSON value, and appends it to out with its missing fields filled
+// in. It also reports the first place where the value has the wrong type, and leaves
+// that place as it is. The JSON has been validated, so reading it cannot fail.
+type shape func(in *jsontext.Decoder, out []byte) ([]byte, error)
+
+// fill runs the shape over one value.
+func (s shape) fill(value jsontext.Value) (jsontext.Value, error) {
+	return s(jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true)), nil)
+}
+
+func read(in *jsontext.Decoder) jsontext.Value {
+	value, _ := in.ReadValue()
+	return value
+}
+
+// skip passes over the next token if it is of that kind.
+func skip(in *jsontext.Decoder, kind jsontext.Kind) bool {
+	if in.PeekKind() != kind {
+		return false
+	}
+	_, _ = in.ReadToken()
+	return true
+}
 
 // A mismatch is a value of the wrong type.
 type mismatch struct{ path, want string }
@@ -34,11 +53,12 @@ func within(step string, err error) error {
 }
 
 func scalar(want string, fits func(jsontext.Value) bool) shape {
-	return func(v jsontext.Value) (jsontext.Value, error) {
-		if !fits(v) {
-			return v, mismatch{want: want}
+	return func(in *jsontext.Decoder, out []byte) (_ []byte, err error) {
+		value := read(in)
+		if !fits(value) {
+			err = mismatch{want: want}
 		}
-		return v, nil
+		return append(out, value...), err
 	}
 }
 
@@ -50,19 +70,21 @@ func integer(least, most int64) shape {
 }
 
 func listOf(element shape) shape {
-	return func(v jsontext.Value) (_ jsontext.Value, first error) {
-		var elements []jsontext.Value
-		if v.Kind() != '[' || json.Unmarshal(v, &elements) != nil {
-			return v, mismatch{want: "a list"}
+	return func(in *jsontext.Decoder, out []byte) (_ []byte, first error) {
+		if !skip(in, '[') {
+			return append(out, read(in)...), mismatch{want: "a list"}
 		}
-		for i := range elements {
+		out = append(out, '[')
+		for i := 0; !skip(in, ']'); i++ {
+			if i > 0 {
+				out = append(out, ',')
+			}
 			var err error
-			if elements[i], err = element(elements[i]); err != nil && first == nil {
+			if out, err = element(in, out); err != nil && first == nil {
 				first = within(fmt.Sprintf("[%d]", i), err)
 			}
 		}
-		v, err := json.Marshal(elements)
-		return v, cmp.Or(first, err)
+		return append(out, ']'), first
 	}
 }
 
@@ -78,29 +100,39 @@ const (
 	nullable = "nullable" // it may be absent or null, as servers send it
 )
 
-// objectOf sorts the members by name. It keeps those that it has no field for.
+// objectOf keeps the members that it has no field for. It sorts them all by name, so
+// a whole flag never has the bytes by which store.FlagValue marks a value.
 func objectOf(fields []field) shape {
-	return func(v jsontext.Value) (_ jsontext.Value, first error) {
-		var members map[string]jsontext.Value
-		if v.Kind() != '{' || json.Unmarshal(v, &members) != nil {
-			return v, mismatch{want: "an object"}
+	return func(in *jsontext.Decoder, out []byte) (_ []byte, first error) {
+		if !skip(in, '{') {
+			return append(out, read(in)...), mismatch{want: "an object"}
 		}
-		for _, f := range fields {
+		members, present := make([][]byte, 0, len(fields)), make([]bool, len(fields))
+		for !skip(in, '}') {
+			name := read(in)
+			i := slices.IndexFunc(fields, func(f field) bool { return f.name == string(name[1:len(name)-1]) })
+			member := append(append(make([]byte, 0, 32), name...), ':')
 			var err error
-			switch member, present := members[f.name]; {
-			case present && member.Kind() != 'n':
-				members[f.name], err = f.shape(member)
-			case f.empty == optional:
-				delete(members, f.name)
-			case f.empty != nullable:
-				members[f.name] = jsontext.Value(f.empty)
+			switch {
+			case i < 0 || in.PeekKind() == 'n' && fields[i].empty == nullable:
+				member = append(member, read(in)...)
+			case skip(in, 'n'):
+				continue
+			default:
+				present[i] = true
+				if member, err = fields[i].shape(in, member); err != nil && first == nil {
+					first = within("."+fields[i].name, err)
+				}
 			}
-			if err != nil && first == nil {
-				first = within("."+f.name, err)
+			members = append(members, member)
+		}
+		for i, f := range fields {
+			if !present[i] && f.empty != optional && f.empty != nullable {
+				members = append(members, []byte(`"`+f.name+`":`+f.empty))
 			}
 		}
-		v, err := json.Marshal(members, json.Deterministic(true))
-		return v, cmp.Or(first, err)
+		slices.SortFunc(members, bytes.Compare)
+		return append(append(append(out, '{'), bytes.Join(members, []byte(","))...), '}'), first
 	}
 }
 
@@ -109,17 +141,25 @@ func objectOf(fields []field) shape {
 const maxValueDepth = 64
 
 // anyValue is the shape of a variation, or of what a clause compares with.
-func anyValue(v jsontext.Value) (jsontext.Value, error) {
-	for decoder := jsontext.NewDecoder(bytes.NewBuffer(v)); ; {
-		token, err := decoder.ReadToken()
+func anyValue(in *jsontext.Decoder, out []byte) ([]byte, error) {
+	value := read(in)
+	return append(out, value...), checkValue(value)
+}
+
+func checkValue(value jsontext.Value) error {
+	if kind := value.Kind(); kind != '0' && kind != '[' && kind != '{' {
+		return nil
+	}
+	for in := jsontext.NewDecoder(bytes.NewBuffer(value)); ; {
+		token, err := in.ReadToken()
 		switch {
 		case err != nil:
-			return v, nil //nolint:nilerr // the value is valid JSON, so this is its end
-		case decoder.StackDepth() > maxValueDepth:
-			return v, mismatch{want: fmt.Sprintf("nested at most %d deep", maxValueDepth)}
+			return nil //nolint:nilerr // the value is valid JSON, so this is its end
+		case in.StackDepth() > maxValueDepth:
+			return mismatch{want: fmt.Sprintf("nested at most %d deep", maxValueDepth)}
 		case token.Kind() == '0':
 			if _, err := strconv.ParseFloat(token.String(), 64); err != nil {
-				return v, mismatch{want: "within the range of a 64-bit float"}
+				return mismatch{want: "within the range of a 64-bit float"}
 			}
 		}
 	}

@@ -37,6 +37,8 @@ type client struct {
 	t    *testing.T
 	err  error // from MakeCustomClient
 	logs *testkit.Logs
+
+	system *ldsdk.System // nil unless a form started it
 }
 
 func makeClient(t *testing.T, config ld.Config, wait time.Duration) client {
@@ -70,7 +72,9 @@ func (f form) config(system *ldsdk.System, config ld.Config) ld.Config {
 
 // start makes a client with the SDK's usual wait.
 func (f form) start(t *testing.T, system *ldsdk.System) client {
-	return makeClient(t, f.config(system, ld.Config{}), 5*time.Second)
+	c := makeClient(t, f.config(system, ld.Config{}), 5*time.Second)
+	c.system = system
+	return c
 }
 
 // ready makes a client, which must start in time.

@@ -3,6 +3,8 @@ package ldsdk_test
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -29,15 +31,26 @@ type database struct {
 	faults      faults
 	counts      counts
 	order       []string // the keys written
+	afterWrite  func()   // called with the lock held
 }
 
 type faults struct {
 	down, refusesWrites bool
 	latency             time.Duration
-	afterGet            func()
+	// dropsWrites is how the SDK's adapter shows a Redis that is read-only.
+	dropsWrites bool
+	// An item over maxSize is dropped, as by the SDK's adapter for DynamoDB. With
+	// sizeError, the whole call fails.
+	maxSize   int
+	sizeError bool
+	// These calls wait until the channel is closed, and then take effect. A mark's upsert is not held.
+	holdCalls, holdInits, holdUpserts chan struct{}
 }
 
-type counts struct{ inits, writes, gets, refused, closes int }
+// counts leaves the marks out of writes. Scans are calls of GetAll.
+type counts struct{ inits, writes, gets, scans, refused, held, closes int }
+
+func isMark(key string) bool { return strings.HasPrefix(key, "$flagpipe-") }
 
 func newDatabase() *database {
 	d := &database{}
@@ -68,6 +81,33 @@ func (d *database) put(key string, version int) {
 	if version == 0 {
 		delete(d.kinds[ldstoreimpl.Features()], key)
 	}
+}
+
+// backup returns a function that puts the present contents back.
+func (d *database) backup() (restore func()) {
+	synctest.Wait()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	saved, initialized := storedKinds{}, d.initialized
+	for kind, items := range d.kinds {
+		saved[kind] = maps.Clone(items)
+	}
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.kinds, d.initialized = saved, initialized
+	}
+}
+
+// rewriteAsAnotherSDK leaves flags at these versions, and no marks.
+func (d *database) rewriteAsAnotherSDK(versions map[string]int) {
+	d.empty()
+	for key, version := range versions {
+		d.put(key, version)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.initialized = true
 }
 
 func (d *database) set(f faults) {
@@ -108,10 +148,8 @@ func (d *database) contentsNow() string {
 
 // do runs one request under the lock, unless a fault is in its way.
 func (d *database) do(isWrite bool, request func()) error {
-	d.mu.Lock()
-	latency := d.faults.latency
-	d.mu.Unlock()
-	time.Sleep(latency)
+	time.Sleep(d.faultsNow().latency)
+	d.waitFor(d.faultsNow().holdCalls)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -120,7 +158,37 @@ func (d *database) do(isWrite bool, request func()) error {
 		return errors.New("the database refuses")
 	}
 	request()
+	if isWrite && d.afterWrite != nil {
+		d.afterWrite()
+	}
 	return nil
+}
+
+func (d *database) faultsNow() faults {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.faults
+}
+
+func (d *database) waitFor(hold chan struct{}) {
+	if hold != nil {
+		d.mu.Lock()
+		d.counts.held++
+		d.mu.Unlock()
+		<-hold
+	}
+}
+
+// fits reports whether the database takes an item, and the error that it gives if not.
+func (d *database) fits(item storedItem) (bool, error) {
+	if d.faults.maxSize == 0 || len(item.SerializedItem) <= d.faults.maxSize {
+		return true, nil
+	}
+	d.counts.refused++
+	if d.faults.sizeError {
+		return false, errors.New("too large")
+	}
+	return false, nil
 }
 
 func (d *database) Build(subsystems.ClientContext) (subsystems.PersistentDataStore, error) {
@@ -135,9 +203,8 @@ func (d *database) Close() error {
 }
 
 func (d *database) IsStoreAvailable() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return !d.faults.down
+	d.waitFor(d.faultsNow().holdCalls)
+	return !d.faultsNow().down
 }
 
 func (d *database) IsInitialized() (initialized bool) {
@@ -145,33 +212,48 @@ func (d *database) IsInitialized() (initialized bool) {
 	return initialized
 }
 
-func (d *database) Init(all []ldstoretypes.SerializedCollection) error {
-	return d.do(true, func() {
-		d.counts.inits++
-		d.initialized = true
+func (d *database) Init(all []ldstoretypes.SerializedCollection) (refusal error) {
+	d.waitFor(d.faultsNow().holdInits)
+	err := d.do(true, func() {
+		next := maps.Clone(d.kinds)
 		for _, collection := range all {
-			clear(d.kinds[collection.Kind])
+			next[collection.Kind] = map[string]storedItem{}
 			for _, item := range collection.Items {
-				d.write(collection.Kind, item.Key, item.Item)
+				var fits bool
+				if fits, refusal = d.fits(item.Item); refusal != nil {
+					return
+				} else if fits {
+					d.write(next[collection.Kind], item.Key, item.Item)
+				}
 			}
 		}
+		d.counts.inits++
+		d.kinds, d.initialized = next, true
 	})
+	return errors.Join(err, refusal)
 }
 
-func (d *database) write(kind ldstoretypes.DataKind, key string, item storedItem) {
-	d.kinds[kind][key] = item
-	d.counts.writes++
-	d.order = append(d.order, key)
+func (d *database) write(items map[string]storedItem, key string, item storedItem) {
+	items[key] = item
+	if !isMark(key) {
+		d.counts.writes++
+		d.order = append(d.order, key)
+	}
 }
 
-func (d *database) Upsert(kind ldstoretypes.DataKind, key string, item storedItem) (accepted bool, err error) {
-	err = d.do(true, func() {
-		if old, held := d.kinds[kind][key]; !held || old.Version < item.Version {
-			d.write(kind, key, item)
-			accepted = true
+func (d *database) Upsert(kind ldstoretypes.DataKind, key string, item storedItem) (accepted bool, refusal error) {
+	if !isMark(key) {
+		d.waitFor(d.faultsNow().holdUpserts)
+	}
+	err := d.do(true, func() {
+		old, held := d.kinds[kind][key]
+		accepted, refusal = d.fits(item)
+		accepted = accepted && (!held || old.Version < item.Version)
+		if accepted && !d.faults.dropsWrites {
+			d.write(d.kinds[kind], key, item)
 		}
 	})
-	return accepted, err
+	return accepted, errors.Join(err, refusal)
 }
 
 func (d *database) Get(kind ldstoretypes.DataKind, key string) (item storedItem, err error) {
@@ -181,15 +263,13 @@ func (d *database) Get(kind ldstoretypes.DataKind, key string) (item storedItem,
 		if stored, held := d.kinds[kind][key]; held {
 			item = stored
 		}
-		if d.faults.afterGet != nil {
-			d.faults.afterGet()
-		}
 	})
 	return item, err
 }
 
 func (d *database) GetAll(kind ldstoretypes.DataKind) (all []ldstoretypes.KeyedSerializedItemDescriptor, err error) {
 	err = d.do(false, func() {
+		d.counts.scans++
 		for key, item := range d.kinds[kind] {
 			all = append(all, ldstoretypes.KeyedSerializedItemDescriptor{Key: key, Item: item})
 		}

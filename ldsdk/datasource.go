@@ -60,7 +60,7 @@ func (s *dataSource) reportStatuses(states <-chan state, toldFirstData, giveUp f
 			told.setValid()
 			s.sink.UpdateStatus(told.state, told.problem)
 		}
-		if told.update(now.status) {
+		if told.update(now) {
 			s.sink.UpdateStatus(told.state, told.problem)
 		}
 		if first {

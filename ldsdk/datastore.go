@@ -7,6 +7,7 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
 
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 var errForeignData = errors.New("ldsdk: the config's DataSource was replaced after Configure, and its data is not used")
@@ -25,6 +26,9 @@ func (s dataStore) Get(sdkKind ldstoretypes.DataKind, key string) (model.Parsed,
 		if override, found := s.catalog.Override(kind, key); found {
 			return override, nil
 		}
+		if override, found := (*s.relayed.Load())[pipeline.ItemID{Kind: kind, Key: key}]; found {
+			return override, nil
+		}
 		if item, err := s.persistent.Get(sdkKind, key); err == nil || s.gate.readsStore() {
 			return item, err
 		}
@@ -39,10 +43,21 @@ func (s dataStore) GetAll(sdkKind ldstoretypes.DataKind) ([]ldstoretypes.KeyedIt
 	}
 	if s.gate.readsStore() {
 		if stored, err := s.persistent.GetAll(sdkKind); err == nil || s.gate.readsStore() {
-			return layOver(stored, s.catalog.Overrides(kind)), err
+			return layOver(stored, s.overrides(kind)), err
 		}
 	}
 	return s.catalog.All(kind), nil
+}
+
+// overrides returns the client's own, and beneath them its relay's.
+func (s dataStore) overrides(kind pipeline.Kind) map[string]model.Parsed {
+	all := s.catalog.Overrides(kind)
+	for id, override := range *s.relayed.Load() {
+		if _, own := all[id.Key]; !own && id.Kind == kind {
+			all[id.Key] = override
+		}
+	}
+	return all
 }
 
 // layOver leaves stored as it is, since the SDK caches it.

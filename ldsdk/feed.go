@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
@@ -13,12 +14,16 @@ import (
 	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// minItemsBehind keeps a small store's ordinary changes from being merged.
-const minItemsBehind = 1000
+const (
+	// minItemsBehind keeps a small store's ordinary changes from being merged.
+	minItemsBehind = 1000
+	// confirmationPoll is how often a client with a persistent store asks whether its data
+	// has been confirmed again. That alone reaches no watcher.
+	confirmationPoll = time.Second
+)
 
 // A feed runs one client's pipeline, in either form. Its follower waits for
 // neither the SDK nor a persistent store: whatever may block has a goroutine of
@@ -29,6 +34,8 @@ type feed struct {
 	persistent *persist.Store // or nil
 	gate       *gate
 	offline    bool
+	// relayed is set while evaluations read the persistent store.
+	relayed atomic.Pointer[relayOverrides]
 	// sdkHasData reports whether evaluations use the pipeline's data.
 	sdkHasData func() bool
 
@@ -40,10 +47,18 @@ type feed struct {
 // A state is the pipeline at one moment, as the SDK should see it.
 type state struct {
 	status flagpipe.Status
-	// data has the last good version of each item that does not parse.
-	data *store.Snapshot
+	// raw is the pipeline's snapshot. data has the last good version of each item in it
+	// that does not parse.
+	raw, data *store.Snapshot
 	// serving means that data is for evaluations. It is never withdrawn.
 	serving bool
+}
+
+func (s state) forStore() persist.Data {
+	return persist.Data{
+		Delivered: s.raw.WithoutOverrides(), LastGood: s.data.WithoutOverrides(),
+		ConfirmedAt: s.status.ConfirmedAt, Valid: s.status.State == flagpipe.Valid,
+	}
 }
 
 func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStore) (*feed, error) {
@@ -51,21 +66,19 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	if err != nil {
 		return nil, err
 	}
-	var f *feed
-	if persistent.builder != nil && persistent.mode == subsystems.DataStoreModeReadWrite {
-		cfg = onFullTransfer(cfg, func() { f.persistent.Look() })
-	}
 	composite, err := flagpipe.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	log := cmp.Or(cfg.Logger, slog.Default())
-	f = &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
+	f := &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
 	if persistent.builder != nil && !f.offline {
-		if f.persistent, err = persist.Open(sdk, persistent.builder, persistent.mode, composite, log); err != nil {
+		f.persistent, err = persist.Open(sdk, persist.Config{Builder: persistent.builder, Mode: persistent.mode, Report: composite.ReportStore, Log: log})
+		if err != nil {
 			return nil, err
 		}
 	}
+	f.relayed.Store(&relayOverrides{})
 	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.gate = &gate{composite: composite, persistent: f.persistent}
 	f.sdkHasData = f.gate.isOpen
@@ -77,26 +90,6 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 		return f.persistent.Close()
 	})
 	return f, nil
-}
-
-// onFullTransfer has do called for each Full, even one that changes nothing and so
-// reaches no watcher.
-func onFullTransfer(cfg flagpipe.Config, do func()) flagpipe.Config {
-	for _, list := range []*[]pipeline.Source{&cfg.Synchronizers, &cfg.FDv1} {
-		*list = slices.Clone(*list)
-		for i, source := range *list {
-			if source == nil {
-				continue // New names the fault
-			}
-			(*list)[i] = pipeline.Intercept(source, func(r pipeline.Result) pipeline.Result {
-				if r.Data != nil && r.Data.Intent == pipeline.Full {
-					do()
-				}
-				return r
-			})
-		}
-	}
-	return cfg
 }
 
 // start runs the pipeline, and adds its states to each backlog, which it closes at
@@ -119,7 +112,11 @@ func (f *feed) start(backlogs ...backlog.Backlog[state]) context.Context {
 func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backlogs []backlog.Backlog[state]) {
 	var now state
 	behind := make([]int, len(backlogs)) // the items changed since each was last empty
-	var storeChecked <-chan bool         // nil until the store is asked
+	var check storeCheck
+	var poll <-chan time.Time
+	if f.persistent != nil {
+		poll = time.Tick(confirmationPoll)
+	}
 	for {
 		changed := 0
 		select {
@@ -130,17 +127,20 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
 				continue // being closed casts no doubt on the data that is still to be persisted
 			}
-			now.status, now.data, changed = u.Status, f.catalog.Follow(u.Snapshot), len(u.Changes)
-		case hasFlags := <-storeChecked:
-			if hasFlags {
+			now.status, now.raw, now.data, changed = u.Status, u.Snapshot, f.catalog.Follow(u.Snapshot), len(u.Changes)
+		case <-poll:
+			raw, status := f.composite.Current()
+			if raw != now.raw || status.State != now.status.State || !status.ConfirmedAt.After(now.status.ConfirmedAt) {
 				continue
 			}
-			f.gate.giveUpOnStore()
+			now.status.ConfirmedAt, now.status.Counts = status.ConfirmedAt, status.Counts
+		case <-check.running:
+			check.running = nil
 		}
 
 		now.serving = now.serving || f.gate.admit(now.status)
-		if now.status.Ready && !now.serving && storeChecked == nil {
-			storeChecked = f.gate.checkStore()
+		if now.status.Ready && !now.serving {
+			f.checkStore(&check, now)
 		}
 		for i, b := range backlogs {
 			behind[i] += changed
@@ -151,9 +151,29 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 			b.Add(now)
 		}
 		if f.persistent != nil && now.serving {
-			f.persistent.DropCache()
-			f.persistent.Offer(now.data.WithoutOverrides(), now.status.State == flagpipe.Valid)
+			check = storeCheck{} // it holds old data
+			f.persistent.Offer(now.forStore())
 		}
+	}
+}
+
+// A storeCheck is the follower's comparison of the pipeline's data with a persistent store's.
+type storeCheck struct {
+	finder  overrideFinder
+	last    persist.Data
+	running <-chan struct{} // or nil
+}
+
+// checkStore starts a comparison, unless one is running or the last had the same data.
+func (f *feed) checkStore(check *storeCheck, now state) {
+	data := now.forStore()
+	if data == check.last {
+		return
+	}
+	relayed := check.finder.find(data.Delivered, now.status.ServerDigest)
+	f.relayed.Store(&relayed)
+	if check.running == nil {
+		check.last, check.running = data, f.gate.checkStore(now, relayed)
 	}
 }
 

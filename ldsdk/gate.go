@@ -8,18 +8,23 @@ import (
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 )
 
-// storeCheckTimeout is how long a persistent store has to say that it holds flags,
-// while the pipeline has some to offer.
-const storeCheckTimeout = time.Second
+const (
+	// storeCheckTimeout is how long a persistent store has to say that it holds flags,
+	// while the pipeline has some to offer.
+	storeCheckTimeout = time.Second
+	// justConfirmed is the age up to which Valid data is served without asking the store.
+	justConfirmed = 100 * time.Millisecond
+)
 
-// A gate decides when evaluations move to the pipeline's data, for good. That is
-// when the pipeline is Ready. But a persistent store, which a fleet keeps current,
-// is preferred to data from the cache or a file.
+// A gate decides when evaluations move to the pipeline's data, for good. That is when
+// the pipeline is Ready, unless a persistent store holds newer data. Evaluations then
+// read the store until the pipeline has caught up.
 type gate struct {
-	composite    *flagpipe.Composite
-	persistent   *persist.Store // or nil
-	open         atomic.Bool
-	storeUseless atomic.Bool
+	composite  *flagpipe.Composite
+	persistent *persist.Store // or nil
+	open       atomic.Bool
+	// storeDismissed means that the store is empty, too slow, or no newer than the pipeline.
+	storeDismissed atomic.Bool
 }
 
 // isOpen asks the pipeline itself, and not its follower, so that data is evaluated
@@ -28,12 +33,11 @@ func (g *gate) isOpen() bool { return g.open.Load() || g.admit(g.composite.Statu
 
 // admit opens the gate if the data that came with s should be served.
 func (g *gate) admit(s flagpipe.Status) bool {
-	delivered := s.State == flagpipe.Valid
-	if !s.Ready || g.persistent != nil && !delivered && !g.storeUseless.Load() {
-		return false
+	current := s.State == flagpipe.Valid && time.Since(s.ConfirmedAt) <= justConfirmed
+	if s.Ready && (g.persistent == nil || current || g.storeDismissed.Load()) {
+		g.open.Store(true)
 	}
-	g.open.Store(true)
-	return true
+	return s.Ready && g.open.Load()
 }
 
 // readsStore reports whether an evaluation should go to the persistent store.
@@ -42,16 +46,50 @@ func (g *gate) readsStore() bool {
 	return g.persistent != nil && !g.isOpen() && (!g.persistent.Down() || !g.composite.Status().Ready)
 }
 
-// checkStore answers, once and in time, whether the persistent store has flags.
-func (g *gate) checkStore() <-chan bool {
-	hasFlags := make(chan bool, 1)
-	tooSlow := time.AfterFunc(storeCheckTimeout, func() { hasFlags <- false })
+func (g *gate) dismissStore() { g.storeDismissed.Store(true) }
+
+// checkStore dismisses the store unless it is better than now's data. The channel is
+// closed once that is decided.
+func (g *gate) checkStore(now state, relayed relayOverrides) <-chan struct{} {
+	decided := make(chan struct{})
 	go func() {
-		if initialized := g.persistent.IsInitialized(); tooSlow.Stop() {
-			hasFlags <- initialized
+		defer close(decided)
+		if !g.storeHasFlags() || g.beatsStore(now, relayed) {
+			g.dismissStore()
 		}
 	}()
-	return hasFlags
+	return decided
 }
 
-func (g *gate) giveUpOnStore() { g.storeUseless.Store(true) }
+func (g *gate) storeHasFlags() bool {
+	initialized := make(chan bool, 1)
+	go func() { initialized <- g.persistent.IsInitialized() }()
+	select {
+	case answer := <-initialized:
+		return answer
+	case <-time.After(storeCheckTimeout):
+		return false
+	}
+}
+
+// beatsStore reports whether now's data should be served in place of the store's. Cached
+// data must be newer, since other pods may go on writing the store during an outage.
+func (g *gate) beatsStore(now state, relayed relayOverrides) bool {
+	if now.status.ConfirmedAt.IsZero() {
+		return false // a file of defaults
+	}
+	data, fromSource, valid := now.forStore(), now.status.Counts.ChangeSets > 0, now.status.State == flagpipe.Valid
+	confirmedLater, err := g.persistent.DatedBy(data)
+	if err != nil {
+		return valid
+	}
+	if confirmedLater && fromSource {
+		return true
+	}
+	// A healthy relay's data is often confirmed before the store's, and yet the same.
+	order, err := g.persistent.Compare(data, relayed.has)
+	if err != nil {
+		return valid
+	}
+	return order == persist.Same && fromSource || order == persist.Newer && confirmedLater
+}

@@ -37,7 +37,7 @@ func TestAnOverrideAndItsLiftingAreSeenWhateverTheVersions(t *testing.T) {
 		source.Add(sending(pipeline.Partial, flag("a", 6, 6)))
 		assert.Empty(t, received(flags, flagKey))
 		assert.Equal(t, 100, c.value("a"))
-		assert.Equal(t, counts{writes: 1}, db.counted())
+		assert.Equal(t, 1, db.counted().writes)
 
 		db.empty()
 		time.Sleep(time.Minute)
@@ -47,7 +47,7 @@ func TestAnOverrideAndItsLiftingAreSeenWhateverTheVersions(t *testing.T) {
 		overrides.Add(sending(pipeline.Full))
 		assert.ElementsMatch(t, []string{"a", "child", "new"}, received(flags, flagKey))
 		assert.Equal(t, []int{6, -1}, c.values("a", "new"))
-		assert.Equal(t, counts{}, db.counted())
+		assert.Zero(t, db.counted().writes)
 	})
 }
 

@@ -39,7 +39,7 @@ func (s *System) Readiness(maxAge time.Duration) http.Handler {
 func (f *feed) answerFromStore(w http.ResponseWriter, r *http.Request, maxAge time.Duration) {
 	err := f.persistent.Probe()
 	if errors.Is(err, persist.ErrEmpty) && f.composite.Status().Ready {
-		f.gate.giveUpOnStore()
+		f.gate.dismissStore()
 	}
 	switch {
 	case !f.gate.readsStore():

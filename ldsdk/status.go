@@ -25,9 +25,9 @@ func (t *toldStatus) setValid() {
 	t.state, t.problem = interfaces.DataSourceStateValid, interfaces.DataSourceErrorInfo{}
 }
 
-// update takes the state and the error from s, and reports whether they are news.
-func (t *toldStatus) update(s flagpipe.Status) bool {
-	state, problem := sdkState(s), sdkError(s)
+// update takes the state and the error from now, and reports whether they are news.
+func (t *toldStatus) update(now state) bool {
+	state, problem := sdkState(now), sdkError(now.status)
 	if state == interfaces.DataSourceStateInitializing || state == t.state && problem.Message == t.problem.Message {
 		return false
 	}
@@ -45,8 +45,10 @@ func (t *toldStatus) newEnvironment(s flagpipe.Status) ldvalue.OptionalString {
 	return ldvalue.NewOptionalString(s.EnvironmentID)
 }
 
-func sdkState(s flagpipe.Status) interfaces.DataSourceState {
-	switch {
+func sdkState(now state) interfaces.DataSourceState {
+	switch s := now.status; {
+	case s.State == flagpipe.Valid && !now.serving: // a persistent store may be newer
+		return interfaces.DataSourceStateInitializing
 	case s.State == flagpipe.Valid:
 		return interfaces.DataSourceStateValid
 	case s.State == flagpipe.Off:

@@ -9,9 +9,7 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
 	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
-	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -29,8 +27,10 @@ func TestAnEmptiedStoreIsRefilledAtAFullTransfer(t *testing.T) {
 		c, source := pod(t, f, db, three()...)
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 
+		time.Sleep(time.Second)
 		db.empty()
 		source.Add(sending(pipeline.Full, three()...))
+		time.Sleep(time.Second)
 		assert.Equal(t, allThree, db.contents(), "even one that changes nothing")
 
 		db.empty()
@@ -59,7 +59,7 @@ func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
 		db := newDatabase()
 		_, source := pod(t, f, db, three()...)
 		time.Sleep(time.Hour)
-		assert.Equal(t, counts{gets: 60}, db.counted(), "a look is one read")
+		assert.Equal(t, counts{gets: 120}, db.counted(), "a look is two reads")
 
 		db.empty()
 		time.Sleep(time.Minute)
@@ -93,33 +93,16 @@ func TestPodsLookAtDifferentTimesAndOneRefills(t *testing.T) {
 	})
 }
 
-func TestAPodLooksAgainJustBeforeARefill(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
-		db := newDatabase()
-		_, source := pod(t, f, db, three()...)
-		refilled := db.kinds
-		db.empty()
-		db.set(faults{afterGet: func() {
-			if db.counts.gets == 4 { // the marker and three flags were all missing
-				db.kinds = refilled
-			}
-		}})
-		source.Add(sending(pipeline.Full, three()...))
-		assert.Equal(t, counts{gets: 5}, db.counted())
-	})
-}
-
 func TestAnotherSDKsRewriteIsNotTakenForAnEmptiedStore(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db := newDatabase()
 		pod(t, f, db, three()...)
-		db.empty()
-		db.put("a", 2) // it is ahead, and has seen c deleted
-		db.put("b", 1)
+		db.rewriteAsAnotherSDK(map[string]int{"a": 2, "b": 1}) // it is ahead, and has seen c deleted
 		time.Sleep(time.Hour)
 		assert.Equal(t, "map[a:2 b:1]", db.contents())
 
-		db.put("b", 0) // whereas one upsert does not make a store whole
+		db.empty()
+		db.put("a", 2) // whereas one upsert does not make a store whole
 		time.Sleep(time.Minute)
 		assert.Equal(t, allThree, db.contents())
 	})
@@ -146,13 +129,15 @@ func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
 				source.Add(sending(pipeline.Partial, flag("b", 2, 2)), sending(pipeline.Partial, deleted("c")))
 				assert.Equal(t, []int{2, 2, -1}, c.settled().values("a", "b", "c"))
 				time.Sleep(time.Hour)
-				assert.Equal(t, counts{refused: 1}, db.counted())
+				assert.InDelta(t, 60, db.counted().refused, 2, "one try at each look")
+				assert.ErrorContains(t, c.system.Composite().Status().StoreError, "the database refuses")
 				assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
 
 				outage.meanwhile(db)
 				db.set(faults{})
 				time.Sleep(500 * time.Millisecond) // the SDK's health check
 				assert.Equal(t, "map[a:2 b:2]", db.contents())
+				assert.NoError(t, c.system.Composite().Status().StoreError)
 				assert.Equal(t, outage.rewrites, db.counted().inits)
 				assert.True(t, c.GetDataStoreStatusProvider().IsStatusMonitoringEnabled())
 				assert.Equal(t, []string{"false", "true"}, received(statuses, func(s interfaces.DataStoreStatus) string { return fmt.Sprint(s.Available) }))
@@ -168,15 +153,13 @@ func TestAStoreThatRefusesWritesIsRetriedSlowly(t *testing.T) {
 		c := f.ready(t, db.behind(scripted(serving(three()...), "")))
 		unread := c.GetDataStoreStatusProvider().AddStatusListener()
 		time.Sleep(time.Hour)
-		assert.InDelta(t, 125, db.counted().refused, 5)
+		assert.InDelta(t, 150, db.counted().refused, 15)
+		assert.ErrorContains(t, c.system.Composite().Status().StoreError, "the database refuses")
 
 		db.set(faults{})
-		time.Sleep(30 * time.Second)
+		time.Sleep(31 * time.Second)
 		assert.Equal(t, allThree, db.contents())
-		marker, err := db.Get(ldstoreimpl.Features(), "$flagpipe-empty")
-		require.NoError(t, err)
-		assert.True(t, marker.Deleted)
-		received(unread, func(interfaces.DataStoreStatus) string { return "" })
+		assert.LessOrEqual(t, len(received(unread, func(interfaces.DataStoreStatus) string { return "" })), 2, "the status does not flap")
 		assert.True(t, c.GetDataStoreStatusProvider().GetStatus().Available)
 	})
 }

@@ -1,6 +1,7 @@
 package ldsdk_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -10,8 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // filledBy returns a store as a fleet that had these items left it.
@@ -66,23 +70,95 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 	}
 }
 
-func TestTheOlderDataOfARelayThatIsCutOffIsNeitherServedNorWritten(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
-		cutOff := func(changes ...pipeline.Change) pipelinetest.Step {
-			set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Selector: pipeline.Selector{State: "s"}}
-			return pipelinetest.Send(pipeline.Result{Data: set, Age: time.Hour, CutOff: errors.New("cut off")})
+// cutOff is all the data of a relay that is cut off. Its overrides are laid over the server's items.
+func cutOff(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipelinetest.Step {
+	snapshotOf := func(items []pipeline.Change) *store.Snapshot {
+		return new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: items})
+	}
+	served := snapshotOf(server).WithOverrides(snapshotOf(overrides))
+	return pipelinetest.Send(pipeline.Result{
+		Data:        &pipeline.ChangeSet{Intent: pipeline.Full, Changes: served.Diff(nil), Selector: pipeline.Selector{State: "s"}},
+		ConfirmedAt: confirmedAt, ServerDigest: snapshotOf(server).Digest(), CutOff: errors.New("cut off"),
+	})
+}
+
+// backedUp returns a system whose only data is a backup's.
+func backedUp(backup pipelinetest.Step) *ldsdk.System {
+	down := pipeline.NewSource("down", func(context.Context, pipeline.Request, chan<- pipeline.Result) error { return errors.New("down") })
+	return ldsdk.Custom(flagpipe.Options{}, func(flagpipe.Options) (flagpipe.Config, error) {
+		return flagpipe.Config{Synchronizers: []pipeline.Source{down}, Backups: []pipeline.Source{pipelinetest.NewScript("backup", backup)}}, nil
+	})
+}
+
+func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
+	systems := map[string]func(time.Time, pipeline.Change) *ldsdk.System{
+		"a healthy relay": func(at time.Time, a pipeline.Change) *ldsdk.System {
+			return scripted(pipelinetest.NewScript("relay", asOf(at, a)), "")
+		},
+		"a relay that is cut off": func(at time.Time, a pipeline.Change) *ldsdk.System {
+			return scripted(pipelinetest.NewScript("relay", cutOff(at, []pipeline.Change{a})), "")
+		},
+		"a backup": func(at time.Time, a pipeline.Change) *ldsdk.System { return backedUp(asOf(at, a)) },
+	}
+	for from, system := range systems {
+		for name, data := range map[string]struct {
+			afterStore    time.Duration
+			version, want int
+			starts        bool
+		}{
+			"older":                      {-time.Minute, 4, 5, false},
+			"from before a restore":      {-time.Minute, 6, 5, false},
+			"the same, confirmed before": {-time.Minute, 5, 5, true},
+			"newer":                      {time.Minute, 6, 6, true},
+			"restored since":             {time.Minute, 4, 4, true},
+		} {
+			t.Run(from+"/"+name, func(t *testing.T) {
+				inFakeTime(t, func(t *testing.T, f form) {
+					db, confirmedAt := filledBy(t, flag("a", 5, 5)), time.Now().Add(data.afterStore)
+					time.Sleep(time.Hour)
+					c := f.start(t, db.behind(system(confirmedAt, flag("a", data.version, data.version))))
+					assert.Equal(t, data.starts, c.err == nil)
+					time.Sleep(time.Minute)
+					assert.Equal(t, data.want, c.value("a"))
+					if from != "a healthy relay" {
+						assert.Zero(t, db.counted().writes, "only Valid data is written")
+					}
+				})
+			})
 		}
-		db, relay := filledBy(t, flag("a", 2, 2), flag("b", 2, 2)), pipelinetest.NewScript("relay", cutOff(flag("a", 1, 1)))
-		c := f.start(t, db.behind(scripted(relay, "")))
-		time.Sleep(90 * time.Second)
+	}
+}
+
+func TestACacheThatIsNewerThanTheStoreIsServed(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := filledBy(t, flag("a", 1, 1))
+		time.Sleep(time.Minute)
+		cache := cacheOf(t, flag("a", 2, 2))
+		time.Sleep(time.Minute)
+		c := f.ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
 		assert.Equal(t, 2, c.value("a"))
+	})
+}
+
+func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db, before, old := filledBy(t, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)), time.Now().Add(-time.Hour), three()
+		value, whole := pipeline.Put(pipeline.KindFlag, "a", 1, []byte(`{"key":"a","version":1,"variations":[100],"offVariation":0,"salt":""}`)), flag("b", 1, 200)
+		relay := pipelinetest.NewScript("relay", cutOff(before, old, value))
+		c := f.start(t, db.behind(scripted(relay, "")))
+		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"))
+
+		relay.Add(cutOff(before, old, value, whole))
+		assert.Equal(t, []int{100, 200, 2}, c.settled().values("a", "b", "c"))
+		assert.Equal(t, 200, c.AllFlagsState(user).GetValue("b").IntValue())
+		relay.Add(cutOff(before, old, whole))
+		assert.Equal(t, []int{2, 200, 2}, c.settled().values("a", "b", "c"))
+		relay.Add(cutOff(before, old))
+		assert.Equal(t, []int{2, 2, 2}, c.settled().values("a", "b", "c"))
 		assert.Zero(t, db.counted().writes)
 
-		relay.Add(sending(pipeline.Full, flag("a", 3, 3), flag("b", 3, 3)))
-		assert.Equal(t, "map[a:3 b:3]", db.contents())
-
-		relay.Add(cutOff(flag("a", 1, 1)))
-		time.Sleep(90 * time.Second)
-		assert.Equal(t, "map[a:3 b:3]", db.contents(), "nor does its lack of a flag become a tombstone")
+		relay.Add(sending(pipeline.Full, flag("a", 3, 3)))
+		assert.Equal(t, []int{3, -1, -1}, c.settled().values("a", "b", "c"))
+		assert.Equal(t, "map[a:3]", db.contents())
 	})
 }

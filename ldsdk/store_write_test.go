@@ -1,9 +1,10 @@
 package ldsdk_test
 
 import (
+	"encoding/json"
 	"errors"
-	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
@@ -21,8 +22,23 @@ var fault = pipelinetest.Send(pipeline.Result{Err: errors.New("a fault")})
 func pod(t *testing.T, f form, db *database, items ...pipeline.Change) (client, *pipelinetest.Script) {
 	source := serving(items...)
 	c := f.ready(t, db.behind(scripted(source, "")))
-	require.Equal(t, 1, db.counted().inits)
+	db.counted()
 	return c, source
+}
+
+// asOf is all the data of a healthy relay, whose upstream confirmed it at the given time.
+func asOf(confirmedAt time.Time, items ...pipeline.Change) pipelinetest.Step {
+	set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: items, Selector: pipeline.Selector{State: "s"}}
+	return pipelinetest.Send(pipeline.Result{Data: set, ConfirmedAt: confirmedAt})
+}
+
+// beating has a source confirm its data once a minute.
+func beating(source *pipelinetest.Script, minutes int) {
+	for range minutes {
+		time.Sleep(time.Minute)
+		source.Add(sending(pipeline.None))
+	}
+	time.Sleep(time.Second)
 }
 
 func TestAPersistentStoreGetsEveryChange(t *testing.T) {
@@ -55,7 +71,7 @@ func TestAPersistentStoreGetsEveryChange(t *testing.T) {
 	})
 }
 
-func TestTheFirstRewriteClearsBothKinds(t *testing.T) {
+func TestTheFirstDataClearsBothKinds(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db := newDatabase()
 		pod(t, f, db, flag("a", 1, 1), segment("s", 1, "user"))
@@ -72,7 +88,8 @@ func TestADeletionIsOneWrite(t *testing.T) {
 		for _, deletion := range numbered(10, deleted) {
 			source.Add(sending(pipeline.Partial, deletion))
 		}
-		assert.Equal(t, counts{writes: 10}, db.counted())
+		written := db.counted()
+		assert.Equal(t, counts{writes: 10, gets: written.gets}, written)
 		tombstone, err := db.Get(ldstoreimpl.Features(), "9")
 		require.NoError(t, err)
 		assert.True(t, tombstone.Deleted)
@@ -92,10 +109,9 @@ func TestASlowStoreDelaysNoChangeAndGetsThemMerged(t *testing.T) {
 			source.Add(sending(pipeline.Partial, flag("kill", version, version), flag("gone", version, version)))
 			require.Equal(t, version, c.settled().value("kill"), "no time has passed")
 		}
-		db.put("gone", 50) // by a process that is not slowed
 		source.Add(sending(pipeline.Partial, deleted("gone")))
 
-		time.Sleep(time.Minute)
+		time.Sleep(2 * time.Minute)
 		assert.Equal(t, "map[kill:50]", db.contents())
 		written := db.counted()
 		assert.Zero(t, written.inits)
@@ -127,22 +143,52 @@ func TestTheSlowerOfTwoPodsUndoesNothing(t *testing.T) {
 	})
 }
 
-func TestOnlyAValidPodRewrites(t *testing.T) {
+func TestOnlyAValidPodRefillsAnEmptiedStore(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db := newDatabase()
 		_, source := pod(t, f, db, flag("a", 5, 5), flag("b", 5, 5))
 		db.set(faults{latency: time.Second})
 		source.Add(sending(pipeline.Partial, flag("a", 1, 1)), fault)
-		time.Sleep(90 * time.Second)
-		assert.Equal(t, "map[a:5 b:5]", db.contents())
+		time.Sleep(45 * time.Second)
+		assert.Equal(t, "map[a:1 b:5]", db.contents(), "the last change before a fault is written")
 
 		db.empty()
-		time.Sleep(90 * time.Second)
+		time.Sleep(70 * time.Second)
 		assert.Equal(t, "map[]", db.contents())
 
 		db.set(faults{})
 		source.Add(sending(pipeline.None))
+		time.Sleep(2 * time.Second)
 		assert.Equal(t, "map[a:1 b:5]", db.contents())
+	})
+}
+
+func TestANewPodWritesOnlyWhatDiffers(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		object := pipeline.Put(pipeline.KindFlag, "json", 1, []byte(`{"version":1,"variations":[{"a":1,"b":2,"c":3,"d":4,"e":5,"f":6,"g":7,"h":8,"i":9}]}`))
+		db := filledBy(t, object, flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1))
+		f.ready(t, db.behind(scripted(serving(object, flag("a", 1, 1), flag("b", 2, 2)), "")))
+		assert.Equal(t, "map[a:1 b:2 json:1]", db.contents())
+		written := db.counted()
+		assert.Equal(t, []int{0, 2}, []int{written.inits, written.writes})
+	})
+}
+
+func TestTheMarksAreDeletedFlagsWhoseVersionsFit32Bits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2066, 12, 31, 0, 0, 0, 0, time.UTC)))
+		db := filledBy(t, flag("a", 1, 1))
+		for _, key := range []string{"$flagpipe-empty", "$flagpipe-confirmed"} {
+			mark, err := db.Get(ldstoreimpl.Features(), key)
+			require.NoError(t, err)
+			var flag struct {
+				Version int32
+				Deleted bool
+			}
+			require.NoError(t, json.Unmarshal(mark.SerializedItem, &flag))
+			assert.True(t, flag.Deleted)
+			assert.Positive(t, flag.Version)
+		}
 	})
 }
 
@@ -164,15 +210,14 @@ func TestAnItemIsWrittenAfterThoseThatItNeeds(t *testing.T) {
 		_, source := pod(t, f, db, requiring("a", 1, "b"), requiring("b", 1, "c"), matching(pipeline.KindFlag, "c", "s"), segment("s", 1, "user"))
 		source.Add(sending(pipeline.Partial, deleted("c"), requiring("a", 2, "b"), requiring("b", 2, "d"), flag("d", 1, 1)))
 		db.counted()
-		order := slices.DeleteFunc(db.order, func(key string) bool { return key == "$flagpipe-empty" })
-		assert.Equal(t, []string{"s", "c", "b", "a", "d", "b", "a", "c"}, order)
+		assert.Equal(t, []string{"s", "c", "b", "a", "d", "b", "a", "c"}, db.order)
 	})
 }
 
 func TestCloseWritesWhatIsLeftButDoesNotWaitLong(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db := newDatabase()
-		db.set(faults{latency: time.Second})
+		db.set(faults{latency: 100 * time.Millisecond})
 		require.NoError(t, f.ready(t, db.behind(scripted(serving(flag("a", 1, 1)), ""))).Close())
 		assert.Equal(t, "map[a:1]", db.contents())
 

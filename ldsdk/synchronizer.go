@@ -68,11 +68,11 @@ func (s *synchronizer) resultsFor(now state) (results []result) {
 			results = append(results, result{State: s.told.state, ChangeSet: set})
 		}
 	}
-	if sdkState(now.status) == interfaces.DataSourceStateInitializing {
+	if sdkState(now) == interfaces.DataSourceStateInitializing {
 		return results // the SDK would ignore it
 	}
 	environmentID := s.told.newEnvironment(now.status)
-	if s.told.update(now.status) || environmentID.IsDefined() && len(results) == 0 {
+	if s.told.update(now) || environmentID.IsDefined() && len(results) == 0 {
 		results = append(results, result{State: s.told.state, Error: s.told.problem})
 	}
 	if environmentID.IsDefined() {

@@ -7,7 +7,7 @@ import (
 
 // inWritingOrder puts each item after those that it needs, and tombstones last.
 // Whoever reads the store between two writes then finds no prerequisite missing.
-func inWritingOrder(items map[pipeline.ItemID]model.Parsed) []pipeline.ItemID {
+func inWritingOrder(items items) []pipeline.ItemID {
 	order := make([]pipeline.ItemID, 0, len(items))
 	placed := make(map[pipeline.ItemID]bool, len(items))
 	var place func(pipeline.ItemID)

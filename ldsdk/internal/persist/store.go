@@ -1,10 +1,10 @@
 // Package persist keeps one of the SDK's persistent stores up to date, as one of
 // many processes that share it.
 //
-// A change is an upsert, which the store declines unless the version rises, so a
-// slow process undoes nothing. A rewrite ignores versions. It is made only while
-// the pipeline is Valid, and only at first, for an emptied store, or for a
-// version that did not rise in this process's own history.
+// The store carries a date: when the server confirmed the data that was last written.
+// A process writes only if its own data was confirmed no earlier, and otherwise waits
+// until it is. So a process that lags undoes nothing. If the date goes back or
+// vanishes, the store has lost writes, and is repaired.
 package persist
 
 import (
@@ -18,25 +18,45 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// closeTimeout is how long Close waits for the last writes.
+// closeTimeout is how long Close waits for the last writes, and then for the store to close.
 const closeTimeout = 5 * time.Second
+
+// Config says which store to open, and whom to tell of its faults.
+type Config struct {
+	Builder subsystems.ComponentConfigurer[subsystems.DataStore]
+	Mode    subsystems.DataStoreMode
+	// Report is told why the store cannot be written, and nil when it can be again.
+	Report func(context.Context, error)
+	Log    *slog.Logger
+}
+
+// Data is one state of the pipeline, without its overrides.
+type Data struct {
+	// Delivered is as the source sent it. LastGood has, for each item that does not
+	// parse, the last version that did.
+	Delivered, LastGood *store.Snapshot
+	ConfirmedAt         time.Time
+	Valid               bool
+}
 
 // A Store is a persistent store, to read, and the goroutine that writes it.
 type Store struct {
 	subsystems.ReadOnlyStore
 	db       subsystems.DataStore
-	pipeline *flagpipe.Composite
-	log      *slog.Logger
-	writable bool
+	reader   *client // for this package's own reads, other than the writer's
+	openedAt time.Time
 
-	down     atomic.Bool
+	offered atomic.Pointer[Data] // the last that was Valid, or nil
+	wake    chan struct{}
+
+	statusMu sync.Mutex  // keeps the statuses in order
+	down     atomic.Bool // as the SDK's wrapper says
+	failing  bool        // as the writer says
 	statuses backlog.Backlog[interfaces.DataStoreStatus]
-	queue    queue
 
 	probes    singleflight.Group
 	probedKey string // a flag that the last probe found
@@ -47,29 +67,25 @@ type Store struct {
 	tasks   sync.WaitGroup
 }
 
-// Open builds a store, and starts its writer unless mode is read-only.
-func Open(
-	sdk subsystems.ClientContext, builder subsystems.ComponentConfigurer[subsystems.DataStore],
-	mode subsystems.DataStoreMode, pipeline *flagpipe.Composite, log *slog.Logger,
-) (*Store, error) {
+// Open builds a store, and starts its writer unless the mode is read-only.
+func Open(sdk subsystems.ClientContext, cfg Config) (*Store, error) {
 	s := &Store{
-		pipeline: pipeline, log: log, writable: mode == subsystems.DataStoreModeReadWrite,
-		statuses: backlog.New[interfaces.DataStoreStatus](), queue: newQueue(),
+		openedAt: time.Now(), wake: make(chan struct{}, 1), statuses: backlog.New[interfaces.DataStoreStatus](),
 		closing: make(chan struct{}), written: make(chan struct{}),
 	}
-	db, err := builder.Build(statusContext{sdk, s})
+	db, err := cfg.Builder.Build(statusContext{sdk, s})
 	if err != nil {
 		return nil, err
 	}
-	s.db, s.ReadOnlyStore = db, db
-
 	ctx, cancel := context.WithCancel(context.Background())
-	s.abandon = cancel
+	s.db, s.ReadOnlyStore, s.abandon = db, db, cancel
+	s.reader = &client{db: db, closed: ctx.Done(), returnedLate: func() {}}
+
 	s.tasks.Go(func() { s.forwardStatuses(ctx, sdk.GetDataStoreUpdateSink()) })
 	go func() {
 		defer close(s.written)
-		if s.writable {
-			newWriter(s).run(ctx)
+		if cfg.Mode == subsystems.DataStoreModeReadWrite {
+			newWriter(s, cfg, ctx.Done()).run(ctx)
 		}
 	}()
 	return s, nil
@@ -83,13 +99,29 @@ type statusContext struct {
 
 func (c statusContext) GetDataStoreUpdateSink() subsystems.DataStoreUpdateSink { return c.sink }
 
-// UpdateStatus is called by the store, within a read or a write, so it must not
-// wait for the SDK's listeners.
+// UpdateStatus is called by the SDK's wrapper, within a read or a write, so it must
+// not wait for the SDK's listeners.
 func (s *Store) UpdateStatus(status interfaces.DataStoreStatus) {
+	s.statusMu.Lock()
+	defer s.statusMu.Unlock()
 	s.down.Store(!status.Available)
-	s.statuses.Add(status)
+	if !s.failing {
+		s.statuses.Add(status)
+	}
 	if status.Available {
-		s.queue.request(requests{look: true, replay: true})
+		s.wakeWriter()
+	}
+}
+
+// setFailing tells the SDK what the writer has found. The wrapper does not notice a
+// call that hangs, and its own health check may hang too.
+func (s *Store) setFailing(failing bool) {
+	s.statusMu.Lock()
+	defer s.statusMu.Unlock()
+	if failing != s.failing {
+		s.failing = failing
+		s.down.Store(s.down.Load() && failing)
+		s.statuses.Add(interfaces.DataStoreStatus{Available: !failing})
 	}
 }
 
@@ -110,41 +142,48 @@ func (s *Store) Down() bool { return s.down.Load() }
 // IsStatusMonitoringEnabled reports whether the store tells when it is down.
 func (s *Store) IsStatusMonitoringEnabled() bool { return s.db.IsStatusMonitoringEnabled() }
 
-// DropCache frees the SDK's cache of the store, once evaluations have no more use
-// for it. The writer relies on it, since it must see what the store really holds.
-func (s *Store) DropCache() {
+// Offer is given the pipeline's states by one goroutine, once evaluations no longer
+// read the store. Only data that was Valid is written. Offer does not wait for that.
+func (s *Store) Offer(data Data) {
+	// The writer must see what the store really holds. Without its cache, the SDK's
+	// wrapper also stops making a read wait for an earlier one, which may have hung.
 	if cached, ok := s.db.(interface{ DropCache() }); ok {
 		cached.DropCache()
 	}
-}
-
-// Offer is given each state of the pipeline, in order, by one goroutine. Data that
-// is not valid is never written. It does not wait for the store.
-func (s *Store) Offer(data *store.Snapshot, valid bool) {
-	if s.writable {
-		s.queue.offer(data, valid)
+	if !data.Valid {
+		last := s.offered.Load()
+		if last == nil {
+			return
+		}
+		data = *last
+		data.Valid = false
 	}
+	s.offered.Store(&data)
+	s.wakeWriter()
 }
 
-// Look comes with a full transfer. It has the writer check at once whether the store
-// has been emptied, and soon whether it has lost anything.
-func (s *Store) Look() {
-	// The first data leads to a rewrite, which may be over already.
-	if s.pipeline.Status().Counts.ChangeSets > 0 {
-		s.queue.request(requests{look: true, survey: true})
+func (s *Store) wakeWriter() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
 // Close writes what is left, unless the store is down or too slow, and closes it.
 func (s *Store) Close() error {
 	close(s.closing)
-	select {
-	case <-s.written:
-	case <-time.After(closeTimeout):
-		s.log.Warn("persistent store closed with writes under way", "waited", closeTimeout)
-	}
+	giveUp := time.AfterFunc(closeTimeout, s.abandon)
+	<-s.written
+	giveUp.Stop()
 	s.abandon()
-	err := s.db.Close()
+
+	closed := make(chan error, 1)
+	go func() { closed <- s.db.Close() }()
 	s.tasks.Wait()
-	return err
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return errNoAnswer
+	}
 }

@@ -1,153 +1,164 @@
 package persist
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/flagpipe/flagpipe/internal/loglimit"
-	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
-	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/store"
 )
 
-const (
-	lookEvery = time.Minute
-	// A store may answer its health check and still refuse writes, so failures in
-	// a row are spaced out. An outage is one failure, however long it lasts.
-	minRetryDelay = 250 * time.Millisecond
-	maxRetryDelay = 30 * time.Second
-)
+// lookEvery is how often an idle writer reads the marks.
+const lookEvery = time.Minute
 
 // A writer is the one goroutine that writes the store.
 type writer struct {
-	*Store
-	limit loglimit.Limiter
+	store     *Store
+	client    *client
+	report    func(context.Context, error)
+	log       *slog.Logger
+	limit     loglimit.Limiter
+	wroteLate atomic.Bool
 
-	data       *store.Snapshot // what the store should hold, or nil before any is valid
-	pending    upserts
-	due        requests
-	rewriteDue string // why, or empty
+	data  Data // what the store should hold
+	tasks tasks
 
-	// Since the last rewrite.
-	done      upserts
-	witnesses []pipeline.ItemID
-	checks
+	// date is the store's, as last read. floor is the latest that it has had: older
+	// data is not written even if the store has since been emptied.
+	date, floor time.Time
+
+	compareAll bool // the next pass reads the whole store
+	firstData  bool // no pass has done so yet
+	// If the store's date is no later than outdatedUpTo, that pass replaces all that differs.
+	outdatedUpTo time.Time
+
+	rewriteDue    string // why, or empty
+	rewriteFailed bool
+	justRewritten bool // the last rewrite has not been read back
+
+	// A store may answer its health check and still refuse writes, so failures in a
+	// row are spaced out. An item that it refuses is tried again far more slowly.
+	storeRetry, itemRetry retry
+	reported              error
 }
 
-func newWriter(s *Store) *writer {
-	return &writer{Store: s, pending: upserts{}, done: upserts{}, checks: newChecks(), rewriteDue: "first data"}
+// A retry is a backoff and its timer.
+type retry struct {
+	backoff.BackOff
+	due <-chan time.Time // nil unless it is running
 }
 
-// run makes no new call to the store once ctx has ended, since it is closed then.
+func newRetry(first, longest time.Duration, multiplier float64) retry {
+	return retry{BackOff: backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(first), backoff.WithMaxInterval(longest), backoff.WithMultiplier(multiplier),
+		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))}
+}
+
+func (r *retry) start() { r.due = time.After(r.NextBackOff()) }
+
+func (r *retry) reset() {
+	r.Reset()
+	r.due = nil
+}
+
+func newWriter(s *Store, cfg Config, closed <-chan struct{}) *writer {
+	w := &writer{
+		store: s, report: cfg.Report, log: cfg.Log, tasks: tasks{}, compareAll: true, firstData: true,
+		storeRetry: newRetry(250*time.Millisecond, 25*time.Second, 2), itemRetry: newRetry(time.Second, time.Hour, 5),
+	}
+	w.client = &client{db: s.db, closed: closed, returnedLate: func() {
+		w.wroteLate.Store(true)
+		s.wakeWriter()
+	}}
+	return w
+}
+
 func (w *writer) run(ctx context.Context) {
 	look := time.NewTimer(rand.N(lookEvery)) // a fleet that starts together looks at different times
 	defer look.Stop()
-	delay := minRetryDelay
-	var retry <-chan time.Time // not nil while waiting after a failure
-
-	checkDue := false
 	for closing := false; !closing; {
+		// While the store is down, the SDK's health check says when to try again. That
+		// check may hang, so each look tries too.
+		tryIfDown := false
 		select {
-		case <-w.queue.wake:
-		case <-retry:
-			retry = nil
+		case <-w.store.wake:
+		case <-w.storeRetry.due:
+			w.storeRetry.due = nil
+		case <-w.itemRetry.due:
+			w.itemRetry.due = nil
+			w.tasks.retryRefused()
 		case <-look.C:
 			look.Reset(lookEvery)
-			w.due.look, checkDue = true, true
-		case <-w.closing:
-			closing, retry = true, nil
+			tryIfDown = true
+		case <-w.store.closing:
+			closing, w.storeRetry.due = true, nil
 		}
-		w.take()
-		if w.data == nil || retry != nil || w.Down() {
+		data := w.store.offered.Load()
+		if data == nil {
 			continue
 		}
-		err := w.catchUp(ctx)
-		if err == nil && checkDue && !closing {
-			checkDue = false
-			err = w.check(ctx)
+		w.tasks.addChanges(w.data.LastGood, data.LastGood)
+		w.data = *data
+
+		down := w.store.Down()
+		if w.storeRetry.due != nil || down && !tryIfDown {
+			continue
 		}
-		if err == nil {
-			delay = minRetryDelay
-		} else if ctx.Err() == nil {
-			w.limit.Log(w.log, slog.LevelWarn, "persistent store not written", slog.Any("error", err))
-			retry = time.After(delay)
-			delay = min(2*delay, maxRetryDelay)
+		if w.wroteLate.Swap(false) {
+			w.distrustStore()
 		}
+		err := w.pass()
+		w.planRetry(err, down)
+		w.tell(ctx, err)
 	}
 }
 
-func (w *writer) take() {
-	data, changed, asked := w.queue.take()
-	w.data = data
-	w.pending.merge(changed)
-	w.due.merge(asked)
-	w.surveyDue = w.surveyDue || asked.survey
-	w.dropWitnesses(changed)
-}
+// distrustStore follows a call that failed or came back late. Nobody knows what that
+// call did, and a store that was away may have restarted from a backup.
+func (w *writer) distrustStore() { w.compareAll, w.outdatedUpTo = true, w.floor }
 
-// catchUp does what is due. Whatever an error leaves undone stays due.
-func (w *writer) catchUp(ctx context.Context) error {
-	if err := w.rewriteIfDue(ctx); err != nil {
-		return err
-	}
-	if err := w.refillIfEmptied(ctx); err != nil {
-		return err
-	}
-	if w.due.replay && w.queue.isValid() {
-		// A store that restarted from a backup has lost its latest writes. One that
-		// has not declines these.
-		w.done.merge(w.pending)
-		w.pending, w.done, w.due.replay = w.done, upserts{}, false
-	}
-	if err := w.writePending(ctx); err != nil {
-		return err
-	}
-	return w.rewriteIfDue(ctx)
-}
-
-func (w *writer) writePending(ctx context.Context) error {
-	items := map[pipeline.ItemID]model.Parsed{}
-	for id, u := range w.pending {
-		items[id] = model.Parsed{Version: u.Version}
-		if !u.Deleted {
-			items[id], _ = model.Parse(u.Item) // the queue has left out what does not parse
+func (w *writer) planRetry(err error, wasDown bool) {
+	if err != nil {
+		w.distrustStore()
+		w.tasks.retryRefused() // the fault may not have been theirs
+		w.itemRetry.reset()
+		if !wasDown { // an outage is one failure, however long it lasts
+			w.storeRetry.start()
 		}
+		return
 	}
-	for _, id := range inWritingOrder(items) {
-		if err := w.write(ctx, w.pending[id], items[id]); err != nil {
-			return err
-		}
-		w.recent[id] = recentWrite{at: time.Now(), version: items[id].Version}
-		w.done[id] = upsert{Change: w.pending[id].Change}
-		delete(w.pending, id)
+	w.storeRetry.reset()
+	w.client.timeouts.Store(0)
+	if w.tasks.refusal() == nil {
+		w.itemRetry.reset()
+	} else if w.itemRetry.due == nil {
+		w.itemRetry.start()
 	}
-	return nil
 }
 
-func (w *writer) write(ctx context.Context, u upsert, item model.Parsed) error {
-	if err := ctx.Err(); err != nil {
-		return err
+// tell puts the outcome of a pass in the log and in both statuses. A refused item does
+// not make the store unavailable to the SDK.
+func (w *writer) tell(ctx context.Context, err error) {
+	w.store.setFailing(err != nil)
+	if err != nil && !unanswered(err) && !errors.Is(err, errNotKept) {
+		err = fmt.Errorf("the persistent store failed: %w", err)
 	}
-	kind := model.SDKKind(u.Kind)
-	accepted, err := w.db.Upsert(kind, u.Key, item)
-	buriedAt, buried := w.buried[u.ID()]
-	if err != nil || accepted || !u.didNotRise && (!buried || u.Deleted || item.Version > buriedAt) {
-		return err
+	err = cmp.Or(err, w.tasks.refusal())
+	if fmt.Sprint(err) == fmt.Sprint(w.reported) {
+		return
 	}
-	// The whole fleet sees the same version fall, and one rewrite is enough.
-	held, err := w.get(ctx, u.ID())
-	if err == nil && !bytes.Equal(kind.Serialize(held), kind.Serialize(item)) {
-		w.rewriteDue = "a version did not rise"
+	w.reported = err
+	if err != nil {
+		w.limit.Log(w.log, slog.LevelWarn, "persistent store not written", slog.Any("error", err))
+	} else {
+		w.limit.Log(w.log, slog.LevelInfo, "persistent store takes writes again")
 	}
-	return err
-}
-
-func (w *writer) get(ctx context.Context, id pipeline.ItemID) (model.Parsed, error) {
-	if err := ctx.Err(); err != nil {
-		return model.NotFound(), err
-	}
-	return w.db.Get(model.SDKKind(id.Kind), id.Key)
+	w.report(ctx, err)
 }

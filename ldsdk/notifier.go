@@ -21,6 +21,8 @@ type notifier struct {
 	catalog    *catalog.Catalog
 	told       *store.Snapshot // nil before the first data
 	dependants dependants      // of told, or nil before the survey
+	// needs is the reverse of dependants. It saves parsing an item again when it is replaced.
+	needs map[pipeline.ItemID][]pipeline.ItemID
 
 	// Before the first data, overrides are served only over a persistent store's.
 	overStore     bool
@@ -74,21 +76,24 @@ func (n *notifier) survey(ctx context.Context) {
 	if n.dependants != nil {
 		return
 	}
-	n.dependants = dependants{}
+	n.dependants, n.needs = dependants{}, map[pipeline.ItemID][]pipeline.ItemID{}
 	for item := range n.told.All() {
 		if ctx.Err() != nil {
 			return
 		}
-		n.dependants.add(item.ID(), n.needs(item))
+		n.addNeeds(item)
 	}
 }
 
-func (n *notifier) needs(item pipeline.Item) []pipeline.ItemID {
+func (n *notifier) addNeeds(item pipeline.Item) {
 	if !model.Known(item.Kind) {
-		return nil
+		return
 	}
 	parsed, _ := n.catalog.Parse(item)
-	return model.Needs(parsed)
+	if needs := model.Needs(parsed); len(needs) > 0 {
+		n.needs[item.ID()] = needs
+		n.dependants.add(item.ID(), needs)
+	}
 }
 
 func (n *notifier) tellChanges(ctx context.Context, next *store.Snapshot) {
@@ -99,12 +104,10 @@ func (n *notifier) tellChanges(ctx context.Context, next *store.Snapshot) {
 	changed := make([]pipeline.ItemID, len(changes))
 	for i, change := range changes {
 		changed[i] = change.ID()
-		if old, held := n.told.Get(change.Kind, change.Key); held && model.Known(change.Kind) {
-			parsed, _ := model.Parse(old)
-			n.dependants.remove(change.ID(), model.Needs(parsed))
-		}
+		n.dependants.remove(change.ID(), n.needs[change.ID()])
+		delete(n.needs, change.ID())
 		if !change.Deleted {
-			n.dependants.add(change.ID(), n.needs(change.Item))
+			n.addNeeds(change.Item)
 		}
 	}
 	n.told = next

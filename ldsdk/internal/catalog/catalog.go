@@ -3,7 +3,9 @@
 //
 // Reads go to the pipeline's current snapshot, and take no lock. One goroutine
 // follows the pipeline's updates a moment later: it frees the items that were
-// replaced, and keeps the last good version of any that the SDK cannot parse.
+// replaced, and keeps the last good version of any that the SDK cannot parse. When a
+// large item that is in use changes, reads stay on the snapshot before until that
+// goroutine has parsed it.
 package catalog
 
 import (
@@ -22,7 +24,7 @@ import (
 
 // A Catalog is safe for concurrent use, but only one goroutine may call Follow.
 type Catalog struct {
-	current func() *store.Snapshot
+	view *view
 	// Each has its own last good versions, so that a lifted override never
 	// stands in for the server's item.
 	delivered, overrides *layer
@@ -32,9 +34,10 @@ type Catalog struct {
 // New returns a catalog of the snapshots that current gives.
 func New(current func() *store.Snapshot, log *slog.Logger) *Catalog {
 	failures := &failures{current: current, log: log}
+	delivered := newLayer(func() *store.Snapshot { return current().WithoutOverrides() }, failures)
 	return &Catalog{
-		current:   current,
-		delivered: newLayer(func() *store.Snapshot { return current().WithoutOverrides() }, failures),
+		view:      newView(current, delivered),
+		delivered: delivered,
 		overrides: newLayer(func() *store.Snapshot { return current().Overrides() }, failures),
 		failures:  failures,
 	}
@@ -42,7 +45,7 @@ func New(current func() *store.Snapshot, log *slog.Logger) *Catalog {
 
 // Get returns the current version of an item of a known kind.
 func (c *Catalog) Get(kind pipeline.Kind, key string) model.Parsed {
-	return c.get(c.current(), kind, key)
+	return c.get(c.view.get(), kind, key)
 }
 
 func (c *Catalog) get(data *store.Snapshot, kind pipeline.Kind, key string) model.Parsed {
@@ -57,12 +60,12 @@ func (c *Catalog) get(data *store.Snapshot, kind pipeline.Kind, key string) mode
 
 // Override returns the override in force for an item, if there is one.
 func (c *Catalog) Override(kind pipeline.Kind, key string) (model.Parsed, bool) {
-	return c.overrides.get(c.current().Overrides(), kind, key)
+	return c.overrides.get(c.view.get().Overrides(), kind, key)
 }
 
 // Overrides returns the overrides of one kind that are in force.
 func (c *Catalog) Overrides(kind pipeline.Kind) map[string]model.Parsed {
-	all, overrides := map[string]model.Parsed{}, c.current().Overrides()
+	all, overrides := map[string]model.Parsed{}, c.view.get().Overrides()
 	for item := range overrides.All() {
 		if item.Kind != kind {
 			continue
@@ -76,7 +79,7 @@ func (c *Catalog) Overrides(kind pipeline.Kind) map[string]model.Parsed {
 
 // All returns the items of one kind, from one snapshot. It parses on every core.
 func (c *Catalog) All(kind pipeline.Kind) []ldstoretypes.KeyedItemDescriptor {
-	data := c.current()
+	data := c.view.get()
 	all := make([]ldstoretypes.KeyedItemDescriptor, 0, data.Len())
 	for item := range data.All() {
 		if item.Kind == kind {
@@ -118,11 +121,19 @@ func (c *Catalog) Follow(next *store.Snapshot) *store.Snapshot {
 	if c.delivered.followed.Load().raw.Len() == 0 {
 		c.delivered.followUnchecked(next.WithoutOverrides())
 	}
-	return c.delivered.follow(next.WithoutOverrides()).WithOverrides(c.overrides.follow(next.Overrides()))
+	repaired := c.delivered.follow(next.WithoutOverrides()).WithOverrides(c.overrides.follow(next.Overrides()))
+	c.view.followed(next)
+	return repaired
 }
 
-// Parse parses an item without keeping it, and reports one that does not parse.
-func (c *Catalog) Parse(item pipeline.Item) (_ model.Parsed, ok bool) { return c.failures.parse(item) }
+// Parse parses an item without keeping it, and reports one that does not parse. It
+// shares the parse of an item that evaluations read.
+func (c *Catalog) Parse(item pipeline.Item) (_ model.Parsed, ok bool) {
+	if e := c.delivered.load(item.Kind, item.Key); e.isOf(item) && c.delivered.parses(e) {
+		return e.parsed, true
+	}
+	return c.failures.parse(item)
+}
 
 // Unparsable lists the items held that are known not to parse, sorted by kind and key.
 func (c *Catalog) Unparsable() []pipeline.ItemID { return c.failures.list() }

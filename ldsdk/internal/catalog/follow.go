@@ -42,6 +42,7 @@ func (l *layer) follow(next *store.Snapshot) *store.Snapshot {
 	}
 	now := &followed{serial: before.serial + 1, raw: next, repairs: map[pipeline.ItemID]*version{}}
 	maps.Copy(now.repairs, before.repairs)
+	replacements := map[pipeline.ItemID]*entry{}
 	for _, change := range next.Diff(before.raw) {
 		if !model.Known(change.Kind) {
 			continue
@@ -55,8 +56,13 @@ func (l *layer) follow(next *store.Snapshot) *store.Snapshot {
 			now.repairs[id] = ifItParses(before.lastGood(id))
 		} else {
 			delete(now.repairs, id)
-			l.supersede(id, fresh)
+			if l.load(id.Kind, id.Key) != nil {
+				replacements[id] = fresh
+			}
 		}
+	}
+	for id, fresh := range replacements { // only now, since reads may still need the old entries
+		l.supersede(id, fresh)
 	}
 
 	repairs := pipeline.ChangeSet{Intent: pipeline.Partial, Selector: next.Selector()}

@@ -89,7 +89,10 @@ func (l *layer) get(data *store.Snapshot, kind pipeline.Kind, key string) (_ mod
 	}
 	if !e.isOf(item) {
 		v, _ := versionIn(data, kind, key)
-		e = l.entryFor(v)
+		// The follower may have replaced a large item since this reader took its snapshot.
+		if e == nil || !isLarge(item) || !e.since.After(v.since) {
+			e = l.entryFor(v)
+		}
 	}
 	if l.parses(e) {
 		if data == followed.raw {

@@ -14,18 +14,19 @@ const (
 	maxBackupDelay = 5 * time.Second
 )
 
-// backups are asked in rounds, once each, in the gaps between the other sources'
-// attempts. They never have the turn, so nothing that they do moves it.
+// backups are asked in rounds, once each, in the gaps between the live sources'
+// attempts. A backup is never the active source, so it cannot cause a switch.
 type backups struct {
-	all  roster
-	left roster // those still to ask in this round
+	all               sourceList
+	firstRoundPending bool // there are backups, and their first round has not ended
+	nextRoundAt       time.Time
 
-	inRound  bool
-	awaited  bool // the first round has not ended
-	nextAt   time.Time
-	running  bool // the attached source is a backup, and its result counts
-	started  time.Time
-	transfer transfer
+	inRound      bool
+	delaysReady  bool       // readiness waits for this round to end, even past ReadyGrace
+	notYetAsked  sourceList // in this round
+	running      bool       // the attached source is a backup, and its result counts
+	attemptBegan time.Time
+	transfer     transfer
 }
 
 // backupsWanted reports whether a round should begin once its time has come.
@@ -34,69 +35,75 @@ func (p *Plan) backupsWanted() bool {
 	if len(b.all) == 0 || b.inRound || p.turn.running || !p.cacheWaitEnd.IsZero() {
 		return false
 	}
-	return p.status.State == Interrupted || p.cfg.BackupsFirst && b.awaited
+	return p.status.State == Interrupted || p.backupsComeFirst()
 }
 
-// advanceBackups begins a round or ends one, as is due.
+func (p *Plan) backupsComeFirst() bool { return p.cfg.BackupsFirst && p.backups.firstRoundPending }
+
+// advanceBackups begins a round, times a backup out, or ends a round, if that is due.
 func (p *Plan) advanceBackups(now time.Time) {
 	b := &p.backups
-	if p.backupsWanted() && !now.Before(b.nextAt) {
-		b.inRound, b.left = true, slices.DeleteFunc(slices.Clone(b.all), func(s *sourceState) bool { return s.abandoned })
+	if p.backupsWanted() && !now.Before(b.nextRoundAt) {
+		b.inRound = true
+		b.delaysReady = p.data == noData || p.backupsComeFirst()
+		b.notYetAsked = slices.DeleteFunc(slices.Clone(b.all), func(s *sourceState) bool { return s.abandoned })
 	}
-	if b.running && deadline.Due(p.backupDeadline(), now) {
-		p.backupDone(now, nothingDelivered(now.Sub(b.started).Round(time.Millisecond)))
+	if deadline.Due(p.backupTimeoutAt(), now) {
+		p.endBackupAttempt(now, nothingDelivered(now.Sub(b.attemptBegan).Round(time.Millisecond)))
 	}
-	if b.inRound && !b.running && len(b.left) == 0 {
+	if b.inRound && !b.running && len(b.notYetAsked) == 0 {
 		p.endBackupRound(now)
-	}
-	if b.awaited && !b.inRound && p.graceEnd.IsZero() {
-		p.becomeReady(now) // a live attempt is under way, so the backups must wait
 	}
 }
 
 func (p *Plan) endBackupRound(now time.Time) {
 	b := &p.backups
-	first := b.awaited
-	b.inRound, b.awaited = false, false
-	if p.status.State == Interrupted { // else the start has yet to fail, and they are asked again if it does
-		b.nextAt = now.Add(backupsEvery - p.jitter(backupsEvery/5))
+	b.inRound, b.delaysReady, b.firstRoundPending = false, false, false
+	// A round that came before the start sets no wait: if the start fails, they are asked again at once.
+	if p.status.State == Interrupted {
+		b.nextRoundAt = now.Add(backupsEvery - p.jitter(backupsEvery/5))
 	}
-	if first && p.turn.source == nil && !p.fallback.open() && p.status.State == Interrupted {
-		p.choose(now, nil) // whether anything is left depended on this round
-	}
-	if p.graceEnd.IsZero() {
-		p.becomeReady(now)
+	if p.turn.awaitsBackups {
+		p.activate(now, nil)
 	}
 }
 
 func (p *Plan) startBackup(now time.Time) *Start {
 	b := &p.backups
-	s := b.left[0]
-	b.left, b.running, b.started, b.transfer = b.left[1:], true, now, transfer{}
+	s := b.notYetAsked[0]
+	b.notYetAsked = b.notYetAsked[1:]
+	b.running, b.attemptBegan, b.transfer = true, now, transfer{}
 	p.attached = s
 	p.emit(Transition{Kind: AttemptStarted, At: now, Source: s.Name, Role: s.Role})
 	return &Start{Source: s.index, Name: s.Name, Role: s.Role, Resume: p.resumes(s)}
 }
 
-// backupDeadline is when Advance next has work for the backups.
-func (p *Plan) backupDeadline() time.Time {
-	b := &p.backups
+// backupsDueAt is when Advance next has work for the backups.
+func (p *Plan) backupsDueAt() time.Time {
 	if p.backupsWanted() {
-		return b.nextAt
+		return p.backups.nextRoundAt
 	}
+	return p.backupTimeoutAt()
+}
+
+// backupTimeoutAt is when the running backup is cancelled. It has StartTimeout, like an
+// initializer, but only its share of maxBackupDelay if a live source is waiting to start.
+func (p *Plan) backupTimeoutAt() time.Time {
+	b := &p.backups
 	if !b.running {
 		return time.Time{}
 	}
-	limit := b.transfer.extend(b.started.Add(p.cfg.StartTimeout), p.cfg.StartTimeout)
-	if p.turn.source == nil || p.held == noData && !b.transfer.began.IsZero() {
+	limit := b.transfer.extend(b.attemptBegan.Add(p.cfg.StartTimeout), p.cfg.StartTimeout)
+	if p.turn.source == nil || p.data == noData && b.transfer.underWay() {
 		return limit
 	}
 	share := maxBackupDelay / time.Duration(len(b.all))
-	return deadline.Earliest(limit, deadline.Later(p.startsAt(), b.started.Add(share)))
+	return deadline.Earliest(limit, deadline.Later(p.startsAt(), b.attemptBegan.Add(share)))
 }
 
-// backupDone ends the running backup's attempt. Its error is only shown.
-func (p *Plan) backupDone(now time.Time, err error) {
+// endBackupAttempt records the backup's error in its own status, and nowhere else. An
+// error that repeats is logged only once.
+func (p *Plan) endBackupAttempt(now time.Time, err error) {
 	s, before := p.attached, p.attached.LastError
 	p.backups.running, s.LastError = false, nil
 	if err == nil {

@@ -10,35 +10,32 @@ import (
 	"github.com/flagpipe/flagpipe/transport"
 )
 
-// A refusal is the loop's error for a change set that it did not apply. A stage may
-// have wrapped anything in it, such as a terminal error, which must not count against
-// the source.
-type refusal struct {
+// A notAppliedError is the loop's reason for not applying a change set. A stage may have
+// wrapped anything in it, such as a terminal error, which must not count against the source.
+type notAppliedError struct {
 	error
-	older bool // the change set was sound, and older than the data held
+	passedOver bool // the change set was valid, but older than the data held
 }
 
-func (r *refusal) Unwrap() error { return r.error }
+func (e *notAppliedError) Unwrap() error { return e.error }
 
-func refusalIn(err error) *refusal {
-	r, _ := errors.AsType[*refusal](err)
-	return r
+func isTerminal(err error) bool {
+	_, fromLoop := errors.AsType[*notAppliedError](err)
+	return pipeline.IsTerminal(err) && !fromLoop
 }
 
-func isTerminal(err error) bool { return pipeline.IsTerminal(err) && refusalIn(err) == nil }
-
-// statusCode is zero unless the source's server answered with an error.
+// statusCode returns the HTTP status that err wraps, or zero.
 func statusCode(err error) int {
-	if status, ok := errors.AsType[*transport.StatusError](err); ok && refusalIn(err) == nil {
+	if status, ok := errors.AsType[*transport.StatusError](err); ok {
 		return status.Code
 	}
 	return 0
 }
 
-// failed ends the active source's attempt with an error.
-func (p *Plan) failed(now time.Time, err error) {
+// failAttempt ends the active source's attempt with an error, and decides what runs next.
+func (p *Plan) failAttempt(now time.Time, err error) {
 	s := p.turn.source
-	s.notFound = s.Role != FDv1 && statusCode(err) == http.StatusNotFound
+	s.notFound = s.Role != FDv1 && isTerminal(err) && statusCode(err) == http.StatusNotFound
 	if isTerminal(err) {
 		p.retire(now, s)
 		if p.skipMissingFDv2(now, err) {
@@ -51,64 +48,62 @@ func (p *Plan) failed(now time.Time, err error) {
 		p.startNext(now)
 	case isTerminal(err):
 		p.emit(Transition{Kind: SourceRetired, At: now, Source: s.Name, Err: err, Until: s.revivesAt})
-		p.handOver(now)
-	case p.fallback.open():
+		p.moveToNext(now)
+	case p.fallback.active():
 		p.backOff(now, p.fdv1.after(s))
 	default:
 		p.backOff(now, s)
 	}
 }
 
-// recordFailure records the error that ends an attempt, with what it means for later ones.
+// recordFailure records the error that ended an attempt, and its effect on later
+// attempts: how long they wait, and whether they carry the selector.
 func (p *Plan) recordFailure(now time.Time, err error) {
 	s := p.turn.source
 	if delay := pipeline.RetryDelay(err); delay > 0 {
-		s.notBefore = now.Add(delay).Add(p.jitter(delay / 5))
+		s.retryAfterEnd = now.Add(delay).Add(p.jitter(delay / 5))
 	}
 	if s.interval > 0 && s.hasDelivered { // failing must not make it poll more often
 		s.nextPollAt = now.Add(s.interval).Add(p.jitter(s.interval / 5))
 	}
-	refused := refusalIn(err)
-	if refused != nil && !refused.older && s.Role != Initializer {
+	notApplied, fromLoop := errors.AsType[*notAppliedError](err)
+	if fromLoop && !notApplied.passedOver && s.Role != Initializer {
 		p.waitAfterRejection(now)
 	}
 	switch {
 	case errors.Is(err, pipeline.ErrInvalidData):
-		p.selector.invalidRuns++
+		p.selector.invalidSets++
 	case errors.Is(err, pipeline.ErrSelectorRefused):
 		p.selector.refused = true
-	case refused != nil, errors.Is(err, pipeline.ErrBehind): // the selector is not at fault
-	case statusCode(err) >= http.StatusInternalServerError,
-		!p.turn.transfer.began.IsZero() && !p.turn.deliveredThisAttempt: // the server broke off its answer
+	case fromLoop, errors.Is(err, pipeline.ErrBehind): // the selector is not at fault
+	case statusCode(err) >= http.StatusInternalServerError, p.turn.transfer.underWay():
 		s.serverErrors++
 	}
-	p.fallback.release(now)
-	p.interrupted(now, err)
+	p.fallback.stopAwaitingFDv1(now)
+	p.recordError(now, err)
 }
 
-// interrupted records an error of the active source. An initializer's leaves the state alone.
-func (p *Plan) interrupted(now time.Time, err error) {
+// recordError records an error of the active source. The state becomes Interrupted,
+// unless the source is an initializer.
+func (p *Plan) recordError(now time.Time, err error) {
 	s := p.turn.source
 	s.setError(err)
 	p.status.LastError = s.LastError
 	p.status.Counts.Errors++
 	p.emit(Transition{Kind: Failed, At: now, Source: s.Name, Err: err})
-	if s.Role == Synchronizer {
-		p.wakeStandby()
-	}
+	p.enableStandbyIfNeeded()
 	if s.Role != Initializer {
 		p.setState(now, Interrupted)
-		p.endHealth(now)
-		p.endGrace(now)
+		p.stoppedDelivering(now)
 	}
 }
 
 func (s *sourceState) setError(err error) { s.LastError = fmt.Errorf("%s: %w", s.Name, err) }
 
-// endHealth starts the clock by which the source must deliver again, unless it
-// is running already.
-func (p *Plan) endHealth(now time.Time) {
-	p.retries.endHealth(now)
+// stoppedDelivering follows an error or an orderly end. It sets the time of the failover,
+// unless an earlier error has set it.
+func (p *Plan) stoppedDelivering(now time.Time) {
+	p.backoff.endHealth(now)
 	p.turn.silentAt = time.Time{}
 	if p.turn.failoverAt.IsZero() {
 		p.turn.failoverAt = now.Add(p.cfg.FailoverAfter)

@@ -11,35 +11,38 @@ const minRecoveryGap = time.Second
 
 var errNoFDv1Source = errors.New("the server's directive ordered a fallback to FDv1, and there is no FDv1 source to run")
 
-// A fallback is the time for which a directive holds. The zero value is closed.
+// A fallback is the time for which a directive holds. The zero value is no fallback.
 type fallback struct {
 	endsAt time.Time
-	// awaitsFDv1 makes the recovery wait until FDv1 delivers or fails. It is set after
-	// a fallback and a recovery that delivered nothing, since a TTL that is too
-	// short for FDv1's payload would otherwise starve the service.
+	// awaitsFDv1 makes the recovery wait until FDv1 delivers or fails. It is set if no
+	// source has delivered since the previous fallback began: the TTL may be too short
+	// for FDv1's transfer, and the service would then never get data.
 	awaitsFDv1 bool
-	overdue    bool // the TTL is up, and endsAt is the limit of that wait
+	overdue    bool // the TTL is up, and endsAt is now the limit of the wait for FDv1
 }
 
-func (f *fallback) open() bool { return !f.endsAt.IsZero() }
+func (f *fallback) active() bool { return !f.endsAt.IsZero() }
 
-// release says that FDv1 has delivered or failed.
-func (f *fallback) release(now time.Time) {
+// stopAwaitingFDv1 lets the recovery go ahead, now that FDv1 has delivered or failed.
+func (f *fallback) stopAwaitingFDv1(now time.Time) {
+	f.awaitsFDv1 = false
 	if f.overdue {
 		f.endsAt = now
 	}
-	f.awaitsFDv1, f.overdue = false, false
 }
 
-// directed handles a directive from the active source, and the error beside it.
-func (p *Plan) directed(now time.Time, ttl time.Duration, cause error) {
+// canFallBack reports whether there is a synchronizer to come back to.
+func (p *Plan) canFallBack() bool { return len(p.cfg.Synchronizers) > 0 }
+
+// handleDirective obeys the active source's directive. cause is the error that came with it, if any.
+func (p *Plan) handleDirective(now time.Time, ttl time.Duration, cause error) {
 	sender := p.turn.source
 	if sender.Role == FDv1 {
-		if p.fallback.open() {
+		if p.fallback.active() {
 			p.replaceTTL(now, ttl, nil)
 		}
 		if cause != nil {
-			p.failed(now, cause)
+			p.failAttempt(now, cause)
 		}
 		return
 	}
@@ -49,7 +52,7 @@ func (p *Plan) directed(now time.Time, ttl time.Duration, cause error) {
 	if cause != nil {
 		p.recordFailure(now, cause)
 	}
-	if p.canFallBack {
+	if p.canFallBack() {
 		p.fallBack(now, ttl, nil)
 		return
 	}
@@ -61,14 +64,13 @@ func (p *Plan) directed(now time.Time, ttl time.Duration, cause error) {
 // fallBack begins a fallback. Its cause is nil if the server ordered it.
 func (p *Plan) fallBack(now time.Time, ttl time.Duration, cause error) {
 	next := p.fdv1.first()
-	p.initializers = nil
-	p.fallback = fallback{endsAt: p.expiry(now, ttl), awaitsFDv1: p.starved && next != nil}
-	p.starved = true
+	p.fallback = fallback{endsAt: p.expiry(now, ttl), awaitsFDv1: p.noDataSinceFallback}
+	p.noDataSinceFallback = true
 	p.status.Counts.Fallbacks++
 	p.synchronizers.change(Available, Suspended)
 	p.fdv1.forgetIntervals()
 	p.emit(Transition{Kind: FellBack, At: now, Source: next.name(), From: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
-	p.choose(now, next)
+	p.activate(now, next)
 }
 
 func (p *Plan) replaceTTL(now time.Time, ttl time.Duration, cause error) {
@@ -76,12 +78,13 @@ func (p *Plan) replaceTTL(now time.Time, ttl time.Duration, cause error) {
 	p.emit(Transition{Kind: TTLReplaced, At: now, Source: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
 }
 
+// expiry is when a TTL that begins now ends.
 func (p *Plan) expiry(now time.Time, ttl time.Duration) time.Time {
 	return deadline.Later(now.Add(ttl), p.recoveredAt.Add(minRecoveryGap))
 }
 
-// recover ends the fallback, unless it must wait for FDv1.
-func (p *Plan) recover(now time.Time) {
+// endFallback recovers to the synchronizers, unless the recovery must wait for FDv1.
+func (p *Plan) endFallback(now time.Time) {
 	if f := &p.fallback; f.awaitsFDv1 && !f.overdue && p.turn.source != nil {
 		f.endsAt, f.overdue = f.endsAt.Add(transferLimit), true
 		p.emit(Transition{Kind: RecoveryDeferred, At: now, Source: p.turn.source.Name, Until: f.endsAt})
@@ -94,5 +97,23 @@ func (p *Plan) recover(now time.Time) {
 	p.fdv1.change(Retired, Available) // they were retired for this fallback only
 	next := p.synchronizers.first()
 	p.emit(Transition{Kind: Recovered, At: now, Source: next.name(), From: p.turn.source.name()})
-	p.choose(now, next)
+	p.activate(now, next)
+}
+
+var errDrill = errors.New("a drill, ordered through FallBack")
+
+// FallBack begins a drill: it acts as a directive from the server would.
+func (p *Plan) FallBack(now time.Time, ttl time.Duration) error {
+	switch {
+	case !p.canFallBack():
+		return errors.New("there is no synchronizer to fall back from")
+	case p.status.State == Off:
+		return p.status.LastError
+	case p.fallback.active():
+		p.replaceTTL(now, ttl, errDrill)
+	default:
+		p.cacheWaitEnd = time.Time{}
+		p.fallBack(now, ttl, errDrill)
+	}
+	return nil
 }

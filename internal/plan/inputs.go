@@ -13,14 +13,14 @@ var errNothingDelivered = errors.New("ended without delivering any data")
 // A Delivery describes a change set that the store has taken.
 type Delivery struct {
 	Intent pipeline.Intent
-	// Resumable data has a selector, or is a None. An initializer's other data, such as
-	// a file's, does not end the start.
+	// Resumable means that it has a selector, or is a None. If an initializer's data is
+	// not resumable, as a file's is not, the next initializer still runs.
 	Resumable bool
 	// CutOff says why the source cannot vouch for it, if so.
 	CutOff error
 }
 
-// Polls says that the attached source polls at an interval, unless that is zero.
+// Polls records the attached source's poll interval. Zero changes nothing.
 func (p *Plan) Polls(interval time.Duration) {
 	p.attached.interval = cmp.Or(interval, p.attached.interval)
 }
@@ -31,59 +31,54 @@ func (p *Plan) Applied(now time.Time, d Delivery) {
 	s := p.attached
 	p.status.Counts.ChangeSets++
 	if s.Role == Backup {
-		p.held = max(p.held, unconfirmed)
+		p.data = unconfirmed
 		return
 	}
-	p.held, s.LastError = fromSource, nil
+	p.data, s.LastError = fromSource, nil
 	if d.Intent != pipeline.None {
 		p.selector = selectorTrust{}
 		p.rejections.waits.Reset()
 	}
-	switch {
-	case s.Role == Initializer && !d.Resumable:
+	if s.Role == Initializer && !d.Resumable { // the start goes on
 		if d.CutOff != nil {
-			p.held = unconfirmed
-		}
-		if p.graceEnd.IsZero() {
-			p.endGrace(now)
+			p.data = unconfirmed
+			s.setError(d.CutOff)
 		}
 		return
-	case d.CutOff != nil:
-		p.delivered(now)
-		p.cutOff(now, d.CutOff)
-	default:
-		p.delivered(now)
-		p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
-		p.status.Vouched = p.attempts
-		p.confirm(now)
 	}
-	p.retries.beginHealth(now)
+	p.recordDelivery(now)
+	if d.CutOff != nil {
+		p.recordCutOff(now, d.CutOff)
+		return
+	}
+	p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
+	p.status.Vouched = p.sequence
+	p.confirm(now)
 }
 
-// delivered clears the active source's record of failures, and every wait for its data.
-func (p *Plan) delivered(now time.Time) {
+// recordDelivery forgets the active source's failures, and ends every wait for its data.
+func (p *Plan) recordDelivery(now time.Time) {
 	t, s := &p.turn, p.turn.source
 	if !t.delivered {
 		p.emit(Transition{Kind: Delivering, At: now, Source: s.Name, Role: s.Role})
 	}
-	if !t.deliveredThisAttempt {
-		s.hasDelivered, s.notFound, s.allowance = true, false, p.cfg.StartTimeout
-		s.retirementWaits.Reset()
-		for _, each := range p.all {
-			each.serverErrors = 0
-		}
-		p.dismissStandby(s)
+	s.hasDelivered, s.notFound, s.silenceLimit = true, false, p.cfg.StartTimeout
+	s.retirementWaits.Reset()
+	for _, each := range p.all {
+		each.serverErrors = 0
 	}
 	t.delivered, t.deliveredThisAttempt = true, true
 	t.silentAt, t.restartAt, t.transfer = time.Time{}, time.Time{}, transfer{}
-	p.initializers, p.starved, p.refresh.inRound = nil, false, false
-	p.startTimeout, p.silentTurns = p.cfg.StartTimeout, 0
-	p.fallback.release(now)
+	p.initializers, p.noDataSinceFallback, p.refresh.inRound = nil, false, false
+	p.startTimeout, p.emptyTurns = p.cfg.StartTimeout, 0
+	p.backoff.beginHealth(now)
+	p.fallback.stopAwaitingFDv1(now)
+	p.disableStandbyAfter(s)
 }
 
-// cutOff takes data from a source that cannot vouch for it. That is one error however
-// many results say so, and it leads to a failover like any other.
-func (p *Plan) cutOff(now time.Time, err error) {
+// recordCutOff records that the active source cannot vouch for its data. That counts as
+// one error however many results repeat it, and leads to a failover as any error does.
+func (p *Plan) recordCutOff(now time.Time, err error) {
 	t := &p.turn
 	t.source.setError(err)
 	p.status.LastError = t.source.LastError
@@ -93,48 +88,47 @@ func (p *Plan) cutOff(now time.Time, err error) {
 		t.cutOff, t.failoverAt = true, now.Add(p.cfg.FailoverAfter)
 	}
 	p.setState(now, Interrupted)
-	p.endGrace(now)
 }
 
-// A Result is what is left of a source's result once the store has dealt with its data.
+// A Result describes a source's result, after the store has taken or refused its data.
 type Result struct {
 	HadData bool
-	// Rejected says why a check or a stage refused its data, and PassedOver why the
-	// data held was kept in preference to it.
+	// Rejected says why a check or a stage refused the data. PassedOver says why the
+	// data held was kept instead.
 	Rejected, PassedOver error
 	// Err is the source's own error.
 	Err error
-	// TTL is that of its directive, and zero if it had none.
+	// TTL is the directive's TTL, or zero if there was no directive.
 	TTL time.Duration
 }
 
 // Received takes a result from the attached source.
 func (p *Plan) Received(now time.Time, r Result) {
 	role := p.attached.Role
-	var refused error
+	var notApplied error
 	switch {
 	case r.Rejected != nil:
 		p.status.Counts.Rejections++
-		refused = &refusal{error: r.Rejected}
-	case r.PassedOver != nil && role != Initializer && role != Backup: // those two are often older, and that is no fault
+		notApplied = &notAppliedError{error: r.Rejected}
+	case r.PassedOver != nil && role != Initializer && role != Backup: // older data is normal for those two
 		p.status.Counts.PassedOver++
-		refused = &refusal{error: r.PassedOver, older: true}
+		notApplied = &notAppliedError{error: r.PassedOver, passedOver: true}
 	}
-	switch err := cmp.Or(refused, r.Err); {
+	switch err := cmp.Or(notApplied, r.Err); {
 	case role == Backup:
 		if r.HadData || err != nil {
-			p.backupDone(now, err)
+			p.endBackupAttempt(now, err)
 		}
 	case r.TTL > 0:
-		p.directed(now, r.TTL, err)
-	case refused != nil, role == Initializer && err != nil:
-		p.failed(now, err)
+		p.handleDirective(now, r.TTL, err)
+	case notApplied != nil, role == Initializer && err != nil:
+		p.failAttempt(now, err)
 	case role == Initializer && r.HadData:
 		p.startNext(now)
-	case err != nil: // the source is riding it out, so it is not silent
+	case err != nil: // the attempt goes on: the source deals with the error, and is not restarted for silence
 		p.turn.restartAt, p.turn.transfer, p.refresh.inRound = time.Time{}, transfer{}, false
-		p.fallback.release(now)
-		p.interrupted(now, err)
+		p.fallback.stopAwaitingFDv1(now)
+		p.recordError(now, err)
 	}
 }
 
@@ -142,24 +136,25 @@ func (p *Plan) Received(now time.Time, r Result) {
 func (p *Plan) Ended(now time.Time, err error) {
 	switch {
 	case p.backups.running:
-		p.backupDone(now, cmp.Or(err, errNothingDelivered))
+		p.endBackupAttempt(now, cmp.Or(err, errNothingDelivered))
 	case !p.turn.running: // it was detached, and what it returns does not count
 	case err != nil:
-		p.failed(now, err)
+		p.failAttempt(now, err)
 	case !p.turn.deliveredThisAttempt:
-		p.failed(now, errNothingDelivered)
+		p.failAttempt(now, errNothingDelivered)
 	default:
-		p.endHealth(now)
+		p.stoppedDelivering(now)
 		p.backOff(now, p.turn.source)
 	}
 	p.attached = nil
 }
 
-// Abandoned says that the attached source's Run will not be waited for. It may
-// still be under way, so the source is never run again.
+// Abandoned says that the attached source's Run has not returned, and that the loop
+// has stopped waiting for it. It may still be running, so the source is never run again.
 func (p *Plan) Abandoned(now time.Time, err error) {
 	s := p.attached
 	p.attached = nil
+	wasToBeRevived := !s.revivesAt.IsZero()
 	s.abandoned, s.Standing, s.revivesAt = true, Retired, time.Time{}
 	s.setError(err)
 	if s.Role == Backup {
@@ -168,16 +163,16 @@ func (p *Plan) Abandoned(now time.Time, err error) {
 	p.status.Counts.Errors++
 	if p.turn.source == s {
 		p.status.LastError = s.LastError
-		p.handOver(now)
-	} else if p.turn.source == nil && p.status.State == Interrupted && !p.fallback.open() {
-		p.choose(now, nil) // it may have been waiting for s to revive
+		p.moveToNext(now)
+	} else if p.turn.source == nil && wasToBeRevived {
+		p.noSourceToRun(now) // there may be nothing left to wait for
 	}
 }
 
 // Stop is the last input.
 func (p *Plan) Stop(now time.Time) {
 	p.turn, p.fallback = turn{}, fallback{}
-	p.status.Ready = p.held != noData
+	p.status.Ready = p.data != noData
 	p.setState(now, Off)
 	p.emit(Transition{Kind: Stopped, At: now})
 }

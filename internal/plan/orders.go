@@ -11,7 +11,7 @@ import (
 type Orders struct {
 	// Detach means that no attempt's results count: cancel any that is under way.
 	Detach bool
-	// Start is the attempt to start, if any. There is none until the last one has ended.
+	// Start is the attempt to start, if any. It is nil until the previous attempt has ended.
 	Start *Start
 	// RecoverAt is the end of the fallback, and WakeAt the first other deadline.
 	// Zero means none.
@@ -22,7 +22,7 @@ type Orders struct {
 
 // Start describes an attempt.
 type Start struct {
-	// Source counts through the initializers, the synchronizers, the FDv1 sources and the backups.
+	// Source is an index into the initializers, synchronizers, FDv1 sources and backups, joined in that order.
 	Source int
 	Name   string
 	Role   Role
@@ -34,8 +34,9 @@ type Start struct {
 
 // Advance acts on every deadline that has come, and returns the orders.
 func (p *Plan) Advance(now time.Time) Orders {
-	p.expire(now)
+	p.handleDeadlines(now)
 	p.advanceBackups(now)
+	p.advanceReadiness(now)
 	orders := Orders{Start: p.start(now)}
 	orders.Detach = !p.turn.running && !p.backups.running
 	orders.RecoverAt, orders.WakeAt = p.fallback.endsAt, p.nextDeadline()
@@ -44,12 +45,13 @@ func (p *Plan) Advance(now time.Time) Orders {
 }
 
 func (p *Plan) fatalErr() error {
-	if p.status.State == Off && !p.status.Ready {
+	if p.status.State == Off && p.data == noData {
 		return p.status.LastError
 	}
 	return nil
 }
 
+// start returns the attempt that is due, if any.
 func (p *Plan) start(now time.Time) *Start {
 	t := &p.turn
 	switch {
@@ -60,27 +62,27 @@ func (p *Plan) start(now time.Time) *Start {
 	case t.source == nil || now.Before(p.earliestStart()):
 		return nil
 	}
-	if !t.begun {
+	if !t.clocksStarted {
 		p.startClocks(now)
 	}
 	if now.Before(p.startsAt()) {
 		return nil
 	}
 	t.running, t.deliveredThisAttempt, t.transfer = true, false, transfer{}
-	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(t.source.allowance)
+	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(t.source.silenceLimit)
 	p.attached = t.source
-	p.attempts++
+	p.sequence++
 	p.refresh.starting(now)
 	p.emit(Transition{Kind: AttemptStarted, At: now, Source: t.source.Name, Role: t.source.Role})
 	return &Start{Source: t.source.index, Name: t.source.Name, Role: t.source.Role, Resume: p.resumes(t.source), ForRefresh: p.refresh.inRound}
 }
 
-// startsAt is the earliest that the chosen source may start; zero is at once.
+// startsAt is the earliest that the active source may start. Zero means at once.
 func (p *Plan) startsAt() time.Time {
-	return deadline.Later(deadline.Later(p.turn.startAt, p.turn.source.heldUntil()), p.earliestStart())
+	return deadline.Later(deadline.Later(p.turn.startAt, p.turn.source.blockedUntil()), p.earliestStart())
 }
 
-// earliestStart is the end of the waits that bind every source.
+// earliestStart is the end of the waits that apply to every source.
 func (p *Plan) earliestStart() time.Time {
 	return deadline.Later(p.refresh.earliestStart(), p.rejections.waitUntil)
 }

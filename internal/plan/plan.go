@@ -4,6 +4,8 @@
 // it inputs, each with its time, and then calls [Plan.Advance] for the orders to
 // carry out and [Plan.Transitions] for what has changed. The same inputs and seed
 // always give the same answers.
+//
+// The files in testdata show each rule at work, and are the easiest way to learn them.
 package plan
 
 import (
@@ -13,12 +15,12 @@ import (
 	"time"
 )
 
-// Config names the sources, and gives the timings with their defaults filled in.
+// Config mirrors package flagpipe's Config, which documents it. It has the sources'
+// names in place of the sources, and its defaults are already filled in.
 type Config struct {
 	Initializers, Synchronizers, FDv1, Backups []string
-	// These mirror package flagpipe's Config, which documents them.
-	Standby                    string
-	BackupsFirst, RetryRetired bool
+	Standby                                    string
+	BackupsFirst, RetryRetired                 bool
 
 	StartTimeout, ReadyGrace   time.Duration
 	FailoverAfter, ReturnAfter time.Duration
@@ -31,62 +33,66 @@ type Plan struct {
 	cfg    Config
 	random *rand.Rand
 
-	all           roster
-	initializers  roster // those still to run
-	synchronizers roster // the FDv1 sources, if no synchronizer is configured
-	fdv1          roster
+	all           sourceList
+	initializers  sourceList // the ones that have not run yet
+	synchronizers sourceList // the FDv1 sources, if no synchronizer is configured
+	fdv1          sourceList
 	backups       backups
 	standby       *sourceState // nil if there is none
-	beforeStandby roster
-	canFallBack   bool // there is a synchronizer to come back to
+	beforeStandby sourceList   // the synchronizers whose 404s enable the standby
 
-	turn       turn
-	attached   *sourceState // whose Run has not returned; during a switch it is not turn.source
-	retries    retries
-	rejections rejections
+	turn turn
+	// attached is the source whose Run has not returned. During a switch it is the
+	// old source, while turn already has the new one.
+	attached   *sourceState
+	backoff    attemptBackoff
+	rejections rejectionBackoff
 	selector   selectorTrust
 	refresh    refresh
-	attempts   int // started so far, and rounds of refresh begun
+	// sequence goes up with each live attempt and each round of refresh. It tells
+	// whether an answer came after a call of Refresh.
+	sequence int
 
-	fallback    fallback
-	recoveredAt time.Time
-	starved     bool // nothing has been delivered since the last fallback began
+	fallback            fallback
+	recoveredAt         time.Time
+	noDataSinceFallback bool // no source has delivered since the last fallback began
 
-	startTimeout    time.Duration // doubles after each lap of silent turns
-	silentTurns     int
-	carriedSilentAt time.Time // the silentAt of an earlier attempt that a planned switch cut short
+	startTimeout    time.Duration // Config.StartTimeout, doubled after each lap without data
+	emptyTurns      int           // the turns in this lap that ended without data
+	earlierSilentAt time.Time     // the silentAt of an attempt that a planned switch cut short
 
-	held         origin
-	cacheWaitEnd time.Time // until then, no source starts; zero after
-	graceEnd     time.Time // until then, unconfirmed data does not make it Ready; zero after
+	data         dataOrigin
+	cacheWaitEnd time.Time // no source starts before this; zero once the wait is over
+	graceEnd     time.Time // the end of Config.ReadyGrace
 	status       Status
 	transitions  []Transition
 }
 
-// A turn is the time for which one source is the chosen one, over any number of
-// attempts. Zero times are deadlines that are not set.
+// A turn is the time for which one source is the active one, over any number of
+// attempts. A deadline that is zero is not set.
 type turn struct {
 	source               *sourceState // nil when nothing is to run
-	begun                bool         // the predecessor has gone, and the clocks have started
-	running              bool         // an attempt is under way and its results count
+	clocksStarted        bool
+	running              bool // an attempt is under way and its results count
 	delivered            bool
 	deliveredThisAttempt bool
-	cutOff               bool // its last data came from a relay that was cut off
+	cutOff               bool // the source's last data came from a relay that was cut off
+	awaitsBackups        bool // no source is left, and what follows depends on the backups
 
 	startAt    time.Time // the end of the backoff
-	silentAt   time.Time // when having delivered nothing becomes an error
-	restartAt  time.Time // when it ends the attempt
+	silentAt   time.Time // when silence is reported as an error
+	restartAt  time.Time // when silence ends the attempt
 	failoverAt time.Time
 	returnAt   time.Time
 	transfer   transfer
 }
 
-// origin is where the data that is held came from.
-type origin int
+// dataOrigin says where the data held came from.
+type dataOrigin int
 
 const (
-	noData      origin = iota
-	unconfirmed        // such as the cache's or a backup's
+	noData      dataOrigin = iota
+	unconfirmed            // the cache, a backup, or an initializer that cannot vouch for it
 	fromSource
 )
 
@@ -95,29 +101,28 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 	p := &Plan{
 		cfg:          cfg,
 		random:       random,
-		canFallBack:  len(cfg.Synchronizers) > 0,
 		startTimeout: cfg.StartTimeout,
-		retries:      retries{waits: newDoubling(cfg.MinBackoff)},
-		rejections:   rejections{waits: newDoubling(cfg.MinBackoff)},
+		backoff:      attemptBackoff{waits: newDoubling(cfg.MinBackoff)},
+		rejections:   rejectionBackoff{waits: newDoubling(cfg.MinBackoff)},
 		status:       Status{State: Initializing, Since: now},
 	}
-	p.initializers = p.enlist(Initializer, cfg.Initializers)
-	p.synchronizers = p.enlist(Synchronizer, cfg.Synchronizers)
-	p.fdv1 = p.enlist(FDv1, cfg.FDv1)
-	p.backups = backups{all: p.enlist(Backup, cfg.Backups), awaited: len(cfg.Backups) > 0}
+	p.initializers = p.addSources(Initializer, cfg.Initializers)
+	p.synchronizers = p.addSources(Synchronizer, cfg.Synchronizers)
+	p.fdv1 = p.addSources(FDv1, cfg.FDv1)
+	p.backups = backups{all: p.addSources(Backup, cfg.Backups), firstRoundPending: len(cfg.Backups) > 0}
 	p.findStandby()
-	if !p.canFallBack {
-		p.synchronizers, p.fdv1 = p.fdv1, nil
+	if !p.canFallBack() {
+		p.synchronizers = p.fdv1
 	}
 	return p
 }
 
-func (p *Plan) enlist(role Role, names []string) roster {
+func (p *Plan) addSources(role Role, names []string) sourceList {
 	from := len(p.all)
 	for _, name := range names {
 		p.all = append(p.all, &sourceState{
 			SourceStatus: SourceStatus{Name: name, Role: role, Standing: Available},
-			index:        len(p.all), allowance: p.cfg.StartTimeout, retirementWaits: newDoubling(firstRetryAfter),
+			index:        len(p.all), silenceLimit: p.cfg.StartTimeout, retirementWaits: newDoubling(firstRetryAfter),
 		})
 	}
 	return slices.Clone(p.all[from:])
@@ -128,58 +133,62 @@ func (p *Plan) switchTo(now time.Time, s *sourceState) {
 	if s != nil {
 		p.emit(Transition{Kind: Switched, At: now, Source: s.Name, From: p.turn.source.name()})
 	}
-	p.choose(now, s)
+	p.activate(now, s)
 }
 
-// choose makes s the active source, which detaches whatever runs. A nil s means
-// that no source can run, and choose then works out whether that will change.
-func (p *Plan) choose(now time.Time, s *sourceState) {
-	p.carrySilence()
+// activate makes s the active source, which detaches any attempt that is running.
+// A nil s means that no source can run.
+func (p *Plan) activate(now time.Time, s *sourceState) {
+	p.keepSilenceClock()
 	p.turn = turn{source: s}
-	if s != nil {
-		return
+	if s == nil {
+		p.noSourceToRun(now)
 	}
-	p.retries.endHealth(now)
+}
+
+// noSourceToRun sets the state: Interrupted if a source may run later, and Off if not.
+func (p *Plan) noSourceToRun(now time.Time) {
+	p.backoff.endHealth(now)
 	p.refuseRefresh()
 	switch revival := p.awaitedRevival(); {
-	case p.fallback.open():
+	case p.fallback.active():
 		p.status.LastError = cmp.Or(p.status.LastError, errNoFDv1Source)
-		p.setState(now, Interrupted)
 		p.emit(Transition{Kind: AwaitingRecovery, At: now, Until: p.fallback.endsAt})
 	case !revival.IsZero():
-		p.status.LastError = cmp.Or(p.status.LastError, p.synchronizers[0].LastError) // FDv1's data has cleared it
-		p.setState(now, Interrupted)
+		// After a fallback there may be no error, since FDv1's data has cleared it.
+		p.status.LastError = cmp.Or(p.status.LastError, p.synchronizers[0].LastError)
 		p.emit(Transition{Kind: AwaitingRevival, At: now, Until: revival})
-	case p.backups.awaited:
-		p.setState(now, Interrupted)
+	case p.backups.firstRoundPending:
+		p.turn.awaitsBackups = true
 	default:
-		p.status.LastError = p.all.exhausted()
+		p.status.LastError = p.all.exhaustedError()
 		p.setState(now, Off)
 		p.emit(Transition{Kind: Exhausted, At: now, Err: p.status.LastError})
+		return
 	}
-	p.endGrace(now)
+	p.setState(now, Interrupted)
 }
 
-// inPlay returns the sources from which the next is chosen, once the
-// initializers are done.
-func (p *Plan) inPlay() roster {
-	if p.fallback.open() {
+// candidates returns the sources that may be chosen, once the initializers are done.
+func (p *Plan) candidates() sourceList {
+	if p.fallback.active() {
 		return p.fdv1
 	}
 	return p.synchronizers
 }
 
-// handOver gives the turn, at once, to the source after the active one.
-func (p *Plan) handOver(now time.Time) {
+// moveToNext makes the next available source the active one, with no backoff. Outside
+// a fallback, that counts as a failover.
+func (p *Plan) moveToNext(now time.Time) {
 	from := p.turn.source
-	next := p.inPlay().after(from)
-	if next == nil || p.fallback.open() {
+	next := p.candidates().after(from)
+	if next == nil || p.fallback.active() {
 		p.switchTo(now, next)
 		return
 	}
 	p.status.Counts.Failovers++
 	p.emit(Transition{Kind: FailedOver, At: now, Source: next.Name, From: from.Name, Err: from.LastError})
-	p.choose(now, next)
+	p.activate(now, next)
 }
 
 // jitter draws uniformly from [0, limit].

@@ -45,3 +45,16 @@ func TestAScheduleReplaysFromItsSeed(t *testing.T) {
 	assert.Equal(t, outage(1), outage(1)) //nolint:testifylint // two runs, which must not differ
 	assert.NotEqual(t, outage(1)[:50], outage(2)[:50])
 }
+
+// The loop converts Status.Sources again only when it is another slice.
+func TestSourcesAreTheSameSliceUntilOneChanges(t *testing.T) {
+	p := plan.New(plan.Config{Synchronizers: []string{"stream"}, StartTimeout: time.Second}, rand.New(fixedRandom(1)), epoch)
+	p.Begin(epoch, false)
+	before := p.Status().Sources
+	p.Advance(epoch)
+	assert.Same(t, &before[0], &p.Status().Sources[0])
+
+	p.Ended(epoch, errors.New("down"))
+	assert.NoError(t, before[0].LastError)
+	assert.Error(t, p.Status().Sources[0].LastError)
+}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
@@ -9,24 +8,24 @@ import (
 
 const minRefreshGap = time.Second
 
-// A refresh merges calls into rounds. A round begins with an attempt made for the
-// calls so far, and goes on through any sources that refuse, until one delivers or
-// has a passing fault. Later calls wait for it to end.
+// A refresh serves the calls of Refresh in rounds. A round begins with one attempt for all
+// the calls so far. If a terminal error retires that source, the round goes on with the
+// next. It ends with a delivery or any other error. Later calls wait for the next round.
 type refresh struct {
-	askedAt   time.Time // of the first call since an attempt last started
+	askedAt   time.Time // the time of the first call that no round serves yet
 	inRound   bool
-	startedAt time.Time // of the last attempt of any round
+	startedAt time.Time // when a round last started an attempt
 }
 
-// earliestStart keeps the attempts that calls cause a second apart.
+// earliestStart keeps the attempts that serve Refresh a second apart.
 func (r *refresh) earliestStart() time.Time {
-	if r.startedAt.IsZero() || !r.inRound && r.askedAt.IsZero() {
+	if !r.inRound && r.askedAt.IsZero() {
 		return time.Time{}
 	}
 	return r.startedAt.Add(minRefreshGap)
 }
 
-// starting notes an attempt's start, which serves every call so far.
+// starting records that an attempt starts. It serves every call so far.
 func (r *refresh) starting(now time.Time) {
 	if r.inRound || !r.askedAt.IsZero() {
 		*r = refresh{inRound: true, startedAt: now}
@@ -40,68 +39,56 @@ func (p *Plan) Refresh(now time.Time) (ticket int) {
 		p.refresh.askedAt = now
 		p.emit(Transition{Kind: Refreshing, At: now})
 	}
-	return p.attempts
+	return p.sequence
 }
 
 // refreshAt is when the next round begins. An initializer is left to finish.
 func (p *Plan) refreshAt() time.Time {
-	if r := &p.refresh; p.fatalErr() != nil || r.askedAt.IsZero() || r.inRound || p.turn.source != nil && p.turn.source.Role == Initializer {
+	r := &p.refresh
+	initializing := p.turn.source != nil && p.turn.source.Role == Initializer
+	if r.askedAt.IsZero() || r.inRound || initializing || p.fatalErr() != nil {
 		return time.Time{}
 	}
-	return p.deferred(deadline.Later(p.refresh.askedAt, p.refresh.earliestStart()), stallLimit)
+	return p.extendedByProgress(deadline.Later(r.askedAt, r.earliestStart()), stallLimit)
 }
 
-func (p *Plan) beginRound(now time.Time) {
-	primary := p.inPlay().first()
+// beginRefresh revives the retired sources, lifts the waits that Refresh may skip, and
+// starts a new attempt: of a revived primary if there is one, or else of the active source.
+func (p *Plan) beginRefresh(now time.Time) {
+	primary := p.candidates().first()
+	// If the standby has been refused too, the 404s do not show that the server lacks FDv2.
+	serverLacksFDv2 := p.standbyEnabled() && p.standby.Standing != Retired
 	for _, s := range p.all {
-		// With the standby in use, the FDv2 routes are known to be missing.
-		if s.Standing == Retired && s.Role != Initializer && !s.abandoned && (!s.notFound || !p.standbyInUse()) {
+		knownMissing := s.notFound && serverLacksFDv2
+		if s.Standing == Retired && s.Role != Initializer && !s.abandoned && !knownMissing {
 			p.revive(now, s)
 		}
 	}
-	p.inPlay().forgetIntervals()
+	p.candidates().forgetIntervals()
 	p.rejections.waitUntil = time.Time{}
 	p.refresh.askedAt, p.refresh.inRound = time.Time{}, true
-	p.attempts++ // so that the calls get an answer even if no attempt can start
+	p.sequence++ // so that the calls get an answer even if no attempt can start
 
-	switch first := p.inPlay().first(); {
+	switch first := p.candidates().first(); {
 	case first == nil:
 		p.refuseRefresh()
-	case p.turn.source == nil, first != primary && !now.Before(first.notBefore):
+	case p.turn.source == nil, first != primary && !now.Before(first.retryAfterEnd):
 		if p.status.State == Off {
 			p.status.LastError = first.LastError
 			p.setState(now, Interrupted)
 		}
 		p.switchTo(now, first)
 	default:
-		p.carrySilence()
+		p.keepSilenceClock()
 		p.turn.running, p.turn.startAt = false, time.Time{}
 	}
 }
 
-// refuseRefresh ends the round when there is no source to run. In a fallback the
-// calls go on waiting, for the recovery.
+// refuseRefresh ends the round, and fails its calls, because there is no source to run.
+// During a fallback the calls wait for the recovery instead.
 func (p *Plan) refuseRefresh() {
 	p.refresh.inRound = false
-	if !p.fallback.open() {
-		p.status.Refused = p.attempts
+	if !p.fallback.active() {
+		p.status.Refused = p.sequence
 	}
-}
-
-var errDrill = errors.New("a drill, ordered through FallBack")
-
-// FallBack acts as a directive would.
-func (p *Plan) FallBack(now time.Time, ttl time.Duration) error {
-	switch {
-	case !p.canFallBack:
-		return errors.New("there is no synchronizer to fall back from")
-	case p.status.State == Off:
-		return p.status.LastError
-	case p.fallback.open():
-		p.replaceTTL(now, ttl, errDrill)
-	default:
-		p.cacheWaitEnd = time.Time{}
-		p.fallBack(now, ttl, errDrill)
-	}
-	return nil
 }

@@ -14,7 +14,7 @@ const (
 func (p *Plan) retire(now time.Time, s *sourceState) {
 	s.Standing = Retired
 	switch {
-	case s.Role == Initializer:
+	case s.Role == Initializer: // it never runs again
 	case p.cfg.RetryRetiredAfter > 0:
 		s.revivesAt = now.Add(p.cfg.RetryRetiredAfter)
 	case p.cfg.RetryRetired:
@@ -22,18 +22,20 @@ func (p *Plan) retire(now time.Time, s *sourceState) {
 	}
 }
 
+// revive ends the retirement of s.
 func (p *Plan) revive(now time.Time, s *sourceState) {
 	s.Standing, s.revivesAt = Available, time.Time{}
-	if p.fallback.open() && slices.Contains(p.synchronizers, s) {
+	if p.fallback.active() && slices.Contains(p.synchronizers, s) {
 		s.Standing = Suspended
 	}
 	p.emit(Transition{Kind: SourceRevived, At: now, Source: s.Name})
 }
 
-// awaitedRevival is when a source will be available again, if that is worth waiting
-// for. With no data, a slow retry is not: a wrong key or URL should fail at once.
+// awaitedRevival is when a retired synchronizer will be available again, or zero if Run
+// should not wait for that. With no data, Run waits only if RetryRetiredAfter is set,
+// so that a wrong key or URL fails at once.
 func (p *Plan) awaitedRevival() time.Time {
-	if p.cfg.RetryRetiredAfter == 0 && p.held == noData {
+	if p.cfg.RetryRetiredAfter == 0 && p.data == noData {
 		return time.Time{}
 	}
 	return p.synchronizers.nextRevival()

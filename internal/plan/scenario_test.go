@@ -311,6 +311,9 @@ func (r *runner) waitForStart() {
 // advance carries out the plan's orders until nothing more is due now.
 func (r *runner) advance() (started bool) {
 	for range 10 {
+		if r.attached != "" && !r.cancelled {
+			r.plan.Polls(0) // as the loop does when the source has reported no interval
+		}
 		orders := r.plan.Advance(r.now)
 		r.writeChanges(orders.Start)
 		require.Equal(r.t, r.plan.Status().RecoversAt, orders.RecoverAt)
@@ -379,7 +382,9 @@ func (r *runner) writeChanges(start *plan.Start) {
 
 func (r *runner) show() {
 	s := r.plan.Status()
-	r.write("==", "%s since %s%s%s", s.State, clock(s.Since), when(s.Source != "", ", on "+s.Source), lastError(s.LastError))
+	r.write("==", "%s since %s%s%s%s", s.State, clock(s.Since), when(s.Source != "", ", on "+s.Source),
+		when(!s.RecoversAt.IsZero(), ", in a fallback"), lastError(s.LastError))
+	r.write("==", "next deadline: %s", cmp.Or(when(!r.wakeAt.IsZero(), clock(r.wakeAt)), "none"))
 	r.write("==", "counts: %s", cmp.Or(strings.Join(countAboveZero.FindAllString(fmt.Sprintf("%+v", s.Counts), -1), " "), "all zero"))
 	for _, source := range s.Sources {
 		r.write("==", "%s: %s, %s%s", source.Name, source.Role, source.Standing, lastError(source.LastError))

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
@@ -19,55 +18,57 @@ const (
 // delivered. The zero value is none.
 type transfer struct{ began, advanced time.Time }
 
-// extend moves a deadline to patience after the latest progress, within transferLimit.
-func (t transfer) extend(at time.Time, patience time.Duration) time.Time {
-	if t.began.IsZero() {
+func (t transfer) underWay() bool { return !t.began.IsZero() }
+
+// extend puts a deadline off until the transfer has stalled for maxStall, or has taken
+// transferLimit. It never makes the deadline sooner.
+func (t transfer) extend(at time.Time, maxStall time.Duration) time.Time {
+	if !t.underWay() {
 		return at
 	}
-	return deadline.Later(at, deadline.Earliest(t.advanced.Add(patience), t.began.Add(transferLimit)))
+	return deadline.Later(at, deadline.Earliest(t.advanced.Add(maxStall), t.began.Add(transferLimit)))
 }
 
-// Progressed says that the attached source's transfer advanced, first and last at these times.
+// Progressed says that the attached source's transfer has advanced. first and last are
+// the times of its first and last report since the previous call.
 func (p *Plan) Progressed(first, last time.Time) {
 	t := &p.turn.transfer
 	if p.backups.running {
 		t = &p.backups.transfer
-	} else if !p.turn.running {
-		return
 	}
 	*t = transfer{began: deadline.Earliest(t.began, first), advanced: last}
 }
 
-// deferred extends a deadline of the turn, if it is set, while a transfer advances.
-func (p *Plan) deferred(at time.Time, patience time.Duration) time.Time {
+// extendedByProgress puts off one of the turn's deadlines while a transfer advances.
+func (p *Plan) extendedByProgress(at time.Time, maxStall time.Duration) time.Time {
 	if at.IsZero() || !p.turn.running {
 		return at
 	}
-	return p.turn.transfer.extend(at, patience)
+	return p.turn.transfer.extend(at, maxStall)
 }
 
-// silentAt is when having delivered nothing becomes an error.
+// silentAt is when the lack of any delivery is reported as an error.
 func (p *Plan) silentAt() time.Time {
-	return p.deferred(deadline.Earliest(p.turn.silentAt, p.carriedSilentAt), p.startTimeout)
+	return p.extendedByProgress(deadline.Earliest(p.turn.silentAt, p.earlierSilentAt), p.startTimeout)
 }
 
-// carrySilence keeps the clock of silence running through a planned switch.
-// Otherwise switches could follow each other for ever, and the state stay Valid.
-func (p *Plan) carrySilence() {
+// keepSilenceClock carries the turn's silentAt over a planned switch. Otherwise a series of
+// switches could keep the state Valid for ever, while no source delivers.
+func (p *Plan) keepSilenceClock() {
 	if t := &p.turn; t.source != nil && t.source.Role != Initializer && p.status.State != Interrupted {
-		p.carriedSilentAt = deadline.Earliest(p.carriedSilentAt, t.silentAt)
+		p.earlierSilentAt = deadline.Earliest(p.earlierSilentAt, t.silentAt)
 	}
 }
 
-// silent ends an initializer's turn. Any other source goes on with its attempt.
-func (p *Plan) silent(now time.Time) {
+// reportSilence records silence as an error. That ends an initializer's attempt, and no other.
+func (p *Plan) reportSilence(now time.Time) {
 	switch {
 	case p.turn.source.Role == Initializer:
-		p.failed(now, nothingDelivered(p.startTimeout))
-	case p.carriedSilentAt.IsZero():
-		p.interrupted(now, nothingDelivered(p.startTimeout))
+		p.failAttempt(now, nothingDelivered(p.startTimeout))
+	case p.earlierSilentAt.IsZero():
+		p.recordError(now, nothingDelivered(p.startTimeout))
 	default:
-		p.interrupted(now, fmt.Errorf("neither this attempt nor those before it delivered in %v", p.startTimeout))
+		p.recordError(now, fmt.Errorf("neither this attempt nor those before it delivered in %v", p.startTimeout))
 	}
 }
 
@@ -78,18 +79,18 @@ func nothingDelivered(within time.Duration) error {
 // restartAt is when a silent attempt is given up, if there is nowhere to fail over to.
 func (p *Plan) restartAt() time.Time {
 	t := &p.turn
-	if !t.running || t.restartAt.IsZero() || t.source.Role == Initializer || p.canFailOver() {
+	if !t.running || p.canFailOver() {
 		return time.Time{}
 	}
-	return p.deferred(t.restartAt, max(t.source.allowance, stallLimit))
+	return p.extendedByProgress(t.restartAt, max(t.source.silenceLimit, stallLimit))
 }
 
-func (p *Plan) restart(now time.Time) {
+func (p *Plan) endSilentAttempt(now time.Time) {
 	s := p.turn.source
-	err := nothingDelivered(s.allowance)
-	if !p.turn.transfer.began.IsZero() {
+	err := nothingDelivered(s.silenceLimit)
+	if p.turn.transfer.underWay() {
 		err = fmt.Errorf("a transfer stalled, or was not finished within %v", transferLimit)
 	}
-	s.allowance = 2 * min(s.allowance, math.MaxInt64/2) // so that a source which is only slow starts in the end
-	p.failed(now, err)
+	s.silenceLimit *= 2 // so that a source that is merely slow gets enough time in the end
+	p.failAttempt(now, err)
 }

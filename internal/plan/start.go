@@ -1,12 +1,16 @@
 package plan
 
-import "time"
+import (
+	"time"
+
+	"github.com/flagpipe/flagpipe/internal/deadline"
+)
 
 // maxCacheWait is how long a slow disk may hold up the first source.
 const maxCacheWait = 1500 * time.Millisecond
 
 // Begin is the first input. If a cache is loading, the first source waits for it,
-// so as to resume from its selector.
+// so that it can resume from the cache's selector.
 func (p *Plan) Begin(now time.Time, cacheLoading bool) {
 	p.graceEnd = now.Add(p.cfg.ReadyGrace)
 	if cacheLoading {
@@ -18,10 +22,7 @@ func (p *Plan) Begin(now time.Time, cacheLoading bool) {
 
 // CacheLoaded says that the cache's data is held.
 func (p *Plan) CacheLoaded(now time.Time) {
-	p.held = unconfirmed
-	if p.graceEnd.IsZero() {
-		p.endGrace(now)
-	}
+	p.data = unconfirmed
 	p.CacheDone(now)
 }
 
@@ -33,13 +34,13 @@ func (p *Plan) CacheDone(now time.Time) {
 	}
 }
 
-// startNext moves on through the start: each initializer, then the primary.
+// startNext chooses the next initializer or, after the last one, the primary.
 func (p *Plan) startNext(now time.Time) {
 	switch {
 	case len(p.initializers) > 0:
 		p.switchTo(now, p.initializers[0])
 		p.initializers = p.initializers[1:]
-	case len(p.synchronizers) == 0 && p.held == fromSource:
+	case len(p.synchronizers) == 0 && p.data == fromSource:
 		// With only initializers, their data is final.
 		if !p.turn.delivered {
 			p.confirm(now)
@@ -48,5 +49,28 @@ func (p *Plan) startNext(now time.Time) {
 		p.refuseRefresh()
 	default:
 		p.switchTo(now, p.synchronizers.first())
+	}
+}
+
+// readyAt is when unconfirmed data makes the pipeline Ready at the latest. It is zero if
+// there is no such data, or if readiness waits for a round of backups.
+func (p *Plan) readyAt() time.Time {
+	if p.status.Ready || p.data == noData || p.backups.delaysReady {
+		return time.Time{}
+	}
+	return p.graceEnd
+}
+
+// advanceReadiness makes unconfirmed data Ready when ReadyGrace is over. It does so sooner
+// if the start has failed and no backup is about to bring newer data.
+func (p *Plan) advanceReadiness(now time.Time) {
+	at := p.readyAt()
+	if at.IsZero() {
+		return
+	}
+	nothingToWaitFor := p.status.State != Initializing && !p.backups.inRound
+	if nothingToWaitFor || deadline.Due(at, now) {
+		p.status.Ready = true
+		p.emit(Transition{Kind: ReadyUnconfirmed, At: now})
 	}
 }

@@ -43,11 +43,11 @@ type Status struct {
 	Ready             bool
 	Source            string
 	LastError         error
-	// Sources is never changed, and is the same slice for as long as it is true.
+	// Sources is never modified. A new slice replaces it when a source's status changes.
 	Sources []SourceStatus
 	Counts  Counts
-	// Vouched numbers the last attempt that confirmed the data, and Refused the last
-	// after which there was no source to run. See [Plan.Refresh].
+	// Vouched is the number of the last attempt that confirmed the data. Refused is the
+	// number of the last one that left no source to run. See [Plan.Refresh].
 	Vouched, Refused int
 }
 
@@ -62,14 +62,14 @@ type SourceStatus struct {
 // Counts are totals since the plan began.
 type Counts struct{ ChangeSets, Errors, Failovers, Fallbacks, Recoveries, Rejections, PassedOver int64 }
 
-// Status returns the current status, which is good until the next input.
+// Status returns the current status, which is valid until the next input.
 func (p *Plan) Status() *Status {
 	listed := p.all
-	if p.standby != nil && !p.standbyInUse() {
+	if p.standby != nil && !p.standbyEnabled() {
 		listed = listed[:len(listed)-1]
 	}
 	unchanged := slices.EqualFunc(listed, p.status.Sources, func(s *sourceState, known SourceStatus) bool {
-		return s.SourceStatus == known // errors here are always our own pointers
+		return s.SourceStatus == known // == is safe: setError makes every error a pointer
 	})
 	if !unchanged {
 		p.status.Sources = make([]SourceStatus, len(listed))
@@ -82,7 +82,7 @@ func (p *Plan) Status() *Status {
 }
 
 func (p *Plan) setState(now time.Time, state State) {
-	p.carriedSilentAt = time.Time{} // data or an error has ended the silence
+	p.earlierSilentAt = time.Time{} // data or an error has ended the silence
 	if p.status.State != state {
 		p.status.State, p.status.Since = state, now
 	}
@@ -96,22 +96,5 @@ func (p *Plan) confirm(now time.Time) {
 		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
 	}
 	p.status.Ready, p.status.LastError = true, nil
-	p.graceEnd = time.Time{}
 	p.setState(now, Valid)
-}
-
-// endGrace stops waiting for live data. Any data that is held is then Ready, unless
-// the backups may be about to bring newer data.
-func (p *Plan) endGrace(now time.Time) {
-	p.graceEnd = time.Time{}
-	if !p.backups.awaited {
-		p.becomeReady(now)
-	}
-}
-
-func (p *Plan) becomeReady(now time.Time) {
-	if p.held != noData && !p.status.Ready {
-		p.status.Ready = true
-		p.emit(Transition{Kind: ReadyUnconfirmed, At: now})
-	}
 }

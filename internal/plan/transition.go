@@ -5,7 +5,7 @@ import "time"
 // A Kind is a kind of transition.
 type Kind string
 
-// The kinds that an operator wants to know of.
+// The kinds that go into the history as well as the log.
 const (
 	Switched         Kind = "switch"
 	BecameReady      Kind = "ready"
@@ -44,9 +44,9 @@ type Transition struct {
 	At   time.Time
 	// Source is the source concerned. After a move it is the one that takes over.
 	Source string
-	// From is the source whose turn a move ended.
+	// From is the source that was active before a move.
 	From string
-	// Role is Source's, for AttemptStarted and Delivering.
+	// Role is the role of Source, for AttemptStarted and Delivering.
 	Role Role
 	// Err is the cause.
 	Err error
@@ -54,7 +54,7 @@ type Transition struct {
 	Until time.Time
 }
 
-// Transitions returns those since its last call. They are good until the next input.
+// Transitions returns the transitions since its last call. The slice is valid until the next input.
 func (p *Plan) Transitions() []Transition {
 	taken := p.transitions
 	p.transitions = taken[:0]

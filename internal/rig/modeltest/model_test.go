@@ -395,7 +395,7 @@ func (m *model) fallBack(ttl time.Duration) {
 			m.sources[s].standing = flagpipe.Suspended
 		}
 	}
-	if m.starved && m.next(nobody) != nobody {
+	if m.starved {
 		m.hold = holdAhead
 	}
 	m.starved = true

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/internal/plan"
@@ -55,6 +56,6 @@ func TestSourcesAreTheSameSliceUntilOneChanges(t *testing.T) {
 	assert.Same(t, &before[0], &p.Status().Sources[0])
 
 	p.Ended(epoch, errors.New("down"))
-	assert.NoError(t, before[0].LastError)
+	require.NoError(t, before[0].LastError)
 	assert.Error(t, p.Status().Sources[0].LastError)
 }

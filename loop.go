@@ -75,7 +75,7 @@ func newLoop(cfg Config) *loop {
 		return pipeline.Request{Selector: l.data.Data.Selector(), ConfirmedAt: l.data.ConfirmedAt, KeyID: l.status.KeyID, StartTimeout: cfg.StartTimeout}
 	})
 	l.overrideSource = l.supervise(cfg.forOverrides(), func() pipeline.Request {
-		return pipeline.Request{Selector: l.overrides.Data.Selector(), StartTimeout: cfg.StartTimeout}
+		return pipeline.Request{Selector: l.overrides.Data.Selector(), StartTimeout: cfg.StartTimeout, Overrides: true}
 	})
 	l.hub = watch.NewHub(l.current())
 	return l

@@ -49,6 +49,9 @@ type Request struct {
 	// Refresh means that a caller asked for this attempt, and may ask again in a
 	// second. Make one request, with no quick retry.
 	Refresh bool
+	// Overrides means that the source's items will be laid over the server's. An operator
+	// relies on them at once, so report an item that can serve no value as an error.
+	Overrides bool
 }
 
 // A Result is one message from a source. Its fields may be combined: the data

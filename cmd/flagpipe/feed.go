@@ -110,7 +110,7 @@ func exhaustion(status flagpipe.Status) error {
 		return nil
 	}
 	for _, source := range slices.Backward(status.Sources) {
-		if source.LastError != nil {
+		if source.LastError != nil && source.Role != flagpipe.RoleBackup {
 			return source.LastError
 		}
 	}

@@ -44,10 +44,13 @@ func (t *trial) publish(keys ...string) error {
 	return nil
 }
 
+// sampleItem has every field that an SDK requires, so that a source has none to fill in.
 func sampleItem(kind pipeline.Kind, key string, version int) pipeline.Item {
-	format := `{"key":%q,"version":%d,"included":["user-%[2]d"]}`
+	format := `{"key":%q,"version":%d,"included":["user-%[2]d"],"excluded":[],"includedContexts":[],"excludedContexts":[],` +
+		`"rules":[],"salt":"","deleted":false}`
 	if kind == pipeline.KindFlag {
-		format = `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0}`
+		format = `{"key":%q,"version":%d,"on":false,"variations":[%[2]d],"offVariation":0,"fallthrough":{"variation":0},` +
+			`"prerequisites":[],"targets":[],"contextTargets":[],"rules":[],"salt":"","trackEvents":false,"trackEventsFallthrough":false,"deleted":false}`
 	}
 	return pipeline.Item{Kind: kind, Key: key, Version: version, Object: fmt.Appendf(nil, format, key, version)}
 }

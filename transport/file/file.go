@@ -5,6 +5,9 @@
 // notices a change within two seconds, however it was saved: in place, by
 // rename, or by a swapped symbolic link as in a Kubernetes ConfigMap. While a
 // file is missing or invalid it reports the error, and the last good data stays.
+//
+// As overrides, a file is also invalid if it has an item that an SDK could not parse,
+// or a flag that would serve no value.
 package file
 
 import (
@@ -12,7 +15,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -34,10 +36,9 @@ type Config struct {
 	// MaxBytes limits the files together, and also what their YAML aliases expand
 	// to. Default 256 MiB.
 	MaxBytes int64
-	// Optional is for a file of overrides. A file that is missing, empty or all
-	// comments holds no items, and the first read is delivered at once, however new
-	// the files are. A file is invalid if it has an item that an SDK could not parse,
-	// or a flag that would serve no value.
+	// Optional makes a file that is missing, empty or all comments hold no items, as a
+	// file of overrides usually does. The first read is delivered at once, however new
+	// the files are.
 	Optional bool
 	// FirstWins takes a key that several files have from the first of them in
 	// Paths, so that a local file can be laid over a shared one.
@@ -69,7 +70,7 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 		switch {
 		case state.Changed:
 			if result.Err = state.Err; result.Err == nil {
-				result.Data, result.Err = f.parse(ctx, cmp.Or(req.Logger, slog.Default()), state.Contents)
+				result.Data, result.Err = f.parse(ctx, req, state.Contents)
 			}
 			valid = result.Err == nil
 		case valid && time.Since(sentAt) >= confirmEvery:

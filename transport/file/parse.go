@@ -17,8 +17,8 @@ import (
 )
 
 // parse makes one Full of the files' contents.
-func (f files) parse(ctx context.Context, log *slog.Logger, contents [][]byte) (*pipeline.ChangeSet, error) {
-	all := collector{log: log, firstWins: f.FirstWins, strict: f.Optional, places: map[pipeline.ItemID]place{}}
+func (f files) parse(ctx context.Context, req pipeline.Request, contents [][]byte) (*pipeline.ChangeSet, error) {
+	all := collector{log: cmp.Or(req.Logger, slog.Default()), firstWins: f.FirstWins, strict: req.Overrides, places: map[pipeline.ItemID]place{}}
 	room := f.MaxBytes
 	for i, content := range contents {
 		doc, err := decode(ctx, content, room)

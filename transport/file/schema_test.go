@@ -1,6 +1,7 @@
 package file_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -27,7 +28,27 @@ import (
 	"github.com/flagpipe/flagpipe/transport/file"
 )
 
-var asOverrides = file.Config{Optional: true}
+func readOverrides(t *testing.T, content string) (*pipeline.ChangeSet, error) {
+	path := filepath.Join(t.TempDir(), "1.txt")
+	save(t, path, content)
+	source, err := file.New(file.Config{Paths: []string{path}, Optional: true})
+	require.NoError(t, err)
+	a := testkit.Start(t, pipeline.NewSource("overrides", func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
+		req.Overrides = true
+		return source.Run(ctx, req, out)
+	}), "")
+	defer a.Stop()
+	r := a.Next()
+	return r.Data, r.Err
+}
+
+func TestOnlyOverridesMustServeAValue(t *testing.T) {
+	const noValue = "flags: {x: {on: true}}"
+	_, err := readOverrides(t, noValue)
+	require.ErrorContains(t, err, "can serve no value")
+	_, err = readWith(t, file.Config{Optional: true}, noValue)
+	require.NoError(t, err)
+}
 
 func TestEveryItemHasTheFieldsThatStrictSDKsNeed(t *testing.T) {
 	set, err := read(t, 0, `
@@ -54,7 +75,7 @@ segments:
 }
 
 func TestAValueCopiedUnderFlagsIsNoLongerAValue(t *testing.T) {
-	set, err := readWith(t, asOverrides, fmt.Sprintf(`{"flags": {"p": %s}}`, store.FlagValue("p", []byte("true")).Object))
+	set, err := readOverrides(t, fmt.Sprintf(`{"flags": {"p": %s}}`, store.FlagValue("p", []byte("true")).Object))
 	require.NoError(t, err)
 	overrides := new(store.Snapshot).Apply(*set)
 	live := new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{
@@ -64,7 +85,7 @@ func TestAValueCopiedUnderFlagsIsNoLongerAValue(t *testing.T) {
 }
 
 func TestANullThatTheJavaSDKRefusesIsRemoved(t *testing.T) {
-	set, err := readWith(t, asOverrides, "segments: {s: {rules: [{bucketBy: null, weight: 5}]}}")
+	set, err := readOverrides(t, "segments: {s: {rules: [{bucketBy: null, weight: 5}]}}")
 	require.NoError(t, err)
 	assert.Equal(t, `full segment/s:0={"rules":[{"clauses":[],"id":"","weight":5}]}`, describe(set))
 }
@@ -101,7 +122,7 @@ func TestAnOverrideIsRefusedWithTheCause(t *testing.T) {
 		`{"flagValues": {"x": [1e999]}}`:                                             "the value must be within the range of a 64-bit float",
 		"flagValues: {x: " + strings.Repeat("[", 65) + strings.Repeat("]", 65) + "}": "the value must be nested at most 64 deep",
 	} {
-		_, err := readWith(t, asOverrides, content)
+		_, err := readOverrides(t, content)
 		require.ErrorIs(t, err, pipeline.ErrInvalidData, content)
 		require.ErrorContains(t, err, `line 1: "x" in "`, content)
 		require.ErrorContains(t, err, " is refused: "+want, content)
@@ -155,7 +176,7 @@ func eachMistake(node any, try func()) {
 }
 
 func TestNoOverrideThatIsAcceptedFailsInAnSDK(t *testing.T) {
-	_, err := readWith(t, asOverrides, everyField)
+	_, err := readOverrides(t, everyField)
 	require.NoError(t, err)
 
 	var document any
@@ -164,7 +185,7 @@ func TestNoOverrideThatIsAcceptedFailsInAnSDK(t *testing.T) {
 	eachMistake(document, func() {
 		content, err := json.Marshal(document)
 		require.NoError(t, err)
-		set, err := readWith(t, asOverrides, string(content))
+		set, err := readOverrides(t, string(content))
 		if err != nil {
 			refused++
 			return

@@ -15,8 +15,13 @@ type storedItem = ldstoretypes.SerializedItemDescriptor
 type database struct {
 	witness *witness
 
-	mu    sync.Mutex
-	kinds map[ldstoretypes.DataKind]map[string]storedItem // nil until the first Init
+	mu          sync.Mutex
+	kinds       map[ldstoretypes.DataKind]map[string]storedItem
+	initialized bool
+}
+
+func newDatabase(w *witness) *database {
+	return &database{witness: w, kinds: map[ldstoretypes.DataKind]map[string]storedItem{ldstoreimpl.Features(): {}, ldstoreimpl.Segments(): {}}}
 }
 
 func (d *database) Build(subsystems.ClientContext) (subsystems.PersistentDataStore, error) {
@@ -28,7 +33,7 @@ func (d *database) IsStoreAvailable() bool { return true }
 func (d *database) IsInitialized() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.kinds != nil
+	return d.initialized
 }
 
 func (d *database) values() values {
@@ -49,9 +54,7 @@ func (d *database) valuesLocked() (v values) {
 func (d *database) Init(all []ldstoretypes.SerializedCollection) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.kinds == nil {
-		d.kinds = map[ldstoretypes.DataKind]map[string]storedItem{}
-	}
+	d.initialized = true
 	for _, collection := range all {
 		d.kinds[collection.Kind] = map[string]storedItem{}
 		for _, item := range collection.Items {
@@ -65,7 +68,7 @@ func (d *database) Init(all []ldstoretypes.SerializedCollection) error {
 func (d *database) Upsert(kind ldstoretypes.DataKind, key string, item storedItem) (bool, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if old, held := d.kinds[kind][key]; d.kinds[kind] == nil || held && old.Version >= item.Version {
+	if old, held := d.kinds[kind][key]; held && old.Version >= item.Version {
 		return false, nil
 	}
 	d.kinds[kind][key] = item

@@ -69,7 +69,7 @@ type fleet struct {
 func startFleet(t *testing.T, seed uint64, folder string) *fleet {
 	f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 1)), folder: folder, began: time.Now(), upstream: flagtest.NewInMemoryServer(fleetKey)}
 	f.truth = &truth{states: make([][len(flagKeys)]setting, 1), broken: map[property]string{}}
-	f.database = &database{witness: f.witness("the store", storeGoesForward)}
+	f.database = newDatabase(f.witness("the store", storeGoesForward))
 	f.setFlag(0)
 	f.setFlag(1)
 	for i := range f.replicas {

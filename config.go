@@ -27,8 +27,8 @@ type Config struct {
 	// take the synchronizers' place.
 	FDv1 []pipeline.Source
 	// Standby names a synchronizer that reads FDv1, for a server that has no FDv2. It is
-	// skipped until the synchronizers before it have answered 404, and again once one of
-	// them delivers. It is never used if FDv1 is empty.
+	// used once every synchronizer before it has answered 404 or could not connect, with
+	// at least one 404, and until one of them delivers. It is never used if FDv1 is empty.
 	Standby string
 
 	// Backups are a last resort, such as a snapshot in a bucket or another relay. Each is

@@ -73,7 +73,7 @@ func transcript(t *testing.T, seed uint64, adjust func(*config)) (lines []string
 			}
 			return func(r sim.Request) sim.Reply { return replies[r.Route] }
 		}
-		options := flagpipe.Options{Mode: modes[max(random.IntN(7)-3, 0)], PollInterval: 2 * minute, SDKKeyFunc: key.get}
+		options := flagpipe.Options{Mode: modes[max(random.IntN(7)-3, 0)], PollInterval: 2 * minute, HeaderTimeout: 9 * second, SDKKeyFunc: key.get}
 		s := serve(t, options, phase(), func(cfg *config) { cfg.JitterSeed = seed }, adjust)
 		for range 6 {
 			s.at(time.Since(s.began) + time.Duration(random.Int64N(int64(20*minute))))

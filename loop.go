@@ -126,7 +126,7 @@ func (l *loop) receiveCache(ctx context.Context, set pipeline.ChangeSet, confirm
 		err = l.apply(ctx, intake.Offer{Set: set, Source: "cache", Dating: dating})
 	}
 	switch {
-	case ctx.Err() != nil:
+	case err != nil && ctx.Err() != nil:
 	case errors.Is(err, cache.ErrMissing):
 		log.Debug("no cache yet")
 		l.sources.CacheDone(time.Now())

@@ -41,7 +41,7 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		// A source with a new key has sent no selector.
 		err := l.apply(ctx, intake.Offer{Set: *r.Data, Source: attempt.Name, HasBasis: l.sources.HasBasis && !l.isNewKey(r), Dating: dating})
 		switch {
-		case ctx.Err() != nil:
+		case err != nil && ctx.Err() != nil:
 			return
 		case errors.Is(err, pipeline.ErrInvalidData):
 			rest.Rejected = l.clean(err)

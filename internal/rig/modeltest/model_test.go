@@ -483,16 +483,15 @@ func (m *model) choose(s int) {
 
 // beginTurn starts the chosen source's clocks, if its predecessor has gone.
 func (m *model) beginTurn() {
-	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt || m.now < m.gapEnd().to {
+	if m.turn.source == nobody || m.turn.begun || m.attempt != noAttempt || m.now < m.gapEnd().from {
 		return
 	}
-	m.startClocks()
-}
-
-func (m *model) startClocks() {
+	// A wait with jitter may end unseen, at any moment of its window.
+	late := max(m.gapEnd().to-m.now, 0)
 	m.turn.begun = true
-	m.turn.silentAt, m.turn.failoverAt = m.after(m.patience), m.after(m.patience)
-	m.turn.returnAt = m.between(m.ReturnAfter-m.ReturnAfter/5, m.ReturnAfter)
+	m.turn.silentAt = m.between(m.patience, m.patience+late)
+	m.turn.failoverAt = m.turn.silentAt
+	m.turn.returnAt = m.between(m.ReturnAfter-m.ReturnAfter/5, m.ReturnAfter+late)
 }
 
 func (m *model) detach() {

@@ -52,7 +52,7 @@ func (m *model) timers() []timer {
 	}
 	timers = append(timers, m.refreshTimers()...)
 	if m.turn.source != nobody && !m.turn.begun && m.attempt == noAttempt {
-		timers = append(timers, timer{m.gapEnd(), (*model).startClocks})
+		timers = append(timers, timer{window{m.gapEnd().from, m.gapEnd().from}, (*model).beginTurn})
 	}
 	if !m.graceOver {
 		timers = append(timers, timer{window{m.ReadyGrace, m.ReadyGrace}, func(m *model) { m.graceOver = true }})

@@ -1,5 +1,5 @@
 // Command flagpipe runs a flag delivery pipeline from the shell. "flagpipe help"
-// lists its commands, and docs/command.md describes them.
+// lists its commands.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Command pod is a service wired as docs/operations.md describes: the official
+// Command pod is a service wired as docs/sdk.md describes: the official
 // SDK on flagpipe, with mounted files, a probe, a status page and Prometheus's
 // metrics. It starts during an outage of the embedded server that stands in for
 // LaunchDarkly.

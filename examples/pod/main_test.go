@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,7 +20,7 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-const runbook = "../../docs/operations.md"
+const metricsPage = "../../docs/monitoring.md"
 
 func Example() {
 	main()
@@ -67,7 +68,7 @@ func TestANewKeyIsTriedAtOnce(t *testing.T) {
 	testkit.Await(t, "live data", func() bool { return flags.Status().State == flagpipe.Valid })
 }
 
-func TestTheRunbookAndTheAlertsNameWhatIsScraped(t *testing.T) {
+func TestTheDocsAndTheAlertsNameWhatIsScraped(t *testing.T) {
 	t.Parallel()
 	_, flags := start(t, sdkKey)
 	testkit.Await(t, "live data", func() bool { return flags.Status().State == flagpipe.Valid && flags.Status().Overrides.Loaded })
@@ -84,7 +85,7 @@ func TestTheRunbookAndTheAlertsNameWhatIsScraped(t *testing.T) {
 		return slices.Sorted(maps.Keys(found))
 	}
 	scraped := names(response.Body.String())
-	assert.Equal(t, scraped, names(read(t, runbook)))
-	fromServe := []string{"flagpipe_environment", "flagpipe_key_file_failing", "flagpipe_relay_events_dropped_total"}
-	assert.Subset(t, append(scraped, fromServe...), names(read(t, "../../deploy/alerts.yaml")))
+	ofPipeline, ofRelay, _ := strings.Cut(read(t, metricsPage), "## The relay\n")
+	assert.Equal(t, scraped, names(ofPipeline))
+	assert.Subset(t, append(scraped, names(ofRelay)...), names(read(t, "../../deploy/alerts.yaml")))
 }

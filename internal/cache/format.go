@@ -15,7 +15,7 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// docs/cache.md describes the format. Every release must read every
+// docs/files.md describes the format. Every release must read every
 // version released before it.
 const (
 	magic   = "flagpipe-cache "

@@ -40,7 +40,7 @@ func evaluate(cfg ld.Config, key string) string {
 	return value.JSONString()
 }
 
-// These are the rows of "Moving from the official file source" in docs/files.md.
+// These are the differences from the official file source. docs/files.md names those that raise no error.
 func TestWhereTheOfficialSourceDiffers(t *testing.T) {
 	const rest = "variations: [served-on, served-off], offVariation: 1, fallthrough: {variation: 0}"
 	for _, c := range []struct{ content, key, official, ours string }{

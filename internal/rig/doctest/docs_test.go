@@ -97,3 +97,15 @@ func anchors(page string) (anchors []string) {
 	}
 	return anchors
 }
+
+func TestEachAlertLinksToItsSectionOfTheRunbook(t *testing.T) {
+	rules := files(t, ".yaml")["deploy/alerts.yaml"]
+	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(rules, -1)
+	require.NotEmpty(t, alerts)
+	sections := anchors(files(t, ".md")["docs/runbook.md"])
+	for _, alert := range alerts {
+		anchor := strings.ToLower(alert[1])
+		assert.Contains(t, rules, "runbook: docs/runbook.md#"+anchor+"\n")
+		assert.Contains(t, sections, anchor)
+	}
+}

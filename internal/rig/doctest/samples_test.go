@@ -18,17 +18,13 @@ import (
 	"github.com/flagpipe/flagpipe/health"
 	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/transport"
-	"github.com/flagpipe/flagpipe/transport/file"
-	"github.com/flagpipe/flagpipe/transport/sse"
 )
 
 // The samples that no example has. They are compiled and never run, since several
 // would connect to LaunchDarkly.
 var (
-	_, _          = readmeClient, readmePipeline
-	_, _, _, _, _ = adjustedPreset, twoRelays, direct, throughRelay, flagFile
-	_, _, _, _    = movedService, customSystem, withStore, deliveryTest
+	_, _       = readmeClient, readmePipeline
+	_, _, _, _ = movedService, customSystem, withStore, deliveryTest
 )
 
 func readmeClient(key string) (*ld.LDClient, error) {
@@ -52,47 +48,6 @@ func readmePipeline(ctx context.Context, group *errgroup.Group) error {
 	item, found := flags.Snapshot().Get(pipeline.KindFlag, "new-checkout")
 	fmt.Println(item, found)
 	return nil
-}
-
-func adjustedPreset(ctx context.Context, key string) error {
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: key, CachePath: "/var/cache/flags/flags.cache"})
-	if err != nil {
-		return err
-	}
-	cfg.RetryRetiredAfter = 10 * time.Minute
-	flags, err := flagpipe.New(cfg)
-	if err != nil {
-		return err
-	}
-	return flags.Run(ctx)
-}
-
-func twoRelays(key, nearURL, farURL string) (*flagpipe.Composite, error) {
-	near, err := sse.New(sse.Config{Name: "near", Endpoint: transport.Endpoint{URL: nearURL, SDKKey: key}})
-	if err != nil {
-		return nil, err
-	}
-	far, err := sse.New(sse.Config{Name: "far", Endpoint: transport.Endpoint{URL: farURL, SDKKey: key}})
-	if err != nil {
-		return nil, err
-	}
-	flags, err := flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{near, far}})
-	return flags, err
-}
-
-func direct(key string) (flagpipe.Config, error) {
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: key, CachePath: "/var/cache/app/flags"})
-	return cfg, err
-}
-
-func throughRelay(key, relayURL string) (flagpipe.Config, error) {
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{SDKKey: key, StreamURL: relayURL, PollURL: relayURL})
-	return cfg, err
-}
-
-func flagFile() (pipeline.Source, error) {
-	source, err := file.New(file.Config{Paths: []string{"/etc/flags/flags.yaml"}})
-	return source, err
 }
 
 func movedService(key string, mux *http.ServeMux) (*ld.LDClient, error) {

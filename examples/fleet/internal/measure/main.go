@@ -1,4 +1,4 @@
-// Command measure prints the memory figures in docs/fleet.md.
+// Command measure prints the memory that a publisher, a follower and their stream take.
 //
 // It hosts the upstream and the broker, and runs itself again as the publisher
 // and as a follower, so that each is measured in a process of its own.

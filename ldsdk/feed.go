@@ -125,7 +125,7 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 				return
 			}
 			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
-				continue // being closed casts no doubt on the data that is still to be persisted
+				continue // Close must still write the last data to the persistent store
 			}
 			now.status, now.raw, now.data, changed = u.Status, u.Snapshot, f.catalog.Follow(u.Snapshot), len(u.Changes)
 		case <-poll:
@@ -144,14 +144,14 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 		}
 		for i, b := range backlogs {
 			behind[i] += changed
-			if len(b) == 0 || behind[i] > max(now.data.Len(), minItemsBehind) { // it would keep whole loads alive
+			if len(b) == 0 || behind[i] > max(now.data.Len(), minItemsBehind) { // old states would hold too much memory
 				b.Clear()
 				behind[i] = 0
 			}
 			b.Add(now)
 		}
 		if f.persistent != nil && now.serving {
-			check = storeCheck{} // it holds old data
+			check = storeCheck{} // to free the snapshots that it holds
 			f.persistent.Offer(now.forStore())
 		}
 	}

@@ -20,7 +20,7 @@ import (
 // [System.Configure]. A System is also a value for that Config's DataSystem
 // field, where the SDK parses and holds every flag.
 type System struct {
-	options    func() flagpipe.Options // out of fmt's sight, since they hold secrets
+	options    func() flagpipe.Options // a function, so that fmt cannot print their secrets
 	makeConfig func(flagpipe.Options) (flagpipe.Config, error)
 	persistent persistentStore
 	latest     atomic.Pointer[feed]
@@ -49,8 +49,11 @@ func Custom(options flagpipe.Options, configure func(flagpipe.Options) (flagpipe
 }
 
 // WithStore adds one of the SDK's persistent stores, and returns s. The SDK
-// evaluates from that store until a source delivers. In read-write mode flagpipe
-// writes it in the background, and only with data that a source has confirmed.
+// evaluates from that store until the pipeline has data that is no older. In
+// read-write mode flagpipe writes it in the background, only with data that was
+// Valid, and never over data that was confirmed later. Its faults are in
+// [flagpipe.Status.StoreError].
+//
 // With a store, probe [System.Readiness]: the SDK may have flags before the
 // Composite is Ready.
 func (s *System) WithStore(store subsystems.ComponentConfigurer[subsystems.DataStore], mode subsystems.DataStoreMode) *System {

@@ -165,7 +165,7 @@ func TestNoItemInASharedStoreGoesBack(t *testing.T) {
 // A store cannot be stopped from going back when it is emptied or restarts from a backup,
 // or when a write that was held up lands. It must still end as the server has it.
 func TestASharedStoreEndsUpWithTheServersData(t *testing.T) {
-	eachFleet(t, func(t *testing.T, f *fleet) {
+	eachFleet(t, func(_ *testing.T, f *fleet) {
 		restore, hold := f.db.backup(), make(chan struct{})
 		for range 150 {
 			f.step()

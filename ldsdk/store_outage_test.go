@@ -10,6 +10,7 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -130,14 +131,14 @@ func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
 				assert.Equal(t, []int{2, 2, -1}, c.settled().values("a", "b", "c"))
 				time.Sleep(time.Hour)
 				assert.InDelta(t, 60, db.counted().refused, 2, "one try at each look")
-				assert.ErrorContains(t, c.system.Composite().Status().StoreError, "the database refuses")
+				require.ErrorContains(t, c.storeError(), "the database refuses")
 				assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
 
 				outage.meanwhile(db)
 				db.set(faults{})
 				time.Sleep(500 * time.Millisecond) // the SDK's health check
 				assert.Equal(t, "map[a:2 b:2]", db.contents())
-				assert.NoError(t, c.system.Composite().Status().StoreError)
+				require.NoError(t, c.storeError())
 				assert.Equal(t, outage.rewrites, db.counted().inits)
 				assert.True(t, c.GetDataStoreStatusProvider().IsStatusMonitoringEnabled())
 				assert.Equal(t, []string{"false", "true"}, received(statuses, func(s interfaces.DataStoreStatus) string { return fmt.Sprint(s.Available) }))
@@ -154,7 +155,7 @@ func TestAStoreThatRefusesWritesIsRetriedSlowly(t *testing.T) {
 		unread := c.GetDataStoreStatusProvider().AddStatusListener()
 		time.Sleep(time.Hour)
 		assert.InDelta(t, 150, db.counted().refused, 15)
-		assert.ErrorContains(t, c.system.Composite().Status().StoreError, "the database refuses")
+		require.ErrorContains(t, c.storeError(), "the database refuses")
 
 		db.set(faults{})
 		time.Sleep(31 * time.Second)

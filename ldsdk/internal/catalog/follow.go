@@ -78,7 +78,7 @@ func (l *layer) follow(next *store.Snapshot) *store.Snapshot {
 	return now.repaired
 }
 
-// ifItParses is needed since the first data was not checked.
+// ifItParses returns nil unless v was found and parses. The first data was not checked.
 func ifItParses(v version, found bool) *version {
 	if !found {
 		return nil

@@ -118,9 +118,9 @@ func (s *Store) UpdateStatus(status interfaces.DataStoreStatus) {
 func (s *Store) setFailing(failing bool) {
 	s.statusMu.Lock()
 	defer s.statusMu.Unlock()
-	if failing != s.failing {
+	wasDown := !failing && s.down.Swap(false)
+	if failing != s.failing || wasDown {
 		s.failing = failing
-		s.down.Store(s.down.Load() && failing)
 		s.statuses.Add(interfaces.DataStoreStatus{Available: !failing})
 	}
 }

@@ -65,9 +65,9 @@ func TestReadinessCountsAPersistentStore(t *testing.T) {
 func TestReadinessNoticesAStoreThatIsEmptied(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		for cache, want := range map[string]string{"": "503 not ready: the persistent store is empty", cacheOf(t, flag("a", 9, 9)): "200 ready"} {
+			time.Sleep(time.Minute) // the cache is from before the start
 			db := newDatabase()
-			db.put("a", 1) // as the SDK alone fills it
-			db.initialized = true
+			db.rewriteAsAnotherSDK(map[string]int{"a": 1})
 			system := db.behind(scripted(pipelinetest.NewScript("silent"), cache))
 			c := f.start(t, system)
 			time.Sleep(time.Minute)

@@ -3,6 +3,7 @@ package ldsdk_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -12,9 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/relay"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -143,7 +146,7 @@ func TestACacheThatIsNewerThanTheStoreIsServed(t *testing.T) {
 func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db, before, old := filledBy(t, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)), time.Now().Add(-time.Hour), three()
-		value, whole := pipeline.Put(pipeline.KindFlag, "a", 1, []byte(`{"key":"a","version":1,"variations":[100],"offVariation":0,"salt":""}`)), flag("b", 1, 200)
+		value, whole := store.FlagValue("a", []byte("100")), flag("b", 1, 200)
 		relay := pipelinetest.NewScript("relay", cutOff(before, old, value))
 		c := f.start(t, db.behind(scripted(relay, "")))
 		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"))
@@ -160,5 +163,34 @@ func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
 		relay.Add(sending(pipeline.Full, flag("a", 3, 3)))
 		assert.Equal(t, []int{3, -1, -1}, c.settled().values("a", "b", "c"))
 		assert.Equal(t, "map[a:3]", db.contents())
+	})
+}
+
+func TestARealRelaysOverrideIsServedOverANewerStore(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		upstream, overrides := serving(flag("a", 4, 4), flag("b", 4, 4)), serving(store.FlagValue("a", []byte("100")))
+		quiet := slog.New(slog.DiscardHandler)
+		flags, err := flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{upstream}, Overrides: overrides, Logger: quiet})
+		require.NoError(t, err)
+		handler, err := relay.New(flags, relay.Config{SDKKeys: []string{sdkKey}, Logger: quiet})
+		require.NoError(t, err)
+		go func() { _ = flags.Run(t.Context()) }()
+		go func() { _ = handler.Run(t.Context()) }()
+		upstream.Add(fault)
+
+		time.Sleep(time.Minute)
+		db := filledBy(t, flag("a", 5, 5), flag("b", 5, 5))
+		options := flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, handler)}
+		c := f.start(t, db.behind(ldsdk.DataSystem(options)))
+		assert.Equal(t, []int{100, 5}, c.values("a", "b"))
+
+		overrides.Add(sending(pipeline.Full))
+		time.Sleep(time.Second)
+		assert.Equal(t, []int{5, 5}, c.values("a", "b"))
+
+		upstream.Add(sending(pipeline.Full, flag("a", 6, 6), flag("b", 5, 5)))
+		time.Sleep(time.Second)
+		assert.Equal(t, []int{6, 5}, c.values("a", "b"))
+		assert.Equal(t, "map[a:6 b:5]", db.contents())
 	})
 }

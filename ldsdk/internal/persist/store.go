@@ -104,8 +104,8 @@ func (c statusContext) GetDataStoreUpdateSink() subsystems.DataStoreUpdateSink {
 func (s *Store) UpdateStatus(status interfaces.DataStoreStatus) {
 	s.statusMu.Lock()
 	defer s.statusMu.Unlock()
-	s.down.Store(!status.Available)
-	if !s.failing {
+	wasAvailable := !s.down.Swap(!status.Available)
+	if !s.failing && status.Available != wasAvailable {
 		s.statuses.Add(status)
 	}
 	if status.Available {

@@ -92,12 +92,12 @@ func (c *Composite) Unparsable() []pipeline.ItemID {
 	return nil
 }
 
-// ReportUnparsable is for code that parses the items: list then answers
-// [Composite.Unparsable]. It must not block, and must be safe for concurrent use.
+// ReportUnparsable makes [Composite.Unparsable] return what list does. It is for code
+// that parses the items. list must not block, and must be safe for concurrent use.
 func (c *Composite) ReportUnparsable(list func() []pipeline.ItemID) { c.unparsable.Store(&list) }
 
-// ReportStore is for code that copies the data to a persistent store: it sets
-// [Status.StoreError], which nil clears. It waits for the loop, or until ctx ends.
+// ReportStore sets [Status.StoreError], or clears it if err is nil. It is for code that
+// copies the data to a persistent store. It returns once the status shows it, or ctx ends.
 func (c *Composite) ReportStore(ctx context.Context, err error) {
 	_ = c.do(ctx, func() { c.loop.status.StoreError = c.loop.clean(err) }) // a stopped pipeline has no status to change
 }

@@ -21,7 +21,7 @@ type Update struct {
 	Events []Event
 }
 
-// Watch returns a channel that gives the present at once, and then an Update
+// Watch returns a channel that gives the current state at once, and then an Update
 // whenever the data, the selector or the status changes, ConfirmedAt and Counts
 // aside. It closes after Run's last update, or when ctx ends.
 //

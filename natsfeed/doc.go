@@ -19,7 +19,7 @@
 // beat on flagpipe.STREAM.beat. It names the latest revision, and says whether
 // the upstream still confirms it and how long ago it last did. Beats are not
 // stored, and a follower delivers only what a beat names. So what a dead publisher
-// left in the stream is never taken for fresh, and no two clocks are compared.
+// left in the stream is never taken for fresh.
 //
 // # Selectors
 //

@@ -69,7 +69,8 @@ type Result struct {
 
 	// Age is for a source that passes on another's data: how long ago that
 	// upstream last confirmed Data. It is negative if it never has. Data that is
-	// older than the data held is passed over, and fails the attempt.
+	// older than the data held is passed over, and fails the attempt. A synchronizer
+	// that gives neither Age nor ConfirmedAt is believed as the server itself is.
 	Age time.Duration
 	// ConfirmedAt says the same as a time, and counts in place of Age if it is set.
 	// Prefer it where you have one, such as a date inside a snapshot. A time in the

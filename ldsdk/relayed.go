@@ -19,25 +19,25 @@ func (r relayOverrides) has(id pipeline.ItemID) bool {
 
 // An overrideFinder picks a relay's overrides out of its data, where they are not marked.
 type overrideFinder struct {
-	serverDigest string
-	// baseline is the first data with that digest, or the latest without overrides.
-	// Whatever has changed since then is an override, or the lifting of one.
-	baseline *store.Snapshot
+	// plain is the latest data that had no overrides. While the server's data is the
+	// same, whatever differs from it is an override.
+	plain *store.Snapshot
 }
 
 func (f *overrideFinder) find(data *store.Snapshot, serverDigest string) relayOverrides {
-	none := serverDigest == "" || serverDigest == data.Digest()
-	if none || serverDigest != f.serverDigest {
-		f.serverDigest, f.baseline = serverDigest, data
-	}
-	if none {
+	if serverDigest == "" || serverDigest == data.Digest() {
+		f.plain = data
 		return nil
 	}
+	knowsPlain := f.plain != nil && f.plain.Digest() == serverDigest
 	found := relayOverrides{}
 	for item := range data.All() {
-		before, _ := f.baseline.Get(item.Kind, item.Key)
-		changed := !bytes.Equal(before.Object, item.Object)
-		if !model.Known(item.Kind) || !isValueOverride(item) && (!changed || isValueOverride(before)) {
+		overridden := isValueOverride(item)
+		if knowsPlain {
+			before, _ := f.plain.Get(item.Kind, item.Key)
+			overridden = !bytes.Equal(before.Object, item.Object)
+		}
+		if !overridden || !model.Known(item.Kind) {
 			continue
 		}
 		if parsed, err := model.Parse(item); err == nil {

@@ -86,7 +86,7 @@ func sdkError(s flagpipe.Status) interfaces.DataSourceErrorInfo {
 func decisiveStatus(s flagpipe.Status) *transport.StatusError {
 	if errors.Is(s.LastError, flagpipe.ErrExhausted) {
 		for _, source := range s.Sources {
-			if status, ok := errors.AsType[*transport.StatusError](source.LastError); ok && source.Role != flagpipe.RoleInitializer {
+			if status, ok := errors.AsType[*transport.StatusError](source.LastError); ok && source.Role != flagpipe.RoleInitializer && source.Role != flagpipe.RoleBackup {
 				return status
 			}
 		}

@@ -147,10 +147,14 @@ func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		db, before, old := filledBy(t, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)), time.Now().Add(-time.Hour), three()
 		value, whole := store.FlagValue("a", []byte("100")), flag("b", 1, 200)
-		relay := pipelinetest.NewScript("relay", cutOff(before, old, value))
+		relay := pipelinetest.NewScript("relay", cutOff(before, old, value, whole))
 		c := f.start(t, db.behind(scripted(relay, "")))
-		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"))
+		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"), "a whole flag looks like the server's")
+		relay.Add(cutOff(before, old, value))
+		assert.Equal(t, []int{100, 2, 2}, c.settled().values("a", "b", "c"), "what a lifting uncovers is no override")
 
+		relay.Add(cutOff(before, old))
+		assert.Equal(t, []int{2, 2, 2}, c.settled().values("a", "b", "c"))
 		relay.Add(cutOff(before, old, value, whole))
 		assert.Equal(t, []int{100, 200, 2}, c.settled().values("a", "b", "c"))
 		assert.Equal(t, 200, c.AllFlagsState(user).GetValue("b").IntValue())

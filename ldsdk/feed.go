@@ -57,7 +57,7 @@ type state struct {
 func (s state) forStore() persist.Data {
 	return persist.Data{
 		Delivered: s.raw.WithoutOverrides(), LastGood: s.data.WithoutOverrides(),
-		ConfirmedAt: s.status.ConfirmedAt, Valid: s.status.State == flagpipe.Valid,
+		ConfirmedAt: s.status.ConfirmedAt, ServerDigest: s.status.ServerDigest, Valid: s.status.State == flagpipe.Valid,
 	}
 }
 
@@ -173,7 +173,7 @@ func (f *feed) checkStore(check *storeCheck, now state) {
 	relayed := check.finder.find(data.Delivered, now.status.ServerDigest)
 	f.relayed.Store(&relayed)
 	if check.running == nil {
-		check.last, check.running = data, f.gate.checkStore(now, relayed)
+		check.last, check.running = data, f.gate.checkStore(now)
 	}
 }
 

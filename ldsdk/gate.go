@@ -50,11 +50,11 @@ func (g *gate) dismissStore() { g.storeDismissed.Store(true) }
 
 // checkStore dismisses the store unless it is better than now's data. The channel is
 // closed once that is decided.
-func (g *gate) checkStore(now state, relayed relayOverrides) <-chan struct{} {
+func (g *gate) checkStore(now state) <-chan struct{} {
 	decided := make(chan struct{})
 	go func() {
 		defer close(decided)
-		if !g.storeHasFlags() || g.beatsStore(now, relayed) {
+		if !g.storeHasFlags() || g.beatsStore(now) {
 			g.dismissStore()
 		}
 	}()
@@ -74,7 +74,7 @@ func (g *gate) storeHasFlags() bool {
 
 // beatsStore reports whether now's data should be served in place of the store's. Cached
 // data must be newer, since other pods may go on writing the store during an outage.
-func (g *gate) beatsStore(now state, relayed relayOverrides) bool {
+func (g *gate) beatsStore(now state) bool {
 	if now.status.ConfirmedAt.IsZero() {
 		return false // a file of defaults
 	}
@@ -87,7 +87,7 @@ func (g *gate) beatsStore(now state, relayed relayOverrides) bool {
 		return true
 	}
 	// A healthy relay's data is often confirmed before the store's, and yet the same.
-	order, err := g.persistent.Compare(data, relayed.has)
+	order, err := g.persistent.Compare(data)
 	if err != nil {
 		return valid
 	}

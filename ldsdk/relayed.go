@@ -3,6 +3,7 @@ package ldsdk
 import (
 	"bytes"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -12,12 +13,7 @@ import (
 // over a persistent store's data, even when the rest of the relay's data is too old to be.
 type relayOverrides map[pipeline.ItemID]model.Parsed
 
-func (r relayOverrides) has(id pipeline.ItemID) bool {
-	_, found := r[id]
-	return found
-}
-
-// An overrideFinder picks a relay's overrides out of its data, where they are not marked.
+// An overrideFinder picks a relay's overrides out of its data, where only values are marked.
 type overrideFinder struct {
 	// plain is the latest data that had no overrides. While the server's data is the
 	// same, whatever differs from it is an override.
@@ -32,7 +28,7 @@ func (f *overrideFinder) find(data *store.Snapshot, serverDigest string) relayOv
 	knowsPlain := f.plain != nil && f.plain.Digest() == serverDigest
 	found := relayOverrides{}
 	for item := range data.All() {
-		overridden := isValueOverride(item)
+		overridden := bytes.Contains(item.Object, []byte(`"salt":"`+label.OverrideSalt+`"`))
 		if knowsPlain {
 			before, _ := f.plain.Get(item.Kind, item.Key)
 			overridden = !bytes.Equal(before.Object, item.Object)
@@ -45,9 +41,4 @@ func (f *overrideFinder) find(data *store.Snapshot, serverDigest string) relayOv
 		}
 	}
 	return found
-}
-
-// isValueOverride recognizes what "flagValues" makes. A server's flag has a salt.
-func isValueOverride(item pipeline.Item) bool {
-	return item.Kind == pipeline.KindFlag && item.Version == 1 && bytes.Contains(item.Object, []byte(`"salt":""`))
 }

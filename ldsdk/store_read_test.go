@@ -73,16 +73,23 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 	}
 }
 
-// cutOff is all the data of a relay that is cut off. Its overrides are laid over the server's items.
-func cutOff(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipelinetest.Step {
+// relayed is all the data of a relay. Its overrides are laid over the server's items.
+func relayed(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipeline.Result {
 	snapshotOf := func(items []pipeline.Change) *store.Snapshot {
 		return new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: items})
 	}
 	served := snapshotOf(server).WithOverrides(snapshotOf(overrides))
-	return pipelinetest.Send(pipeline.Result{
+	return pipeline.Result{
 		Data:        &pipeline.ChangeSet{Intent: pipeline.Full, Changes: served.Diff(nil), Selector: pipeline.Selector{State: "s"}},
-		ConfirmedAt: confirmedAt, ServerDigest: snapshotOf(server).Digest(), CutOff: errors.New("cut off"),
-	})
+		ConfirmedAt: confirmedAt, ServerDigest: snapshotOf(server).Digest(),
+	}
+}
+
+// cutOff is the same from a relay that is cut off.
+func cutOff(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipelinetest.Step {
+	result := relayed(confirmedAt, server, overrides...)
+	result.CutOff = errors.New("cut off")
+	return pipelinetest.Send(result)
 }
 
 // backedUp returns a system whose only data is a backup's.
@@ -167,6 +174,32 @@ func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
 		relay.Add(sending(pipeline.Full, flag("a", 3, 3)))
 		assert.Equal(t, []int{3, -1, -1}, c.settled().values("a", "b", "c"))
 		assert.Equal(t, "map[a:3]", db.contents())
+	})
+}
+
+func TestARelaysOverrideHidesNoOlderFlagFromTheComparison(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db, before := filledBy(t, flag("a", 2, 2), flag("b", 1, 1), flag("c", 1, 1)), time.Now().Add(-time.Hour)
+		relay := pipelinetest.NewScript("relay", cutOff(before, three(), store.FlagValue("a", []byte("100"))))
+		c := f.start(t, db.behind(scripted(relay, "")))
+		assert.Equal(t, 100, c.value("a"))
+		relay.Add(cutOff(before, three()))
+		assert.Equal(t, 2, c.settled().value("a"))
+	})
+}
+
+func TestALiftingByARelayThatIsCutOffReachesTheStore(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db, confirmedAt := newDatabase(), time.Now()
+		overridden := relayed(confirmedAt, three(), flag("a", 100, 100))
+		relay := pipelinetest.NewScript("relay", pipelinetest.Send(overridden))
+		c := f.ready(t, db.behind(scripted(relay, ""))).settled()
+		require.Equal(t, "map[a:100 b:1 c:1]", db.contents())
+
+		time.Sleep(time.Minute)
+		relay.Add(cutOff(confirmedAt, three()))
+		assert.Equal(t, 1, c.settled().value("a"))
+		assert.Equal(t, "map[a:1 b:1 c:1]", db.contents())
 	})
 }
 

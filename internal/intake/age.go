@@ -77,14 +77,14 @@ func (in *Intake) confirmedAfter(d Dating) time.Time {
 	return deadline.Later(d.ConfirmedAt, in.ConfirmedAt)
 }
 
-// PassedOver is the error for a change set that may be older than the data held.
-type PassedOver struct{ held, offered time.Time }
+// PassedOverError is the error for a change set that may be older than the data held.
+type PassedOverError struct{ held, offered time.Time }
 
-func (e *PassedOver) Error() string {
+func (e *PassedOverError) Error() string {
 	if e.offered.IsZero() {
 		return "its data has no time of confirmation, so " + pipeline.ErrBehind.Error()
 	}
 	return fmt.Sprintf("its data was confirmed %v before the data held, so %v", e.held.Sub(e.offered).Round(time.Millisecond), pipeline.ErrBehind)
 }
 
-func (e *PassedOver) Unwrap() error { return pipeline.ErrBehind }
+func (e *PassedOverError) Unwrap() error { return pipeline.ErrBehind }

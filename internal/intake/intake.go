@@ -50,13 +50,13 @@ type Offer struct {
 
 // Take applies the offer whole, and returns its change set as the stages left it. After
 // an error nothing has changed. The error wraps [pipeline.ErrInvalidData] if the set was
-// rejected, and is a [*PassedOver] if it was sound but not new enough.
+// rejected, and is a [*PassedOverError] if it was sound but not new enough.
 func (in *Intake) Take(ctx context.Context, o Offer) (pipeline.ChangeSet, error) {
 	if err := check(o.Set, o.HasBasis); err != nil {
 		return o.Set, err
 	}
 	if o.Trust == IfEmpty && in.Loaded {
-		return o.Set, &PassedOver{held: in.ConfirmedAt}
+		return o.Set, &PassedOverError{held: in.ConfirmedAt}
 	}
 	set, err := in.runStages(ctx, o)
 	if err != nil {
@@ -67,7 +67,7 @@ func (in *Intake) Take(ctx context.Context, o Offer) (pipeline.ChangeSet, error)
 	}
 	next := in.Data.ApplyFrom(set, store.Origin{Source: o.Source, Since: time.Now()})
 	if in.wouldGoBack(o.Dating, next) {
-		return set, &PassedOver{held: in.ConfirmedAt, offered: o.ConfirmedAt}
+		return set, &PassedOverError{held: in.ConfirmedAt, offered: o.ConfirmedAt}
 	}
 	in.Held = Held{Data: next, Loaded: true, ConfirmedAt: in.confirmedAfter(o.Dating), ServerDigest: o.ServerDigest}
 	return set, nil

@@ -14,6 +14,10 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+// OverrideSalt marks a flag as a value override that stands for a live flag. Only a
+// rollout uses a salt, and an override has none.
+const OverrideSalt = "flagpipe-override"
+
 // Version returns the version inside item's object, or item.Version if it has none.
 func Version(item pipeline.Item) int {
 	if version, err := strconv.Atoi(string(member(item.Object, `"version"`))); err == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // An Order says how data compares with what the store holds.
@@ -25,8 +24,8 @@ func (s *Store) DatedBy(data Data) (bool, error) {
 	return err == nil && !cmp.Or(unlessFuture(dateOf(mark)), s.openedAt).After(data.ConfirmedAt), err
 }
 
-// Compare reads the whole store, and goes by versions. It leaves out the items that skip names.
-func (s *Store) Compare(data Data, skip func(pipeline.ItemID) bool) (Order, error) {
+// Compare reads the whole store, and goes by versions.
+func (s *Store) Compare(data Data) (Order, error) {
 	stored, err := s.reader.getAll()
 	if err != nil {
 		return Older, err
@@ -36,7 +35,7 @@ func (s *Store) Compare(data Data, skip func(pipeline.ItemID) bool) (Order, erro
 	}
 	order := Same
 	for id, item := range stored {
-		if !model.Known(id.Kind) || skip(id) {
+		if !model.Known(id.Kind) {
 			continue
 		}
 		switch own, parses := parse(data.LastGood, id); {

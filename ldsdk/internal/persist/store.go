@@ -40,6 +40,7 @@ type Data struct {
 	// parse, the last version that did.
 	Delivered, LastGood *store.Snapshot
 	ConfirmedAt         time.Time
+	ServerDigest        string
 	Valid               bool
 }
 
@@ -143,7 +144,7 @@ func (s *Store) Down() bool { return s.down.Load() }
 func (s *Store) IsStatusMonitoringEnabled() bool { return s.db.IsStatusMonitoringEnabled() }
 
 // Offer is given the pipeline's states by one goroutine, once evaluations no longer
-// read the store. Only data that was Valid is written. Offer does not wait for that.
+// read the store. The server's data is written only if it was Valid. Offer does not wait for that.
 func (s *Store) Offer(data Data) {
 	// The writer must see what the store really holds. Without its cache, the SDK's
 	// wrapper also stops making a read wait for an earlier one, which may have hung.
@@ -155,8 +156,11 @@ func (s *Store) Offer(data Data) {
 		if last == nil {
 			return
 		}
-		data = *last
-		data.Valid = false
+		// A relay that is cut off may still lift an override that has been written.
+		if data.ServerDigest == "" || data.ServerDigest != last.ServerDigest {
+			data = *last
+		}
+		data.ConfirmedAt, data.Valid = last.ConfirmedAt, false
 	}
 	s.offered.Store(&data)
 	s.wakeWriter()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
@@ -77,6 +78,8 @@ func (f *serveFlags) check() error {
 	switch {
 	case (f.tlsCert == "") != (f.tlsKey == ""):
 		return errors.New("give both --tls-cert and --tls-key, or neither")
+	case f.tlsCert != "" && slices.ContainsFunc(f.peers, func(url string) bool { return strings.HasPrefix(strings.ToLower(url), "http:") }):
+		return errors.New("--peer (FLAGPIPE_PEERS): with TLS on, give peers as https://, since they are sent the SDK key")
 	case f.maxStreams < 1:
 		return errors.New("--max-streams must be at least 1")
 	case f.drain < 0:

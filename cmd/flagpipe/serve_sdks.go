@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -87,6 +88,10 @@ func (h *sdkHandler) serveStream(w http.ResponseWriter, r *http.Request, e *serv
 func streamLifetime(limit time.Duration) time.Duration { return limit - rand.N(limit/4+1) }
 
 func (h *sdkHandler) serveEvents(w http.ResponseWriter, r *http.Request, e *servedEnv) {
+	if h.process.flags.fromEnv { // the Relay Proxy passes on no cookie, and no token that a gateway added
+		r = r.Clone(r.Context())
+		maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return !describesEvents(name) })
+	}
 	switch limit := h.process.flags.settings.MaxEventBytes; {
 	case h.process.flags.eventsOff:
 		h.logLimit.Log(e.logger, slog.LevelWarn, "events refused: USE_EVENTS is not set", slog.String("client", r.RemoteAddr))
@@ -96,6 +101,10 @@ func (h *sdkHandler) serveEvents(w http.ResponseWriter, r *http.Request, e *serv
 	default:
 		http.MaxBytesHandler(e.relay, limit).ServeHTTP(w, r)
 	}
+}
+
+func describesEvents(header string) bool {
+	return strings.HasPrefix(header, "X-Launchdarkly-") || strings.HasPrefix(header, "Content-") || header == "Authorization" || header == "User-Agent"
 }
 
 // servePoll makes every answer vary by key, since the environments share their URLs.

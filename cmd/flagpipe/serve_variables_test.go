@@ -123,6 +123,18 @@ func TestEventsGoWithTheirEnvironmentsKeyAndWithinTheLimit(t *testing.T) {
 	assert.NotContains(t, account.seen(), "POST")
 }
 
+func TestOnlyTheSDKsOwnHeadersReachTheEventsHost(t *testing.T) {
+	headers := make(chan http.Header, 1)
+	events := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { headers <- r.Header }))
+	defer events.Close()
+	r := startServe(t, newAccount(t, "prod").variables("USE_EVENTS=true EVENTS_HOST="+events.URL, "prod"), "--from-env")
+	r.send(http.MethodPost, r.url+"/bulk", strings.NewReader("[]"), "Authorization", keyOf("prod"), //nolint:bodyclose // in the cleanup
+		"X-LaunchDarkly-Event-Schema", "4", "Content-Type", "application/json", "Cookie", "c=1", "X-Internal-Token", "t")
+	got := <-headers
+	assert.Equal(t, "4 application/json", got.Get("X-LaunchDarkly-Event-Schema")+" "+got.Get("Content-Type"))
+	assert.Empty(t, got.Get("Cookie")+got.Get("X-Internal-Token"))
+}
+
 func TestCacheableAnswersVaryByKey(t *testing.T) {
 	r := startServe(t, newAccount(t, "prod", "test").variables("LD_TTL_prod=1h", "prod", "test"), "--from-env")
 	headerOf := func(method, name, path string) http.Header {
@@ -228,6 +240,7 @@ func TestVariablesThatStopTheStart(t *testing.T) {
 		{"", "--config /etc/relay.conf", 2, "--config: .*Give its settings as variables"},
 		{"LD_ENV_second=" + keyOf("prod"), "", 2, "environment second: .*belongs to another environment"},
 		{"LD_ENV_second=key", "--cache flags.cache", 2, "for several, give --key-dir"},
+		{"TLS_ENABLED=true TLS_CERT=c TLS_KEY=k FLAGPIPE_PEERS=http://127.0.0.1:1", "", 2, "give peers as https://"},
 		{"FLAGPIPE_DRAIN=5", "", 2, "FLAGPIPE_DRAIN: .*as in 5s"},
 		{"FLAGPIPE_KEY_DIR=" + t.TempDir(), "", 2, "has no key file"},
 		{"FLAGPIPE_KEY_DIR=" + keyOf("prod"), "", 2, "--key-dir: no such file"},

@@ -43,7 +43,7 @@ relay:
     FLAGPIPE_ADMIN: ":8032"
     FLAGPIPE_CACHE_DIR: /var/cache/flagpipe
     FLAGPIPE_OVERRIDES_DIR: /etc/flagpipe/overrides
-    FLAGPIPE_PEERS: http://flagpipe-peers:8030 # with TLS_ENABLED, use https and a name that the certificate has
+    FLAGPIPE_PEERS: http://flagpipe-peers:8030 # with TLS_ENABLED, give https and a name that the certificate has
     FLAGPIPE_DRAIN: 20s
   # The chart's default is /status, which is always 200: a rollout during an outage would
   # then replace every replica that has flags with one that has none.

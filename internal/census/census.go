@@ -109,9 +109,15 @@ func (c *Census) admit(sdk SDK) SDK {
 
 func keyIDOf(r *http.Request) string { return pipeline.KeyID(r.Header.Get("Authorization")) }
 
+// minSecretLength keeps a key such as "k", in a test, from being cut out of a name.
+const minSecretLength = 8
+
 // sdkOf reads the first product of a user agent such as "GoClient/7.15.4 LDRelay/8.10.1".
 func sdkOf(r *http.Request) SDK {
 	product, _, _ := strings.Cut(cmp.Or(r.Header.Get("X-LaunchDarkly-User-Agent"), r.UserAgent(), "unknown"), " ")
+	if key := r.Header.Get("Authorization"); len(key) >= minSecretLength {
+		product = strings.ReplaceAll(product, key, "...")
+	}
 	name, version, _ := strings.Cut(product, "/")
 	return SDK{Name: plain(name), Version: plain(version)}
 }

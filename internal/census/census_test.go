@@ -68,6 +68,12 @@ func TestNamesAreBoundedInLengthAndNumber(t *testing.T) {
 	})
 }
 
+func TestAKeyInAUserAgentIsHidden(t *testing.T) {
+	var c census.Census
+	c.Stream(request("sdk-0123456789", "App/sdk-0123456789"), "fdv1")
+	assert.Equal(t, []string{"1 App/... fdv1"}, streamsOf(&c))
+}
+
 func TestObscure(t *testing.T) {
 	for key, want := range map[string]string{
 		"sdk-01234567-89ab-4def-8123-456789abcdef": "sdk-********-****-****-****-*******bcdef",

@@ -63,6 +63,9 @@ func (r *reader) noteTuning(s Settings) {
 	if !s.ExitIfRefused {
 		note("without EXIT_ON_ERROR, flagpipe keeps trying, and answers 503 until it has data", "INIT_TIMEOUT", "IGNORE_CONNECTION_ERRORS")
 	}
+	if s.MaxEventBytes > 16<<20 {
+		note("a post of events may have 16 MiB at most", "EVENTS_MAX_INBOUND_PAYLOAD_SIZE")
+	}
 	if s.HeartbeatInterval == 0 {
 		note("heartbeats cannot be turned off", "HEARTBEAT_INTERVAL")
 	}

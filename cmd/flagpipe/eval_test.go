@@ -87,6 +87,8 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 	assert.Empty(t, evaluated(killed, live...).stderr.String())
 	assert.Contains(t, evaluated(saveFile(t, `flagValues: {payments: "false"}`), live...).stderr.String(),
 		`the override of "payments" has a value of type string, but the flag's type is bool`)
+	assert.Contains(t, evaluated(saveFile(t, `flagValues: {paymnets: false}`), live...).stderr.String(),
+		`the override of "paymnets" adds a flag, since there is none with that key`)
 	assert.Contains(t, evaluated(killed+".misspelt", live...).stderr.String(), ".misspelt is missing, or holds no override")
 
 	c := evaluated(saveFile(t, "flags: {payments: {on: true}}"), live...)

@@ -55,7 +55,7 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range changedTypes(data) {
+	for _, warning := range likelyMistakes(data) {
 		env.tell(warning)
 	}
 	return data, nil

@@ -1,37 +1,65 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 
+	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 	"github.com/flagpipe/flagpipe/transport/file"
 )
+
+const maxWarnings = 20
 
 // overridesIn returns the source for --overrides.
 func overridesIn(path string) (pipeline.Source, error) {
 	return file.New(file.Config{Name: "overrides", Paths: []string{path}, Optional: true})
 }
 
-// changedTypes warns of each override that has a value of a type that its live flag
-// does not, such as "false" for false. It is not an error, since a JSON flag may hold any type.
-func changedTypes(data *store.Snapshot) (warnings []string) {
+// likelyMistakes warns of each override that stands for no item of the server's, or has
+// a value of a type that its live flag does not, such as "false" for false. Neither is
+// an error: an override may add a flag, and a JSON flag may hold any type.
+func likelyMistakes(data *store.Snapshot) (warnings []string) {
 	for _, override := range data.Overrides().Diff(nil) {
-		live, _ := data.WithoutOverrides().Get(override.Kind, override.Key)
+		live, found := data.WithoutOverrides().Get(override.Kind, override.Key)
+		if !found {
+			warnings = append(warnings, fmt.Sprintf("the override of %.80q adds a %s, since there is none with that key", override.Key, override.Kind))
+		}
 		known := variationTypes(live)
 		for _, t := range variationTypes(override.Item) {
 			if len(known) > 0 && !slices.Contains(known, t) {
-				warnings = append(warnings, fmt.Sprintf("the override of %.80q has a value of type %s, but the flag's type is %s: code that asks for that type will get its default",
+				warnings = append(warnings, fmt.Sprintf("the override of %.80q has a value of type %s, but the flag's type is %s: code may get its default, or misread the value",
 					override.Key, t, known[0]))
 				break
 			}
 		}
 	}
 	return warnings
+}
+
+// warnOfMistakes logs each of [likelyMistakes] when it appears, until the pipeline ends.
+func warnOfMistakes(ctx context.Context, flags *flagpipe.Composite, logger *slog.Logger) {
+	var checked *store.Snapshot
+	var told []string
+	for u := range flags.Watch(ctx) {
+		if !u.Status.Ready || u.Snapshot.Overrides() == checked {
+			continue
+		}
+		warnings := likelyMistakes(u.Snapshot)
+		warnings = warnings[:min(len(warnings), maxWarnings)]
+		for _, warning := range warnings {
+			if !slices.Contains(told, warning) {
+				logger.Warn("an override may be a mistake", "reason", warning)
+			}
+		}
+		checked, told = u.Snapshot.Overrides(), warnings
+	}
 }
 
 func variationTypes(item pipeline.Item) (types []ldvalue.ValueType) {

@@ -50,7 +50,7 @@ func (s *relayProcess) byName(serve func(http.ResponseWriter, *http.Request, *se
 }
 
 func (e *servedEnv) statusPage() statuspage.Environment {
-	return statuspage.Environment{Composite: e.feed.composite, Name: e.name, Clients: e.clientReport}
+	return statuspage.Environment{Composite: e.feed.composite, Name: e.name, Clients: e.clientReport, KeyFileFault: e.keyFileFault}
 }
 
 // writeReadiness gives the verdict, and then a line for each named environment that has no flags.

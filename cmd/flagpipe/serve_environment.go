@@ -62,7 +62,7 @@ func newServedEnv(ctx context.Context, flags *serveFlags, settings proxyenv.Envi
 	}
 	e.keys.Store(new(keys.accepted()))
 
-	cfg, err := sources.configWithKey(e.firstKey, logger)
+	cfg, err := sources.configForRotation(e.firstKey, e.acceptedKeys(), logger)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,12 @@ func (e *servedEnv) adoptKeys(router *relay.Router) {
 	}
 }
 
-func (e *servedEnv) keyFileFailing() bool { return e.feed.keys.fault() != nil || e.keysConflict.Load() }
+func (e *servedEnv) keyFileFault() error {
+	if e.keysConflict.Load() {
+		return errors.New("it has a key that belongs to another environment")
+	}
+	return e.feed.keys.fault()
+}
 
 func (e *servedEnv) clientReport() census.Report { return e.clients.Report(e.acceptedKeys()) }
 
@@ -153,6 +158,12 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 		}
 		return nil
 	})
+	if e.feed.hasOverrides {
+		group.Go(func() error {
+			warnOfMistakes(ctx, e.feed.composite, e.logger)
+			return nil
+		})
+	}
 	if timeout > 0 {
 		group.Go(func() error { return e.requireData(ctx, timeout) })
 	}

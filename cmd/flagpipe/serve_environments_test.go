@@ -217,6 +217,33 @@ func TestAMistypedNewKeyShowsAndStopsNothing(t *testing.T) {
 	testkit.Await(t, "events with the key that works", func() bool { return strings.Contains(account.seen(), "POST /bulk "+keyOf("prod")) })
 }
 
+func TestARestartCarriesOnWithTheKeyThatWorked(t *testing.T) {
+	t.Parallel()
+	account, keys := newAccount(t, "prod"), t.TempDir()
+	variables := account.variables("FLAGPIPE_KEY_DIR=" + keys + " FLAGPIPE_CACHE_DIR=" + t.TempDir())
+	saveIn(t, keys, "prod", keyOf("prod")+"\n")
+	first := startServe(t, variables, "--from-env")
+	first.interrupt()
+	require.Zero(t, first.wait())
+
+	saveIn(t, keys, "prod", keyOf("new")+"\n"+keyOf("prod")+"\n")
+	account.servers[keyOf("prod")].SetFlag("a", []byte("2"))
+	second := startServe(t, variables, "--from-env")
+	second.awaitBody(second.adminURL+"/metrics", `flagpipe_key_refused{flagpipe_environment="prod"} 1`)
+	assert.Contains(t, second.flagA(keyOf("prod")), "[2]")
+
+	saveIn(t, keys, "prod", "SDK_KEY="+keyOf("new")+"\n")
+	testkit.Await(t, "the page", func() bool { return strings.Contains(second.page("/flagz/prod"), "The key file cannot be used") })
+	assert.NotContains(t, second.page("/flagz/prod"), "secret")
+	second.interrupt()
+	require.Zero(t, second.wait())
+
+	saveIn(t, keys, "prod", keyOf("new")+"\n"+keyOf("prod")+"\n")
+	account.add(t, "renewed", keyOf("new"))
+	third := startServe(t, variables, "--from-env")
+	testkit.Await(t, "the new key's data", func() bool { return strings.Contains(third.flagA(keyOf("prod")), "renewed") })
+}
+
 // page returns an admin page as a browser gets it.
 func (r *servedRelay) page(path string) string {
 	resp := r.send(http.MethodGet, r.adminURL+path, nil, "Accept", "text/html")

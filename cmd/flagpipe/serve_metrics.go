@@ -83,7 +83,7 @@ func (c relayCollector) Collect(out chan<- prometheus.Metric) {
 func collectRelay(m emitter, e *servedEnv) {
 	stats := e.relay.Stats()
 	var keyFileFailing int
-	if e.keyFileFailing() {
+	if e.keyFileFault() != nil {
 		keyFileFailing = 1
 	}
 	m.gauge("relay_streams", "The streams that are open.", stats.Streams)

@@ -128,6 +128,10 @@ func TestServeRestartsFromItsCacheInAnOutageAndTakesAnOverride(t *testing.T) {
 	assert.Contains(t, r.get(r.url+"/sdk/flags/a"), `"variations":[1]`)
 	require.NoError(t, os.WriteFile(overrides, []byte("flagValues:\n  a: 2\n"), 0o600))
 	r.awaitBody(r.url+"/sdk/flags/a", `"variations":[1,2]`)
+	assert.NotContains(t, r.stderr.String(), "may be a mistake")
+
+	require.NoError(t, os.WriteFile(overrides, []byte("flagValues:\n  a: '2'\n"), 0o600))
+	testkit.Await(t, "a warning", func() bool { return strings.Contains(r.stderr.String(), "has a value of type string") })
 }
 
 func TestServeForwardsEventsUnlessItHasNoServer(t *testing.T) {

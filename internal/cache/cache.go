@@ -50,6 +50,15 @@ func (f File) Read(maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) 
 	return pipeline.ChangeSet{}, time.Time{}, err
 }
 
+// IsOfScope reports whether the file's header has f's scope. It reads no further.
+func (f File) IsOfScope() (is bool) {
+	_, _, _ = f.decode(func(h header) error {
+		is = h.scope == f.scope()
+		return errors.New("the header is enough")
+	})
+	return is
+}
+
 // Write replaces the file, unless another process has put there a whole one of
 // the same scope that was confirmed later. It writes through a symbolic link.
 func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {

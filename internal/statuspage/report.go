@@ -21,9 +21,10 @@ const (
 // A report is the status as JSON. Its fields keep their names and meanings in every release.
 type report struct {
 	Item *item `json:"item,omitempty"`
-	// Only flagpipe serve has these two.
-	Environment string         `json:"environment,omitempty"`
-	Clients     *census.Report `json:"clients,omitempty"`
+	// Only flagpipe serve has these three.
+	Environment  string         `json:"environment,omitempty"`
+	Clients      *census.Report `json:"clients,omitempty"`
+	KeyFileError string         `json:"keyFileError,omitempty"`
 
 	State                  flagpipe.State `json:"state"`
 	Since                  time.Time      `json:"since"`
@@ -130,6 +131,9 @@ func (e Environment) report(query url.Values) report {
 		Selector: short(data.WithoutOverrides().Selector().State), Digest: data.Digest(),
 		Overrides:  overrides{listOf(s.Overrides.Items), s.Overrides.Loaded, textOf(s.Overrides.LastError)},
 		Unparsable: listOf(unparsable), History: []event{},
+	}
+	if e.KeyFileFault != nil {
+		r.KeyFileError = textOf(e.KeyFileFault())
 	}
 	if !s.ConfirmedAt.IsZero() {
 		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())

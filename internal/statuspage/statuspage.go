@@ -16,8 +16,9 @@ import (
 type Environment struct {
 	Composite *flagpipe.Composite
 	// Name is set if the page is at /flagz/NAME, below an [Index].
-	Name    string
-	Clients func() census.Report
+	Name         string
+	Clients      func() census.Report
+	KeyFileFault func() error
 }
 
 func (e Environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -71,6 +72,7 @@ func summaryOf(r report) summary {
 		}
 	}
 	notice(r.Fallback, "In a fallback to FDv1")
+	notice(r.KeyFileError != "", "The key file cannot be used")
 	notice(r.KeyError != "", "The new SDK key is refused")
 	notice(r.Overrides.Error != "", "The overrides cannot be read")
 	notice(r.Overrides.Count > 0, countItems(r.Overrides.Count)+" overridden")

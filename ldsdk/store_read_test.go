@@ -112,21 +112,22 @@ func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
 	}
 	for from, system := range systems {
 		for name, data := range map[string]struct {
-			afterStore    time.Duration
-			version, want int
-			starts        bool
+			afterStore           time.Duration
+			version, value, want int
+			starts               bool
 		}{
-			"older":                      {-time.Minute, 4, 5, false},
-			"from before a restore":      {-time.Minute, 6, 5, false},
-			"the same, confirmed before": {-time.Minute, 5, 5, true},
-			"newer":                      {time.Minute, 6, 6, true},
-			"restored since":             {time.Minute, 4, 4, true},
+			"older":                         {-time.Minute, 4, 4, 5, false},
+			"from before a restore":         {-time.Minute, 6, 6, 5, false},
+			"from before it was made again": {-time.Minute, 5, 1, 5, false},
+			"the same, confirmed before":    {-time.Minute, 5, 5, 5, true},
+			"newer":                         {time.Minute, 6, 6, 6, true},
+			"restored since":                {time.Minute, 4, 4, 4, true},
 		} {
 			t.Run(from+"/"+name, func(t *testing.T) {
 				inFakeTime(t, func(t *testing.T, f form) {
 					db, confirmedAt := filledBy(t, flag("a", 5, 5)), time.Now().Add(data.afterStore)
 					time.Sleep(time.Hour)
-					c := f.start(t, db.behind(system(confirmedAt, flag("a", data.version, data.version))))
+					c := f.start(t, db.behind(system(confirmedAt, flag("a", data.version, data.value))))
 					assert.Equal(t, data.starts, c.err == nil)
 					time.Sleep(time.Minute)
 					assert.Equal(t, data.want, c.value("a"))

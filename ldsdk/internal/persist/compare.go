@@ -24,7 +24,8 @@ func (s *Store) DatedBy(data Data) (bool, error) {
 	return err == nil && !cmp.Or(unlessFuture(dateOf(mark)), s.openedAt).After(data.ConfirmedAt), err
 }
 
-// Compare reads the whole store, and goes by versions.
+// Compare reads the whole store, and goes by versions. A flag that was deleted and made
+// again may have its old version, so equal versions must have equal contents too.
 func (s *Store) Compare(data Data) (Order, error) {
 	stored, err := s.reader.getAll()
 	if err != nil {
@@ -39,7 +40,7 @@ func (s *Store) Compare(data Data) (Order, error) {
 			continue
 		}
 		switch own, parses := parse(data.LastGood, id); {
-		case !parses, versionOf(own) == versionOf(item):
+		case !parses, versionOf(own) == versionOf(item) && (own.Item == nil || sameContent(id.Kind, own, item)):
 		case own.Version > item.Version:
 			order = Newer
 		default:

@@ -44,6 +44,24 @@ func TestAPodThatLagsUndoesNothing(t *testing.T) {
 	}
 }
 
+func TestARewriteWaitsForWhatAnotherPodWroteInTheSameSecond(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, f form) {
+		db := newDatabase()
+		_, fast := pod(t, f, db, flag("a", 1, 1), flag("b", 5, 5))
+		_, slow := pod(t, f, db, flag("a", 1, 1), flag("b", 5, 5))
+		time.Sleep(time.Minute + 100*time.Millisecond)
+		before := time.Now()
+		time.Sleep(100 * time.Millisecond)
+		fast.Add(sending(pipeline.Partial, flag("a", 2, 2)))
+		require.Equal(t, "map[a:2 b:5]", db.contents())
+
+		slow.Add(asOf(before, flag("a", 1, 1), flag("b", 1, 1))) // as with a relay's override of b
+		assert.Equal(t, "map[a:2 b:5]", db.contents())
+		slow.Add(sending(pipeline.Partial, flag("a", 2, 2)))
+		assert.Equal(t, "map[a:2 b:1]", db.contents())
+	})
+}
+
 func TestANewPodBehindALaggingRelayWritesOnceItHasCaughtUp(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, f form) {
 		before := time.Now()

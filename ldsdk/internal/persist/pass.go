@@ -157,20 +157,22 @@ func (w *writer) storeIsOutdated() bool {
 }
 
 // choose returns the upserts to make. It also reports whether some version must fall,
-// which takes a rewrite.
+// which takes a rewrite. That waits while any stored item may be newer than ours.
 func (w *writer) choose(stored items) (upserts items, falls bool) {
-	upserts = items{}
+	upserts, inDoubt := items{}, false
 	for id, item := range stored {
 		t := w.tasks[id]
 		switch wanted, differs := w.data.wanted(id, item); {
 		case !differs:
 			delete(w.tasks, id)
-		case t.refusal != nil && !t.due, !t.mayReplace(item, wanted, w.data.ConfirmedAt):
+		case t.refusal != nil && !t.due:
+		case !t.mayReplace(item, wanted, w.data.ConfirmedAt):
+			inDoubt = true
 		case wanted.Version > item.Version:
 			upserts[id] = wanted
 		default:
 			falls, t.refusal = true, nil // what it refused was another version
 		}
 	}
-	return upserts, falls
+	return upserts, falls && !inDoubt
 }

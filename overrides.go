@@ -72,7 +72,7 @@ func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error
 		return err
 	}
 	s.HasBasis = true
-	s.Applied(time.Now(), plan.Delivery{Intent: set.Intent})
+	s.Applied(l.overrides.TakenAt, plan.Delivery{Intent: set.Intent})
 
 	items, status := l.overrides.Data, &l.status.Overrides
 	mended := status.LastError != nil
@@ -90,10 +90,10 @@ func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error
 	for _, item := range inForce {
 		status.Items = append(status.Items, item.ID())
 	}
-	if e := history.NewEvent(history.Overrides, s.Attempt.Name, changes); items.Len() == 0 {
+	if e := history.NewEvent(history.Overrides, l.overrides.TakenAt, s.Attempt.Name, changes); items.Len() == 0 {
 		l.record(e, slog.LevelInfo, "no override is in force")
 	} else {
-		names := history.NewEvent(e.Kind, e.Source, inForce).Names()
+		names := history.NewEvent(e.Kind, e.At, e.Source, inForce).Names()
 		l.record(e, slog.LevelWarn, "overrides in force", slog.Int("items", items.Len()), slog.Any("keys", names))
 	}
 	return nil
@@ -112,7 +112,7 @@ func (l *loop) noteOverridesStatus() {
 		if !status.Loaded {
 			message = "overrides not read; none is in force"
 		}
-		e := history.NewEvent(history.Overrides, t.Source, nil)
+		e := history.NewEvent(history.Overrides, t.At, t.Source, nil)
 		e.Err = t.Err
 		l.record(e, slog.LevelWarn, message, slog.Any("error", t.Err))
 	}

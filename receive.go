@@ -68,7 +68,7 @@ func (l *loop) isLive(role plan.Role, resumable bool) bool {
 
 func (l *loop) delivered(r pipeline.Result, d plan.Delivery) {
 	l.sources.HasBasis = true
-	l.sources.Applied(time.Now(), d)
+	l.sources.Applied(l.data.TakenAt, d)
 	switch {
 	case l.sources.Attempt.Role != plan.Backup:
 		l.noteKey(r)
@@ -93,7 +93,7 @@ func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 	var e history.Event
 	if before.Len() == 0 && after.Len() > history.MaxListed { // a diff would only slow the start
 		l.backlog.Add(set.Changes)
-		e = history.NewEvent(history.Changes, offer.Source, nil)
+		e = history.NewEvent(history.Changes, l.data.TakenAt, offer.Source, nil)
 		e.Count = after.Len()
 	} else {
 		changes := after.Diff(before)
@@ -101,7 +101,7 @@ func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 		if before.Len() > 0 && l.overrides.Data.Len() > 0 {
 			l.noteHidden(offer.Source, changes)
 		}
-		e = history.NewEvent(history.Changes, offer.Source, changes)
+		e = history.NewEvent(history.Changes, l.data.TakenAt, offer.Source, changes)
 	}
 	if e.Intent = set.Intent; e.Count > 0 {
 		l.history.Add(e)
@@ -116,7 +116,7 @@ func (l *loop) noteHidden(source string, changes []pipeline.Change) {
 		return !overridden
 	})
 	if len(hidden) > 0 {
-		e := history.NewEvent(history.Hidden, source, hidden)
+		e := history.NewEvent(history.Hidden, l.data.TakenAt, source, hidden)
 		l.record(e, slog.LevelWarn, "the server changed an item that is overridden", slog.Any("keys", e.Names()))
 	}
 }
@@ -149,12 +149,12 @@ func (l *loop) noteKey(r pipeline.Result) {
 	}
 	source, refusal := l.sources.Attempt.Name, l.clean(r.KeyRefused)
 	if refusal != nil && l.status.KeyError == nil {
-		e := history.NewEvent(history.KeyFailed, source, nil)
+		e := history.NewEvent(history.KeyFailed, l.data.TakenAt, source, nil)
 		e.Err = refusal
 		l.record(e, slog.LevelWarn, "the new SDK key is refused; going on with the one before", slog.Any("error", refusal))
 	}
 	if l.isNewKey(r) {
-		l.record(history.NewEvent(history.Key, source, nil), slog.LevelInfo, "a new SDK key has delivered")
+		l.record(history.NewEvent(history.Key, l.data.TakenAt, source, nil), slog.LevelInfo, "a new SDK key has delivered")
 		l.moveCacheScope(l.status.KeyID, r.KeyID)
 	}
 	l.status.KeyID, l.status.KeyError = r.KeyID, refusal

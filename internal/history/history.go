@@ -42,8 +42,8 @@ type Event struct {
 
 // NewEvent returns an event that lists the first few changes, without their contents.
 // It may change the list.
-func NewEvent(kind plan.Kind, source string, changes []pipeline.Change) Event {
-	e := Event{Transition: plan.Transition{Kind: kind, At: time.Now(), Source: source}, Count: len(changes), Changes: changes}
+func NewEvent(kind plan.Kind, at time.Time, source string, changes []pipeline.Change) Event {
+	e := Event{Transition: plan.Transition{Kind: kind, At: at, Source: source}, Count: len(changes), Changes: changes}
 	if cap(changes) > MaxListed {
 		e.Changes = slices.Clone(changes[:min(len(changes), MaxListed)])
 	}

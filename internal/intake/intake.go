@@ -21,6 +21,8 @@ type Held struct {
 	// Data is empty, and Loaded false, until a change set has been applied.
 	Data   *store.Snapshot
 	Loaded bool
+	// TakenAt is when the latest change set was applied.
+	TakenAt time.Time
 	// ConfirmedAt is when the server last vouched for Data, or zero if that is unknown.
 	ConfirmedAt time.Time
 	// ServerDigest is set if Data came through a relay; see [pipeline.Result].
@@ -65,11 +67,12 @@ func (in *Intake) Take(ctx context.Context, o Offer) (pipeline.ChangeSet, error)
 	if err := ctx.Err(); err != nil {
 		return set, err
 	}
-	next := in.Data.ApplyFrom(set, store.Origin{Source: o.Source, Since: time.Now()})
+	now := time.Now()
+	next := in.Data.ApplyFrom(set, store.Origin{Source: o.Source, Since: now})
 	if in.wouldGoBack(o.Dating, next) {
 		return set, &PassedOverError{held: in.ConfirmedAt, offered: o.ConfirmedAt}
 	}
-	in.Held = Held{Data: next, Loaded: true, ConfirmedAt: in.confirmedAfter(o.Dating), ServerDigest: o.ServerDigest}
+	in.Held = Held{Data: next, Loaded: true, TakenAt: now, ConfirmedAt: in.confirmedAfter(o.Dating), ServerDigest: o.ServerDigest}
 	return set, nil
 }
 

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0
-	github.com/flagpipe/flagpipe v0.0.0-20261226110341-9046102ab3ee
+	github.com/flagpipe/flagpipe v0.0.0-20261229145854-fb7b17707f74
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1

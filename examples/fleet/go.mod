@@ -3,7 +3,7 @@ module github.com/flagpipe/flagpipe/examples/fleet
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20261226110341-9046102ab3ee
+	github.com/flagpipe/flagpipe v0.0.0-20261229145854-fb7b17707f74
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1
@@ -15,7 +15,7 @@ require github.com/cenkalti/backoff/v4 v4.3.0 // indirect
 
 require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20261226110341-9046102ab3ee
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20261229145854-fb7b17707f74
 	github.com/go-json-experiment/json v1.27.2 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
 	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect

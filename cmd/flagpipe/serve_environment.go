@@ -16,9 +16,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
-	"github.com/flagpipe/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/internal/peers"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
 	"github.com/flagpipe/flagpipe/transport"
@@ -140,7 +141,7 @@ func (e *servedEnv) keyFileFault() error {
 	return e.feed.keys.fault()
 }
 
-func (e *servedEnv) clientReport() census.Report { return e.clients.Report(e.acceptedKeys()) }
+func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(e.acceptedKeys()) }
 
 // run runs the pipeline and the relay until ctx ends. It fails if the pipeline gives up before it
 // has data, or has none within a positive timeout.

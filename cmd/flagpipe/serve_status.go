@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -22,9 +21,9 @@ const (
 type report struct {
 	Item *item `json:"item,omitempty"`
 	// Only flagpipe serve has these three.
-	Environment  string         `json:"environment,omitempty"`
-	Clients      *census.Report `json:"clients,omitempty"`
-	KeyFileError string         `json:"keyFileError,omitempty"`
+	Environment  string   `json:"environment,omitempty"`
+	Clients      *Clients `json:"clients,omitempty"`
+	KeyFileError string   `json:"keyFileError,omitempty"`
 
 	State                  flagpipe.State `json:"state"`
 	Since                  time.Time      `json:"since"`

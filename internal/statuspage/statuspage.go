@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/census"
 )
 
 // An Environment serves the status of one pipeline. Only Composite is required.
@@ -17,7 +16,7 @@ type Environment struct {
 	Composite *flagpipe.Composite
 	// Name is set if the page is at /flagz/NAME, below an [Index].
 	Name         string
-	Clients      func() census.Report
+	Clients      func() Clients
 	KeyFileFault func() error
 }
 
@@ -37,7 +36,7 @@ type summary struct {
 	AgeSeconds *float64       `json:"ageSeconds,omitempty"`
 	Items      int            `json:"items"`
 	Streams    int            `json:"streams"`
-	Clients    *census.Report `json:"clients"`
+	Clients    *Clients       `json:"clients"`
 	// Notices has the heading of each box on the environment's own page.
 	Notices []string `json:"notices"`
 	Tone    tone     `json:"-"`

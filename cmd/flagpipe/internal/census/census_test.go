@@ -10,7 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flagpipe/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -39,7 +40,7 @@ func TestStreamsAreGroupedAndKeysAreDated(t *testing.T) {
 
 		closed()
 		assert.Len(t, streamsOf(&c), 2)
-		assert.Equal(t, []census.Key{
+		assert.Equal(t, []statuspage.Key{
 			{ID: pipeline.KeyID("new"), Obscured: "********", Streams: 3},
 			{ID: pipeline.KeyID("old"), Obscured: "********", Requests: 1, LastUsed: polledAt},
 		}, c.Report([]string{"new", "old"}).Keys)

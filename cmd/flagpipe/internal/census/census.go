@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -23,27 +24,23 @@ const (
 	keepNameFor   = time.Hour
 )
 
-// An SDK is what a client calls itself.
-type SDK struct {
-	Name    string `json:"sdk"`
-	Version string `json:"version"`
-}
+// A product is what a client calls itself.
+type product struct{ name, version string }
 
 // other stands for every SDK past the limit.
-var other = SDK{Name: "other"}
+var other = product{name: "other"}
 
-// A Group is what some streams have in common.
-type Group struct {
-	SDK
-	Protocol string `json:"protocol"`
-	KeyID    string `json:"keyId"`
+// A group is what some streams have in common.
+type group struct {
+	sdk             product
+	protocol, keyID string
 }
 
 // A Census is safe for concurrent use, and its zero value is ready to use.
 type Census struct {
 	mu      sync.Mutex
-	streams map[Group]int
-	sdks    map[SDK]*presence
+	streams map[group]int
+	sdks    map[product]*presence
 	keys    map[string]usage // by key ID
 }
 
@@ -70,34 +67,34 @@ func (c *Census) Request(r *http.Request) {
 
 // Stream counts r as an open stream, until closed is called.
 func (c *Census) Stream(r *http.Request, protocol string) (closed func()) {
-	group := Group{SDK: sdkOf(r), Protocol: protocol, KeyID: keyIDOf(r)}
+	g := group{sdk: sdkOf(r), protocol: protocol, keyID: keyIDOf(r)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.streams == nil {
-		c.streams, c.sdks = map[Group]int{}, map[SDK]*presence{other: {}}
+		c.streams, c.sdks = map[group]int{}, map[product]*presence{other: {}}
 	}
-	group.SDK = c.admit(group.SDK)
-	sdk := c.sdks[group.SDK]
+	g.sdk = c.admit(g.sdk)
+	sdk := c.sdks[g.sdk]
 	sdk.streams++
-	c.streams[group]++
+	c.streams[g]++
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		sdk.streams--
 		sdk.closedAt = time.Now()
-		c.streams[group]--
-		if c.streams[group] == 0 {
-			delete(c.streams, group)
+		c.streams[g]--
+		if c.streams[g] == 0 {
+			delete(c.streams, g)
 		}
 	}
 }
 
 // admit returns sdk if it has a place or can be given one, and otherwise other.
-func (c *Census) admit(sdk SDK) SDK {
+func (c *Census) admit(sdk product) product {
 	if c.sdks[sdk] != nil {
 		return sdk
 	}
-	maps.DeleteFunc(c.sdks, func(known SDK, p *presence) bool {
+	maps.DeleteFunc(c.sdks, func(known product, p *presence) bool {
 		return known != other && p.streams == 0 && time.Since(p.closedAt) >= keepNameFor
 	})
 	if len(c.sdks) > maxSDKs {
@@ -113,13 +110,13 @@ func keyIDOf(r *http.Request) string { return pipeline.KeyID(r.Header.Get("Autho
 const minSecretLength = 8
 
 // sdkOf reads the first product of a user agent such as "GoClient/7.15.4 LDRelay/8.10.1".
-func sdkOf(r *http.Request) SDK {
-	product, _, _ := strings.Cut(cmp.Or(r.Header.Get("X-LaunchDarkly-User-Agent"), r.UserAgent(), "unknown"), " ")
+func sdkOf(r *http.Request) product {
+	first, _, _ := strings.Cut(cmp.Or(r.Header.Get("X-LaunchDarkly-User-Agent"), r.UserAgent(), "unknown"), " ")
 	if key := r.Header.Get("Authorization"); len(key) >= minSecretLength {
-		product = strings.ReplaceAll(product, key, "...")
+		first = strings.ReplaceAll(first, key, "...")
 	}
-	name, version, _ := strings.Cut(product, "/")
-	return SDK{Name: plain(name), Version: plain(version)}
+	name, version, _ := strings.Cut(first, "/")
+	return product{plain(name), plain(version)}
 }
 
 var unprintable = regexp.MustCompile(`[^!-~]`)
@@ -129,45 +126,26 @@ func plain(text string) string {
 	return strings.Clone(unprintable.ReplaceAllString(text[:min(len(text), maxNameLength)], "?"))
 }
 
-// A Report is a Census at one moment.
-type Report struct {
-	// Streams has the largest group first.
-	Streams []Streams `json:"streams"`
-	// Keys are in the order in which they were given.
-	Keys []Key `json:"keys"`
-}
-
-// Streams counts the open streams of one group.
-type Streams struct {
-	Group
-	Count int `json:"count"`
-}
-
-// A Key is an accepted key and its use. Clients that poll show only in Requests and LastUsed.
-type Key struct {
-	ID       string    `json:"id"`
-	Obscured string    `json:"key"`
-	Streams  int       `json:"streams"`
-	Requests int64     `json:"requests"`
-	LastUsed time.Time `json:"lastUsed,omitzero"`
-}
-
 // Report describes the open streams, and the use of the accepted keys.
-func (c *Census) Report(accepted []string) Report {
+func (c *Census) Report(accepted []string) statuspage.Clients {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	report, byKey := Report{Streams: []Streams{}}, map[string]int{}
-	for group, count := range c.streams {
-		report.Streams = append(report.Streams, Streams{group, count})
-		byKey[group.KeyID] += count
+	report, byKey := statuspage.Clients{Streams: []statuspage.Streams{}}, map[string]int{}
+	for g, count := range c.streams {
+		report.Streams = append(report.Streams, statuspage.Streams{
+			Name: g.sdk.name, Version: g.sdk.version, Protocol: g.protocol, KeyID: g.keyID, Count: count,
+		})
+		byKey[g.keyID] += count
 	}
-	slices.SortFunc(report.Streams, func(a, b Streams) int {
+	slices.SortFunc(report.Streams, func(a, b statuspage.Streams) int {
 		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version),
 			cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.KeyID, b.KeyID))
 	})
 	for _, key := range accepted {
 		id := pipeline.KeyID(key)
-		report.Keys = append(report.Keys, Key{id, Obscure(key), byKey[id], c.keys[id].requests, c.keys[id].lastUsed.UTC()})
+		report.Keys = append(report.Keys, statuspage.Key{
+			ID: id, Obscured: Obscure(key), Streams: byKey[id], Requests: c.keys[id].requests, LastUsed: c.keys[id].lastUsed.UTC(),
+		})
 	}
 	return report
 }

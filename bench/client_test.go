@@ -49,12 +49,9 @@ var clientSides = []clientSide{
 		}
 		return ld.Config{DataSystem: modes.Default()}
 	}},
-	{"flagpipe", 2 * time.Second, func(url string, mode flagpipe.Mode) ld.Config { return systemFor(url, mode).Configure(ld.Config{}) }},
-	{"flagpipe-datasystem", time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config { return ld.Config{DataSystem: systemFor(url, mode)} }},
-}
-
-func systemFor(url string, mode flagpipe.Mode) *ldsdk.System {
-	return ldsdk.DataSystem(flagpipe.Options{StreamURL: url, PollURL: url, Mode: mode})
+	{"flagpipe", 2 * time.Second, func(url string, mode flagpipe.Mode) ld.Config {
+		return ldsdk.DataSystem(flagpipe.Options{StreamURL: url, PollURL: url, Mode: mode}).Configure(ld.Config{})
+	}},
 }
 
 // start returns a client that is ready, and has evaluated the flags that a service reads.

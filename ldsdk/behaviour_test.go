@@ -28,11 +28,11 @@ import (
 )
 
 func TestEvaluationsFollowAFallbackAndARecovery(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 		server.SetFlag("other", []byte("0"))
 		system := ldsdk.DataSystem(options)
 		assert.Nil(t, system.Composite())
-		c := f.ready(t, system).settled()
+		c := ready(t, system).settled()
 		flags, states := c.GetFlagTracker().AddFlagChangeListener(), c.GetDataSourceStatusProvider().AddStatusListener()
 		requireChange := func(value int, source string) {
 			t.Helper()
@@ -67,9 +67,9 @@ func TestEvaluationsFollowAFallbackAndARecovery(t *testing.T) {
 }
 
 func TestTheFirstDataMayComeOverFDv1(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 		server.Override(flagtest.Override{Status: http.StatusForbidden, Header: flagtest.DirectiveHeader("")}, flagtest.Poll)
-		c := f.ready(t, ldsdk.DataSystem(options)).settled()
+		c := ready(t, ldsdk.DataSystem(options)).settled()
 		assert.True(t, c.Initialized())
 		assert.Equal(t, 1, c.value("a"))
 		assert.Empty(t, c.logs.With("before client initialization"))
@@ -78,10 +78,10 @@ func TestTheFirstDataMayComeOverFDv1(t *testing.T) {
 }
 
 func TestAWrongKeyFailsFast(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 		options.SDKKey = "sdk-wrong-key"
 		began := time.Now()
-		c := f.start(t, ldsdk.DataSystem(options))
+		c := start(t, ldsdk.DataSystem(options))
 		require.ErrorIs(t, c.err, ld.ErrInitializationFailed)
 		assert.Zero(t, time.Since(began))
 
@@ -89,7 +89,7 @@ func TestAWrongKeyFailsFast(t *testing.T) {
 		assert.Equal(t, interfaces.DataSourceStateOff, c.status().State)
 		assert.Equal(t, interfaces.DataSourceErrorKindErrorResponse, c.status().LastError.Kind)
 		assert.Equal(t, http.StatusUnauthorized, c.status().LastError.StatusCode)
-		assert.Len(t, server.Requests(), 3, "the SDK does not rebuild the synchronizer")
+		assert.Len(t, server.Requests(), 3, "no source is asked again")
 		assert.NotEmpty(t, c.logs.With(`ERROR: flagpipe: msg="source retired" source=stream`), c.logs)
 		assert.NotContains(t, c.logs.String(), "sdk-wrong-key")
 	})
@@ -98,30 +98,30 @@ func TestAWrongKeyFailsFast(t *testing.T) {
 func TestStartingFromTheCacheInAnOutage(t *testing.T) {
 	for name, outage := range map[string]flagtest.Override{"refuses": {Status: 503}, "hangs": {Hang: true}} {
 		t.Run(name, func(t *testing.T) {
-			withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+			withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 				options.CachePath = filepath.Join(t.TempDir(), "flags.cache")
-				require.NoError(t, f.ready(t, ldsdk.DataSystem(options)).Close())
+				require.NoError(t, ready(t, ldsdk.DataSystem(options)).Close())
 				server.SetFlag("a", []byte("2"))
 
 				server.Override(outage)
 				began := time.Now()
-				c := f.ready(t, ldsdk.DataSystem(options)).settled()
+				c := ready(t, ldsdk.DataSystem(options)).settled()
 				assert.LessOrEqual(t, time.Since(began), 2*time.Second)
 				assert.Equal(t, 1, c.value("a"))
 				assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
 				require.NoError(t, c.Close())
 
 				server.Restore()
-				assert.Equal(t, 2, f.ready(t, ldsdk.DataSystem(options)).value("a"), "with a healthy server it starts on live data")
+				assert.Equal(t, 2, ready(t, ldsdk.DataSystem(options)).value("a"), "with a healthy server it starts on live data")
 			})
 		})
 	}
 }
 
 func TestStatus(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := pipelinetest.NewScript("source", sending(pipeline.Full, flag("a", 1, 1)))
-		c := f.ready(t, scripted(source, "")).settled()
+		c := ready(t, scripted(source, "")).settled()
 		states := c.GetDataSourceStatusProvider().AddStatusListener()
 		describe := func(s interfaces.DataSourceStatus) string {
 			return fmt.Sprint(s.State, " ", s.LastError.Kind, " ", s.LastError.StatusCode, " ", s.LastError.Message)
@@ -140,8 +140,7 @@ func TestStatus(t *testing.T) {
 		}
 
 		source.Add(pipelinetest.Return(pipeline.Terminal(&transport.StatusError{Code: 403})))
-		want := map[form][]string{configure: {"OFF"}, dataSystem: {"INTERRUPTED", "OFF"}} // there the SDK puts the first in
-		assert.Equal(t, want[f], received(states, stateName))
+		assert.Equal(t, []string{"OFF"}, received(states, stateName))
 		assert.Equal(t, 403, c.status().LastError.StatusCode)
 		assert.Equal(t, 1, c.value("a"))
 	})
@@ -162,14 +161,12 @@ func (h environmentHook) AfterEvaluation(
 }
 
 // With the race detector, this also shows that the environment ID is not set again.
-func TestNoReaderSeesHalfAChangeSet(t *testing.T) { eachForm(t, testNoReaderSeesHalfAChangeSet) }
-
-func testNoReaderSeesHalfAChangeSet(t *testing.T, f form) {
+func TestNoReaderSeesHalfAChangeSet(t *testing.T) {
 	server, last := newServer(t), 200
 	server.Apply(flag("a", 1, 1), flag("b", 1, 1))
 	var environment string
 	system := ldsdk.DataSystem(flagpipe.Options{StreamURL: server.URL(), PollURL: server.URL(), Mode: flagpipe.ModeStreaming})
-	c := makeClient(t, f.config(system, ld.Config{Hooks: []ldhooks.Hook{environmentHook{seen: &environment}}}), time.Minute)
+	c := makeClient(t, system.Configure(ld.Config{Hooks: []ldhooks.Hook{environmentHook{seen: &environment}}}), time.Minute)
 	require.NoError(t, c.err)
 
 	for sent, deadline := 1, time.Now().Add(time.Minute); c.value("a") < last; {

@@ -38,7 +38,7 @@ type client struct {
 	err  error // from MakeCustomClient
 	logs *testkit.Logs
 
-	system *ldsdk.System // nil unless a form started it
+	system *ldsdk.System // nil unless start made the client
 }
 
 func makeClient(t *testing.T, config ld.Config, wait time.Duration) client {
@@ -54,45 +54,18 @@ func makeClient(t *testing.T, config ld.Config, wait time.Duration) client {
 	return c
 }
 
-// A form is one of the two ways to give a System to the SDK.
-type form string
-
-const (
-	configure  form = "Configure"
-	dataSystem form = "DataSystem"
-)
-
-func (f form) config(system *ldsdk.System, config ld.Config) ld.Config {
-	if f == configure {
-		return system.Configure(config)
-	}
-	config.DataSystem = system
-	return config
-}
-
 // start makes a client with the SDK's usual wait.
-func (f form) start(t *testing.T, system *ldsdk.System) client {
-	c := makeClient(t, f.config(system, ld.Config{}), 5*time.Second)
+func start(t *testing.T, system *ldsdk.System) client {
+	c := makeClient(t, system.Configure(ld.Config{}), 5*time.Second)
 	c.system = system
 	return c
 }
 
 // ready makes a client, which must start in time.
-func (f form) ready(t *testing.T, system *ldsdk.System) client {
-	c := f.start(t, system)
+func ready(t *testing.T, system *ldsdk.System) client {
+	c := start(t, system)
 	require.NoError(t, c.err)
 	return c
-}
-
-func eachForm(t *testing.T, test func(*testing.T, form)) {
-	for _, f := range []form{configure, dataSystem} {
-		t.Run(string(f), func(t *testing.T) { test(t, f) })
-	}
-}
-
-// inFakeTime runs a test on each form, in synctest's time.
-func inFakeTime(t *testing.T, test func(*testing.T, form)) {
-	eachForm(t, func(t *testing.T, f form) { synctest.Test(t, func(t *testing.T) { test(t, f) }) })
 }
 
 func (c client) value(key string) int {
@@ -164,7 +137,7 @@ func serving(items ...pipeline.Change) *pipelinetest.Script {
 // cacheOf returns the path of a cache that holds these items.
 func cacheOf(t *testing.T, items ...pipeline.Change) string {
 	path := filepath.Join(t.TempDir(), "flags.cache")
-	require.NoError(t, configure.ready(t, scripted(serving(items...), path)).Close())
+	require.NoError(t, ready(t, scripted(serving(items...), path)).Close())
 	return path
 }
 
@@ -182,12 +155,10 @@ func newServer(t *testing.T) *flagtest.Server {
 	return server
 }
 
-// withServer runs a test on each form, in synctest's time, with options that reach a server in memory.
-func withServer(t *testing.T, test func(*testing.T, form, *flagtest.Server, flagpipe.Options)) {
-	eachForm(t, func(t *testing.T, f form) {
-		server := newServer(t)
-		synctest.Test(t, func(t *testing.T) {
-			test(t, f, server, flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, server)})
-		})
+// withServer runs a test in synctest's time, with options that reach a server in memory.
+func withServer(t *testing.T, test func(*testing.T, *flagtest.Server, flagpipe.Options)) {
+	server := newServer(t)
+	synctest.Test(t, func(t *testing.T) {
+		test(t, server, flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, server)})
 	})
 }

@@ -67,3 +67,8 @@ func (s *System) persistentIn(cfg ld.Config) (persistentStore, error) {
 		return persistentStore{cfg.DataStore, subsystems.DataStoreModeReadWrite}, nil
 	}
 }
+
+// A builder is a function as one of the SDK's component configurers.
+type builder[T any] func(subsystems.ClientContext) (T, error)
+
+func (b builder[T]) Build(sdk subsystems.ClientContext) (T, error) { return b(sdk) }

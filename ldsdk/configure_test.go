@@ -33,7 +33,7 @@ func TestAConfigThatAlreadyHasItsDataFailsAndSaysWhy(t *testing.T) {
 	}{
 		{system().Configure(ld.Config{DataSource: ldtestdata.DataSource()}), "already has a DataSource"},
 		{system().Configure(ld.Config{DataSource: ldtestdata.DataSource(), Offline: true}), "already has a DataSource"},
-		{system().Configure(ld.Config{DataSystem: system()}), "already has a DataSystem"},
+		{system().Configure(ld.Config{DataSystem: ldcomponents.DataSystem().Custom()}), "already has a DataSystem"},
 		{newDatabase().behind(system()).Configure(ld.Config{DataStore: newDatabase().builder()}), "WithStore gave another"},
 		{replaced, "DataStore was replaced"},
 	} {
@@ -127,8 +127,8 @@ func TestAReadAllocatesNothing(t *testing.T) {
 }
 
 func TestAllFlagsStateHasEveryFlag(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
-		c := f.ready(t, scripted(serving(append(numbered(1000, atVersion(7)), segment("s", 1, "user"))...), ""))
+	synctest.Test(t, func(t *testing.T) {
+		c := ready(t, scripted(serving(append(numbered(1000, atVersion(7)), segment("s", 1, "user"))...), ""))
 		values := c.AllFlagsState(user).ToValuesMap()
 		require.Len(t, values, 1000)
 		for key, value := range values {
@@ -142,7 +142,7 @@ func TestAnEvaluationNeverGoesBackOrBlank(t *testing.T) {
 	const last = 3001
 	source := serving(flag("a", 1, 1))
 	system := scripted(source, "")
-	c := configure.ready(t, system)
+	c := ready(t, system)
 	for seen, sent, deadline := 1, 1, time.Now().Add(time.Minute); seen < last; runtime.Gosched() {
 		held, _ := system.Composite().Snapshot().Get(pipeline.KindFlag, "a")
 		value := c.value("a")

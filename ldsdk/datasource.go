@@ -8,10 +8,9 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 )
 
-// A dataSource runs the feed of a client made with Configure. Evaluations read the
+// A dataSource runs the feed of a client. Evaluations read the
 // dataStore, so all that the SDK needs from it is the status and what has changed.
 // Each goes through a goroutine of its own, which an unread listener may block.
 type dataSource struct {
@@ -33,15 +32,14 @@ func (s *dataSource) Start(closeWhenReady chan<- struct{}) {
 		}
 	}
 
-	statuses, changes := backlog.New[state](), backlog.New[state]()
-	ctx := s.feed.start(statuses, changes)
+	ctx := s.feed.start()
 	s.telling.Go(func() {
 		defer endWait()
-		s.reportStatuses(statuses, toldFirstData, endWait)
+		s.reportStatuses(s.feed.statuses.states, toldFirstData, endWait)
 	})
 	s.telling.Go(func() {
 		n := notifier{sink: s.sink, catalog: s.feed.catalog, overStore: s.feed.persistent != nil}
-		n.run(ctx, changes, toldFirstData)
+		n.run(ctx, s.feed.changes.states, toldFirstData)
 	})
 }
 

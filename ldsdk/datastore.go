@@ -13,8 +13,7 @@ import (
 var errForeignData = errors.New("ldsdk: the config's DataSource was replaced after Configure, and its data is not used")
 
 // A dataStore is what the SDK evaluates from: the pipeline's data or, before that,
-// a persistent store with the overrides laid over it. In the DataSystem form, the
-// SDK reads it only until it has its own copy.
+// a persistent store with the overrides laid over it.
 type dataStore struct{ *feed }
 
 func (s dataStore) Get(sdkKind ldstoretypes.DataKind, key string) (model.Parsed, error) {

@@ -11,23 +11,17 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/ldsdk/internal/backlog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-const (
-	// minItemsBehind keeps a small store's ordinary changes from being merged.
-	minItemsBehind = 1000
-	// confirmationPoll is how often a client with a persistent store asks whether its data
-	// has been confirmed again. That alone reaches no watcher.
-	confirmationPoll = time.Second
-)
+// confirmationPoll is how often a client with a persistent store asks whether its data
+// has been confirmed again. That alone reaches no watcher.
+const confirmationPoll = time.Second
 
-// A feed runs one client's pipeline, in either form. Its follower waits for
-// neither the SDK nor a persistent store: whatever may block has a goroutine of
-// its own, and a backlog.
+// A feed runs one client's pipeline. Its follower waits for neither the SDK nor a
+// persistent store: whatever may block has a goroutine of its own, and a backlog.
 type feed struct {
 	composite  *flagpipe.Composite
 	catalog    *catalog.Catalog
@@ -36,8 +30,8 @@ type feed struct {
 	offline    bool
 	// relayed is set while evaluations read the persistent store.
 	relayed atomic.Pointer[relayOverrides]
-	// sdkHasData reports whether evaluations use the pipeline's data.
-	sdkHasData func() bool
+	// Each gets every state: one for the SDK's status listeners, and one for its flag listeners.
+	statuses, changes *stateQueue
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -81,9 +75,10 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	f.relayed.Store(&relayOverrides{})
 	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.gate = &gate{composite: composite, persistent: f.persistent}
-	f.sdkHasData = f.gate.isOpen
+	f.statuses, f.changes = newStateQueue(), newStateQueue()
 	f.close = sync.OnceValue(func() error {
-		f.stop()
+		f.cancel()
+		f.running.Wait()
 		if f.persistent == nil {
 			return nil
 		}
@@ -92,26 +87,24 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	return f, nil
 }
 
-// start runs the pipeline, and adds its states to each backlog, which it closes at
+// start runs the pipeline, and adds its states to both queues, which it closes at
 // the end. The context that it returns ends when the feed is told to stop.
-func (f *feed) start(backlogs ...backlog.Backlog[state]) context.Context {
+func (f *feed) start() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
 	updates := f.composite.Watch(context.Background()) // read to its end, so that the last change is persisted
 
 	f.running.Go(func() { _ = f.composite.Run(ctx) }) // its error is in the last status
 	f.running.Go(func() {
-		f.follow(ctx, updates, backlogs)
-		for _, b := range backlogs {
-			close(b)
-		}
+		f.follow(ctx, updates)
+		close(f.statuses.states)
+		close(f.changes.states)
 	})
 	return ctx
 }
 
-func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backlogs []backlog.Backlog[state]) {
+func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 	var now state
-	behind := make([]int, len(backlogs)) // the items changed since each was last empty
 	var check storeCheck
 	var poll <-chan time.Time
 	if f.persistent != nil {
@@ -142,14 +135,8 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update, backl
 		if now.status.Ready && !now.serving {
 			f.checkStore(&check, now)
 		}
-		for i, b := range backlogs {
-			behind[i] += changed
-			if len(b) == 0 || behind[i] > max(now.data.Len(), minItemsBehind) { // old states would hold too much memory
-				b.Clear()
-				behind[i] = 0
-			}
-			b.Add(now)
-		}
+		f.statuses.add(now, changed)
+		f.changes.add(now, changed)
 		if f.persistent != nil && now.serving {
 			check = storeCheck{} // to free the snapshots that it holds
 			f.persistent.Offer(now.forStore())
@@ -175,10 +162,4 @@ func (f *feed) checkStore(check *storeCheck, now state) {
 	if check.running == nil {
 		check.last, check.running = data, f.gate.checkStore(now)
 	}
-}
-
-// stop ends the pipeline, and waits for it and the follower.
-func (f *feed) stop() {
-	f.cancel()
-	f.running.Wait()
 }

@@ -40,7 +40,7 @@ func largeFlag(key string, value int) pipeline.Change {
 func TestEvaluationsDoNotWaitForALargeItemToBeParsedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		log, source := pausingLog{slog.DiscardHandler, make(chan struct{})}, serving(largeFlag("large", 1), largeFlag("unread", 1), flag("small", 1, 1))
-		c := configure.ready(t, ldsdk.Custom(flagpipe.Options{Logger: slog.New(log)}, func(flagpipe.Options) (flagpipe.Config, error) {
+		c := ready(t, ldsdk.Custom(flagpipe.Options{Logger: slog.New(log)}, func(flagpipe.Options) (flagpipe.Config, error) {
 			return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, nil
 		}))
 		send := func(changes ...pipeline.Change) {

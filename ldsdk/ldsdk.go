@@ -10,15 +10,13 @@ package ldsdk
 import (
 	"sync/atomic"
 
-	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
 )
 
 // A System describes a pipeline for the SDK to run. Give the SDK's Config to
-// [System.Configure]. A System is also a value for that Config's DataSystem
-// field, where the SDK parses and holds every flag.
+// [System.Configure].
 type System struct {
 	options    func() flagpipe.Options // a function, so that fmt cannot print their secrets
 	makeConfig func(flagpipe.Options) (flagpipe.Config, error)
@@ -69,31 +67,4 @@ func (s *System) Composite() *flagpipe.Composite {
 		return f.composite
 	}
 	return nil
-}
-
-// Build is called by the SDK, for a System in its Config's DataSystem field.
-func (s *System) Build(sdk subsystems.ClientContext) (subsystems.DataSystemConfiguration, error) {
-	f, err := s.newFeed(sdk, s.persistent)
-	if err != nil {
-		return subsystems.DataSystemConfiguration{}, err
-	}
-	only := newSynchronizer(f)
-	s.latest.Store(f)
-
-	// With a single synchronizer the SDK's own failover timers stay off.
-	system := ldcomponents.DataSystem().Custom().Synchronizers(built[subsystems.DataSynchronizer](only))
-	if f.persistent != nil {
-		// The SDK only reads it, since it would write under the lock that evaluations need.
-		system.DataStore(built[subsystems.DataStore](dataStore{f}), subsystems.DataStoreModeRead)
-	}
-	return system.Build(sdk)
-}
-
-// A builder is a function as one of the SDK's component configurers.
-type builder[T any] func(subsystems.ClientContext) (T, error)
-
-func (b builder[T]) Build(sdk subsystems.ClientContext) (T, error) { return b(sdk) }
-
-func built[T any](component T) builder[T] {
-	return func(subsystems.ClientContext) (T, error) { return component, nil }
 }

@@ -38,9 +38,9 @@ func segment(key string, version int, member string) pipeline.Change {
 }
 
 func TestListenersHearOfAVersionThatDidNotRise(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := serving(flag("a", 5, 5), flag("b", 5, 5), flag("c", 5, 5), flag("d", 5, 5))
-		c := f.ready(t, scripted(source, ""))
+		c := ready(t, scripted(source, ""))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		source.Add(sending(pipeline.Full, flag("a", 1, 1), flag("b", 5, 2), flag("c", 5, 5)))
 		assert.ElementsMatch(t, []string{"a", "b", "d"}, received(flags, flagKey))
@@ -49,12 +49,12 @@ func TestListenersHearOfAVersionThatDidNotRise(t *testing.T) {
 }
 
 func TestListenersHearOnceOfEachDependantThatWasNeverRead(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := serving(
 			flag("base", 1, 1), requiring("child", 1, "base"), requiring("grandchild", 1, "child"), flag("apart", 1, 1),
 			segment("inner", 1, "nobody"), matching(pipeline.KindSegment, "outer", "inner"), matching(pipeline.KindFlag, "member", "outer"),
 			requiring("hen", 1, "egg"), requiring("egg", 1, "hen"), requiring("orphan", 1, "late"))
-		c := f.ready(t, scripted(source, ""))
+		c := ready(t, scripted(source, ""))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		for _, step := range []struct {
 			changes []pipeline.Change
@@ -78,9 +78,9 @@ func TestListenersHearOnceOfEachDependantThatWasNeverRead(t *testing.T) {
 }
 
 func TestAListenerAddedBeforeTheFirstDataHearsOfEveryFlag(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := pipelinetest.NewScript("source")
-		c := makeClient(t, f.config(scripted(source, ""), ld.Config{}), 0)
+		c := makeClient(t, scripted(source, "").Configure(ld.Config{}), 0)
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		values := c.GetFlagTracker().AddFlagValueChangeListener("a", user, ldvalue.Int(-1))
 		assert.False(t, c.settled().Initialized())
@@ -97,7 +97,7 @@ func TestUnreadListenersHoldUpNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const last = 200
 		db, source := newDatabase(), serving(flag("a", 1, 1), flag("b", 1, 1))
-		c := configure.ready(t, db.behind(scripted(source, "")))
+		c := ready(t, db.behind(scripted(source, "")))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		for version := 2; version < last; version++ {
 			source.Add(sending(pipeline.Partial, flag("a", version, version)))
@@ -125,7 +125,7 @@ func TestAnUnreadListenerKeepsNoOldLoadsAlive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := serving(flag("a", 1, 1))
 		system := scripted(source, "")
-		c := configure.ready(t, system)
+		c := ready(t, system)
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		var loads []weak.Pointer[store.Snapshot]
 		for version := range 20 {
@@ -143,7 +143,7 @@ func TestAnUnreadListenerKeepsNoOldLoadsAlive(t *testing.T) {
 func TestCloseStopsThePipelineBeforeItWaitsForAListener(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db, source := newDatabase(), serving(flag("a", 1, 1))
-		c := configure.ready(t, db.behind(scripted(source, "")))
+		c := ready(t, db.behind(scripted(source, "")))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		source.Add(sending(pipeline.Partial, numbered(50, atVersion(1))...))
 		synctest.Wait()

@@ -89,8 +89,7 @@ func (n *notifier) addNeeds(item pipeline.Item) {
 	if !model.Known(item.Kind) {
 		return
 	}
-	parsed, _ := n.catalog.Parse(item)
-	if needs := model.Needs(parsed); len(needs) > 0 {
+	if needs := model.Needs(n.catalog.Parse(item)); len(needs) > 0 {
 		n.needs[item.ID()] = needs
 		n.dependants.add(item.ID(), needs)
 	}

@@ -63,10 +63,10 @@ func TestTheSDKsOwnSettingsApplyToEveryRequest(t *testing.T) {
 }
 
 func TestTheSDKsTimeoutDoesNotCutAStream(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 		theirs, logs := options.Client, &testkit.Logs{}
 		theirs.Timeout, options.Client, options.Logger = 3*time.Second, nil, logs.Logger()
-		c := makeClient(t, f.config(ldsdk.DataSystem(options), ld.Config{
+		c := makeClient(t, ldsdk.DataSystem(options).Configure(ld.Config{
 			HTTP: ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return theirs }),
 		}), time.Second)
 		time.Sleep(time.Hour)
@@ -126,21 +126,19 @@ func TestARaisedConnectTimeoutIsTheWaitForHeaders(t *testing.T) {
 }
 
 func TestAClientStartsOnHeadersThatComeLate(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
-		server := newServer(t)
-		synctest.Test(t, func(t *testing.T) {
-			slow := testkit.ServeInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				time.Sleep(11 * time.Second)
-				server.ServeHTTP(w, r)
-			}))
-			slow.Timeout = 30 * time.Second
-			c := makeClient(t, f.config(ldsdk.DataSystem(flagpipe.Options{Mode: flagpipe.ModeStreaming}), ld.Config{
-				ServiceEndpoints: ldcomponents.RelayProxyEndpoints(testkit.PipeURL),
-				HTTP:             ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return slow }),
-			}), 12*time.Second)
-			require.NoError(t, c.err)
-			assert.Equal(t, 1, c.value("a"))
-		})
+	server := newServer(t)
+	synctest.Test(t, func(t *testing.T) {
+		slow := testkit.ServeInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(11 * time.Second)
+			server.ServeHTTP(w, r)
+		}))
+		slow.Timeout = 30 * time.Second
+		c := makeClient(t, ldsdk.DataSystem(flagpipe.Options{Mode: flagpipe.ModeStreaming}).Configure(ld.Config{
+			ServiceEndpoints: ldcomponents.RelayProxyEndpoints(testkit.PipeURL),
+			HTTP:             ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return slow }),
+		}), 12*time.Second)
+		require.NoError(t, c.err)
+		assert.Equal(t, 1, c.value("a"))
 	})
 }
 
@@ -157,14 +155,14 @@ func TestABadConfigFailsMakeCustomClient(t *testing.T) {
 		"no function":  ldsdk.Custom(flagpipe.Options{}, nil),
 		"nil source":   scripted(nil, ""),
 	} {
-		eachForm(t, func(t *testing.T, f form) { assert.ErrorContains(t, f.start(t, system).err, want) })
+		assert.ErrorContains(t, start(t, system).err, want)
 	}
 }
 
 func TestNothingConnectsWhenOffline(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, server *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
 		system := ldsdk.DataSystem(options)
-		c := makeClient(t, f.config(system, ld.Config{Offline: true}), time.Second)
+		c := makeClient(t, system.Configure(ld.Config{Offline: true}), time.Second)
 		require.NoError(t, c.err)
 		synctest.Wait()
 		assert.Equal(t, -1, c.value("a"))

@@ -2,6 +2,7 @@ package ldsdk_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	ld "github.com/launchdarkly/go-server-sdk/v7"
@@ -23,9 +24,9 @@ func overridden(source, overrides pipeline.Source) *ldsdk.System {
 }
 
 func TestAnOverrideAndItsLiftingAreSeenWhateverTheVersions(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, source, overrides := newDatabase(), serving(flag("a", 5, 5), requiring("child", 1, "a")), serving()
-		c := f.ready(t, db.behind(overridden(source, overrides)))
+		c := ready(t, db.behind(overridden(source, overrides)))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		db.counted()
 
@@ -52,18 +53,18 @@ func TestAnOverrideAndItsLiftingAreSeenWhateverTheVersions(t *testing.T) {
 }
 
 func TestThePresetTakesOverrides(t *testing.T) {
-	withServer(t, func(t *testing.T, f form, _ *flagtest.Server, options flagpipe.Options) {
+	withServer(t, func(t *testing.T, _ *flagtest.Server, options flagpipe.Options) {
 		options.Overrides = serving(flag("a", 1, 100))
-		c := f.ready(t, ldsdk.DataSystem(options)).settled()
+		c := ready(t, ldsdk.DataSystem(options)).settled()
 		assert.Equal(t, 100, c.value("a"))
 		assert.Empty(t, c.logs.With("before client initialization"))
 	})
 }
 
 func TestAnOverrideNeverStandsInForTheServersItem(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source, overrides := serving(flag("a", 1, 1), unparsable("b"), flag("c", 1, 1)), serving(flag("a", 1, 100), flag("b", 1, 100))
-		c := f.ready(t, overridden(source, overrides))
+		c := ready(t, overridden(source, overrides))
 		assert.Equal(t, []int{100, 100, 1}, c.settled().values("a", "b", "c"))
 
 		source.Add(sending(pipeline.Partial, unparsable("a"), flag("c", 2, 2)))
@@ -76,10 +77,10 @@ func TestAnOverrideNeverStandsInForTheServersItem(t *testing.T) {
 }
 
 func TestOverridesAloneDoNotInitializeAClient(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := pipelinetest.NewScript("silent")
 		system := overridden(source, serving(flag("a", 1, 100)))
-		c := f.start(t, system)
+		c := start(t, system)
 		require.ErrorIs(t, c.err, ld.ErrInitializationTimeout)
 		assert.False(t, c.Initialized())
 		assert.Equal(t, -1, c.value("a"))
@@ -91,21 +92,21 @@ func TestOverridesAloneDoNotInitializeAClient(t *testing.T) {
 }
 
 func TestOverridesAreLaidOverAPersistentStoresData(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, overrides := filledBy(t, flag("a", 5, 5), flag("b", 5, 5)), serving()
-		c := f.start(t, db.behind(overridden(pipelinetest.NewScript("silent"), overrides)))
+		c := start(t, db.behind(overridden(pipelinetest.NewScript("silent"), overrides)))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
-		heard := map[form][]string{configure: {"a", "new"}}
+		heard := []string{"a", "new"}
 
 		overrides.Add(sending(pipeline.Full, flag("a", 1, 100), flag("new", 1, 200)))
-		assert.ElementsMatch(t, heard[f], received(flags, flagKey))
+		assert.ElementsMatch(t, heard, received(flags, flagKey))
 		assert.Equal(t, []int{100, 5, 200}, c.values("a", "b", "new"))
 		all := c.AllFlagsState(user)
 		assert.Len(t, all.ToValuesMap(), 3)
 		assert.Equal(t, 100, all.GetValue("a").IntValue())
 
 		overrides.Add(sending(pipeline.Full))
-		assert.ElementsMatch(t, heard[f], received(flags, flagKey))
+		assert.ElementsMatch(t, heard, received(flags, flagKey))
 		assert.Equal(t, []int{5, 5, -1}, c.values("a", "b", "new"))
 		assert.Zero(t, db.counted().writes)
 	})

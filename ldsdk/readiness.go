@@ -25,7 +25,7 @@ func (s *System) Readiness(maxAge time.Duration) http.Handler {
 			answer(w, http.StatusServiceUnavailable, "not ready: the client has not been made")
 		case f.offline:
 			answer(w, http.StatusOK, "ready: offline")
-		case f.sdkHasData():
+		case f.gate.isOpen():
 			health.Readiness(f.composite, maxAge).ServeHTTP(w, r)
 		case f.persistent == nil:
 			answer(w, http.StatusServiceUnavailable, "not ready: "+string(f.composite.Status().State))

@@ -24,13 +24,13 @@ func probe(handler http.Handler) string {
 }
 
 func TestReadinessFollowsThePipeline(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := pipelinetest.NewScript("source")
 		system := scripted(source, "")
 		anyAge, recent := system.Readiness(0), system.Readiness(time.Minute)
 		assert.Equal(t, "503 not ready: the client has not been made", probe(anyAge))
 
-		f.start(t, system)
+		start(t, system)
 		assert.Equal(t, "503 not ready: initializing", probe(anyAge))
 
 		source.Add(sending(pipeline.Full, flag("a", 1, 1)))
@@ -42,13 +42,13 @@ func TestReadinessFollowsThePipeline(t *testing.T) {
 }
 
 func TestReadinessCountsAPersistentStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		system := db.behind(scripted(pipelinetest.NewScript("silent"), ""))
-		c := f.start(t, system)
+		c := start(t, system)
 		assert.Equal(t, "503 not ready: the persistent store is empty", probe(system.Readiness(0)))
 
-		pod(t, f, db, flag("a", 1, 1))
+		pod(t, db, flag("a", 1, 1))
 		assert.Equal(t, "200 ready: from the persistent store", probe(system.Readiness(0)))
 		assert.Equal(t, "503 stale: no source has confirmed the data", probe(system.Readiness(time.Hour)))
 		assert.Equal(t, 1, c.value("a"))
@@ -63,13 +63,13 @@ func TestReadinessCountsAPersistentStore(t *testing.T) {
 }
 
 func TestReadinessNoticesAStoreThatIsEmptied(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		for cache, want := range map[string]string{"": "503 not ready: the persistent store is empty", cacheOf(t, flag("a", 9, 9)): "200 ready"} {
 			time.Sleep(time.Minute) // the cache is from before the start
 			db := newDatabase()
 			db.rewriteAsAnotherSDK(map[string]int{"a": 1})
 			system := db.behind(scripted(pipelinetest.NewScript("silent"), cache))
-			c := f.start(t, system)
+			c := start(t, system)
 			time.Sleep(time.Minute)
 			assert.Equal(t, "200 ready: from the persistent store", probe(system.Readiness(0)))
 
@@ -81,10 +81,10 @@ func TestReadinessNoticesAStoreThatIsEmptied(t *testing.T) {
 }
 
 func TestAnOfflineClientIsReady(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		system := db.behind(scripted(serving(flag("a", 1, 1)), ""))
-		makeClient(t, f.config(system, ld.Config{Offline: true}), time.Second)
+		makeClient(t, system.Configure(ld.Config{Offline: true}), time.Second)
 		assert.Equal(t, "200 ready: offline", probe(system.Readiness(time.Minute)))
 		assert.Equal(t, counts{}, db.counted())
 	})

@@ -44,36 +44,34 @@ func TestWhatRefreshBringsIsEvaluatedAtOnce(t *testing.T) {
 
 func TestARevokedKeyIsReplacedWithoutARestart(t *testing.T) {
 	const newKey = "sdk-rotated-key"
-	eachForm(t, func(t *testing.T, f form) {
-		before := newServer(t)
-		after, err := flagtest.NewServer(newKey)
-		require.NoError(t, err)
-		t.Cleanup(after.Close)
-		after.SetFlag("a", []byte("2"))
+	before := newServer(t)
+	after, err := flagtest.NewServer(newKey)
+	require.NoError(t, err)
+	t.Cleanup(after.Close)
+	after.SetFlag("a", []byte("2"))
 
-		synctest.Test(t, func(t *testing.T) {
-			var server atomic.Pointer[flagtest.Server]
-			var key atomic.Pointer[string]
-			server.Store(before)
-			key.Store(new("")) // until it has one, the client's key is used
-			system := ldsdk.DataSystem(flagpipe.Options{
-				StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, SDKKeyFunc: func() string { return *key.Load() },
-				Client: testkit.ServeInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server.Load().ServeHTTP(w, r) })),
-			})
-			c := f.ready(t, system).settled()
-
-			server.Store(after)
-			before.Drop()
-			time.Sleep(time.Minute)
-			assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
-			assert.Equal(t, http.StatusUnauthorized, c.status().LastError.StatusCode)
-			assert.Equal(t, 1, c.value("a"))
-
-			key.Store(new(newKey))
-			require.NoError(t, system.Composite().Refresh(t.Context()))
-			assert.Equal(t, 2, c.settled().value("a"))
-			assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
-			assert.NotContains(t, c.logs.String(), newKey)
+	synctest.Test(t, func(t *testing.T) {
+		var server atomic.Pointer[flagtest.Server]
+		var key atomic.Pointer[string]
+		server.Store(before)
+		key.Store(new("")) // until it has one, the client's key is used
+		system := ldsdk.DataSystem(flagpipe.Options{
+			StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, SDKKeyFunc: func() string { return *key.Load() },
+			Client: testkit.ServeInMemory(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server.Load().ServeHTTP(w, r) })),
 		})
+		c := ready(t, system).settled()
+
+		server.Store(after)
+		before.Drop()
+		time.Sleep(time.Minute)
+		assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
+		assert.Equal(t, http.StatusUnauthorized, c.status().LastError.StatusCode)
+		assert.Equal(t, 1, c.value("a"))
+
+		key.Store(new(newKey))
+		require.NoError(t, system.Composite().Refresh(t.Context()))
+		assert.Equal(t, 2, c.settled().value("a"))
+		assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
+		assert.NotContains(t, c.logs.String(), newKey)
 	})
 }

@@ -3,6 +3,7 @@ package ldsdk_test
 import (
 	"math"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
@@ -21,10 +22,10 @@ func TestAPodThatLagsUndoesNothing(t *testing.T) {
 		"restored":               {{a(5), other}, {a(6), other, flag("b", 1, 1)}, {a(1), other}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, f form) {
+			synctest.Test(t, func(t *testing.T) {
 				db := newDatabase()
-				_, fast := pod(t, f, db, history[0]...)
-				_, slow := pod(t, f, db, history[0]...)
+				_, fast := pod(t, db, history[0]...)
+				_, slow := pod(t, db, history[0]...)
 				time.Sleep(time.Minute)
 				changedAt := time.Now()
 				fast.Add(sending(pipeline.Full, history[1]...))
@@ -45,10 +46,10 @@ func TestAPodThatLagsUndoesNothing(t *testing.T) {
 }
 
 func TestARewriteWaitsForWhatAnotherPodWroteInTheSameSecond(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, fast := pod(t, f, db, flag("a", 1, 1), flag("b", 5, 5))
-		_, slow := pod(t, f, db, flag("a", 1, 1), flag("b", 5, 5))
+		_, fast := pod(t, db, flag("a", 1, 1), flag("b", 5, 5))
+		_, slow := pod(t, db, flag("a", 1, 1), flag("b", 5, 5))
 		time.Sleep(time.Minute + 100*time.Millisecond)
 		before := time.Now()
 		time.Sleep(100 * time.Millisecond)
@@ -63,12 +64,12 @@ func TestARewriteWaitsForWhatAnotherPodWroteInTheSameSecond(t *testing.T) {
 }
 
 func TestANewPodBehindALaggingRelayWritesOnceItHasCaughtUp(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		before := time.Now()
 		time.Sleep(time.Minute)
 		db := filledBy(t, flag("a", 2, 2), flag("new", 1, 1))
 		relay := pipelinetest.NewScript("relay", asOf(before, flag("a", 1, 1), flag("gone", 1, 1)))
-		f.start(t, db.behind(scripted(relay, "")))
+		start(t, db.behind(scripted(relay, "")))
 		time.Sleep(time.Hour)
 		assert.Equal(t, "map[a:2 new:1]", db.contents())
 
@@ -78,11 +79,11 @@ func TestANewPodBehindALaggingRelayWritesOnceItHasCaughtUp(t *testing.T) {
 }
 
 func TestAStoreWithoutADateIsOverruledOnlyByDataConfirmedSinceTheStart(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.rewriteAsAnotherSDK(map[string]int{"a": 2, "b": 1, "$flagpipe-empty": 1}) // as earlier releases leave it
 		relay := pipelinetest.NewScript("relay", asOf(time.Now().Add(-time.Minute), flag("a", 1, 1)))
-		c := f.start(t, db.behind(scripted(relay, "")))
+		c := start(t, db.behind(scripted(relay, "")))
 		time.Sleep(time.Hour)
 		assert.Equal(t, []int{2, 1}, c.values("a", "b"))
 		assert.Zero(t, db.counted().writes)
@@ -95,9 +96,9 @@ func TestAStoreWithoutADateIsOverruledOnlyByDataConfirmedSinceTheStart(t *testin
 }
 
 func TestADateInTheFutureStopsNoWrite(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, three()...)
+		_, source := pod(t, db, three()...)
 		_, err := db.Upsert(ldstoreimpl.Features(), "$flagpipe-confirmed", storedItem{Version: math.MaxInt32, Deleted: true})
 		require.NoError(t, err)
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
@@ -110,9 +111,9 @@ func TestADateInTheFutureStopsNoWrite(t *testing.T) {
 }
 
 func TestAStoreThatRestartsFromABackupIsRepairedWithinAMinute(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, three()...)
+		_, source := pod(t, db, three()...)
 		restore := db.backup()
 		time.Sleep(time.Minute)
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2), deleted("b"), flag("d", 1, 1)))
@@ -125,11 +126,11 @@ func TestAStoreThatRestartsFromABackupIsRepairedWithinAMinute(t *testing.T) {
 }
 
 func TestOnePodComparesTheWholeStoreEveryTenMinutes(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		var sources []*pipelinetest.Script
 		for range 5 {
-			_, source := pod(t, f, db, three()...)
+			_, source := pod(t, db, three()...)
 			sources = append(sources, source)
 		}
 		db.put("a", 5)     // by a pod that has since exited
@@ -155,9 +156,9 @@ func TestOnePodComparesTheWholeStoreEveryTenMinutes(t *testing.T) {
 }
 
 func TestAFlagThatIsOnlyNewIsLeftAlone(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, three()...)
+		_, source := pod(t, db, three()...)
 		time.Sleep(time.Hour)
 		db.put("new", 1) // by another SDK, which sets no date
 		source.Add(sending(pipeline.None))
@@ -173,21 +174,21 @@ func TestAFlagThatIsOnlyNewIsLeftAlone(t *testing.T) {
 }
 
 func TestAStoreWithAnItemThatCannotBeReadIsRewritten(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := filledBy(t, three()...)
 		_, err := db.Upsert(ldstoreimpl.Features(), "a", storedItem{Version: 2, SerializedItem: []byte("{")})
 		require.NoError(t, err)
-		pod(t, f, db, three()...)
+		pod(t, db, three()...)
 		time.Sleep(time.Second)
 		assert.Equal(t, allThree, db.contents())
 	})
 }
 
 func TestARewriteKeepsTheStoresVersionOfAFlagThatDoesNotParse(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.put("broken", 7)
-		_, source := pod(t, f, db, flag("a", 1, 1), unparsable("broken"), unparsable("never-good"))
+		_, source := pod(t, db, flag("a", 1, 1), unparsable("broken"), unparsable("never-good"))
 		assert.Equal(t, "map[a:1 broken:7]", db.contents())
 
 		source.Add(fault, sending(pipeline.None))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -19,10 +20,10 @@ func (c client) storeAvailable() bool {
 }
 
 func TestACallThatNeverReturnsIsReportedAndWritingResumes(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, hold := newDatabase(), make(chan struct{})
 		defer close(hold)
-		c, source := pod(t, f, db, three()...)
+		c, source := pod(t, db, three()...)
 		db.set(faults{holdCalls: hold})
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
 		time.Sleep(10 * time.Second)
@@ -39,9 +40,9 @@ func TestACallThatNeverReturnsIsReportedAndWritingResumes(t *testing.T) {
 }
 
 func TestTheCallsThatAreLeftHangingAreBounded(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, hold := newDatabase(), make(chan struct{})
-		c, source := pod(t, f, db, three()...)
+		c, source := pod(t, db, three()...)
 		db.set(faults{holdCalls: hold})
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
 		time.Sleep(5 * time.Hour)
@@ -56,10 +57,10 @@ func TestTheCallsThatAreLeftHangingAreBounded(t *testing.T) {
 }
 
 func TestWritingResumesThoughTheSDKsHealthCheckHangs(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, hold := newDatabase(), make(chan struct{})
 		defer close(hold)
-		c, source := pod(t, f, db, three()...)
+		c, source := pod(t, db, three()...)
 		db.set(faults{down: true})
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
 		require.Error(t, c.storeError())
@@ -74,10 +75,10 @@ func TestWritingResumesThoughTheSDKsHealthCheckHangs(t *testing.T) {
 }
 
 func TestAStoreThatIsOnlySlowIsWrittenInTheEnd(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.set(faults{latency: 45 * time.Second})
-		pod(t, f, db, three()...)
+		pod(t, db, three()...)
 		time.Sleep(time.Hour)
 		assert.Equal(t, allThree, db.contents())
 		db.set(faults{})
@@ -94,9 +95,9 @@ func TestAWriteThatReturnsLateLeavesNoOlderData(t *testing.T) {
 		"a rewrite": {flag("a", 4, 4), func(hold chan struct{}) faults { return faults{holdInits: hold} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, f form) {
+			synctest.Test(t, func(t *testing.T) {
 				db, hold := newDatabase(), make(chan struct{})
-				_, source := pod(t, f, db, flag("a", 5, 5), flag("b", 1, 1), flag("c", 1, 1))
+				_, source := pod(t, db, flag("a", 5, 5), flag("b", 1, 1), flag("c", 1, 1))
 				db.set(late.hold(hold))
 				source.Add(sending(pipeline.Partial, late.change))
 				require.Equal(t, 1, db.counted().held)
@@ -113,9 +114,9 @@ func TestAWriteThatReturnsLateLeavesNoOlderData(t *testing.T) {
 }
 
 func TestWritesThatAreDroppedInSilenceAreReportedAndMadeAgain(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		c, source := pod(t, f, db, three()...)
+		c, source := pod(t, db, three()...)
 		db.set(faults{dropsWrites: true})
 		time.Sleep(time.Minute)
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2), deleted("b")))
@@ -131,10 +132,10 @@ func TestWritesThatAreDroppedInSilenceAreReportedAndMadeAgain(t *testing.T) {
 }
 
 func TestARefusedItemCanStillBeRestored(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.set(faults{maxSize: 1000})
-		c, source := pod(t, f, db, segment("s", 5, "user"))
+		c, source := pod(t, db, segment("s", 5, "user"))
 		source.Add(sending(pipeline.Partial, segment("s", 6, strings.Repeat("u", 2000))))
 		require.Error(t, c.storeError())
 		source.Add(sending(pipeline.Partial, segment("s", 4, "user")))
@@ -147,10 +148,10 @@ func TestAnItemThatTheStoreRefusesIsReportedAndHoldsUpNoOther(t *testing.T) {
 	large := func(version int) pipeline.Change { return segment("large", version, strings.Repeat("u", 2000)) }
 	for _, sizeError := range []bool{false, true} {
 		t.Run(fmt.Sprint("error=", sizeError), func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, f form) {
+			synctest.Test(t, func(t *testing.T) {
 				db := newDatabase()
 				db.set(faults{maxSize: 1000, sizeError: sizeError})
-				c, source := pod(t, f, db, flag("a", 5, 5), large(1))
+				c, source := pod(t, db, flag("a", 5, 5), large(1))
 				time.Sleep(5 * time.Second)
 				assert.Equal(t, "map[a:5]", db.contents())
 				assert.True(t, db.IsInitialized())

@@ -38,7 +38,6 @@ type laggard struct {
 // A fleet is a server, and pods behind relays that share a store.
 type fleet struct {
 	t       *testing.T
-	form    form
 	random  *rand.Rand
 	db      *database
 	history []serverState // changed under the database's lock
@@ -52,7 +51,7 @@ func eachFleet(t *testing.T, test func(*testing.T, *fleet)) {
 	for seed := range seeds {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				f := &fleet{t: t, form: []form{configure, dataSystem}[seed%2], random: rand.New(rand.NewPCG(seed, 0)), db: newDatabase()}
+				f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 0)), db: newDatabase()}
 				f.history = []serverState{{map[string]int{"0": 5, "1": 5, "2": 5, "3": 5}, time.Now()}}
 				f.pods = []*laggard{f.startPod(0), f.startPod(0), f.startPod(0)}
 				test(t, f)
@@ -75,7 +74,7 @@ func (f *fleet) relayed(at int) pipelinetest.Step {
 
 func (f *fleet) startPod(at int) *laggard {
 	source := pipelinetest.NewScript("relay", f.relayed(at))
-	return &laggard{f.form.start(f.t, f.db.behind(scripted(source, ""))), source, at}
+	return &laggard{start(f.t, f.db.behind(scripted(source, ""))), source, at}
 }
 
 // step lets one to four seconds pass, and then changes the server or a pod.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
@@ -23,9 +24,9 @@ func three() []pipeline.Change {
 }
 
 func TestAnEmptiedStoreIsRefilledAtAFullTransfer(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		c, source := pod(t, f, db, three()...)
+		c, source := pod(t, db, three()...)
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 
 		time.Sleep(time.Second)
@@ -44,9 +45,9 @@ func TestAnEmptiedStoreIsRefilledAtAFullTransfer(t *testing.T) {
 
 // In real time, since the SDK's cache has a goroutine that only a collection stops.
 func TestTheSDKsCacheDoesNotHideAnEmptiedStore(t *testing.T) {
-	eachForm(t, func(t *testing.T, f form) {
+	t.Run("with a client", func(t *testing.T) { // which is closed before the collection
 		db, source := newDatabase(), serving(three()...)
-		f.ready(t, scripted(source, "").WithStore(ldcomponents.PersistentDataStore(db).CacheForever(), subsystems.DataStoreModeReadWrite))
+		ready(t, scripted(source, "").WithStore(ldcomponents.PersistentDataStore(db).CacheForever(), subsystems.DataStoreModeReadWrite))
 		testkit.Await(t, "the first rewrite", db.IsInitialized)
 		db.empty()
 		source.Add(sending(pipeline.Full, three()...))
@@ -56,9 +57,9 @@ func TestTheSDKsCacheDoesNotHideAnEmptiedStore(t *testing.T) {
 }
 
 func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, three()...)
+		_, source := pod(t, db, three()...)
 		time.Sleep(time.Hour)
 		assert.Equal(t, counts{gets: 120}, db.counted(), "a look is two reads")
 
@@ -75,11 +76,11 @@ func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
 }
 
 func TestPodsLookAtDifferentTimesAndOneRefills(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		const pods = 20
 		db := newDatabase()
 		for range pods {
-			pod(t, f, db, three()...)
+			pod(t, db, three()...)
 		}
 		busySeconds := 0
 		for range 60 {
@@ -95,9 +96,9 @@ func TestPodsLookAtDifferentTimesAndOneRefills(t *testing.T) {
 }
 
 func TestAnotherSDKsRewriteIsNotTakenForAnEmptiedStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		pod(t, f, db, three()...)
+		pod(t, db, three()...)
 		db.rewriteAsAnotherSDK(map[string]int{"a": 2, "b": 1}) // it is ahead, and has seen c deleted
 		time.Sleep(time.Hour)
 		assert.Equal(t, "map[a:2 b:1]", db.contents())
@@ -119,9 +120,9 @@ func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
 		"empty":         {(*database).empty, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, f form) {
+			synctest.Test(t, func(t *testing.T) {
 				db := newDatabase()
-				c, source := pod(t, f, db, three()...)
+				c, source := pod(t, db, three()...)
 				statuses := c.GetDataStoreStatusProvider().AddStatusListener()
 				source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
 				db.counted()
@@ -148,10 +149,10 @@ func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
 }
 
 func TestAStoreThatRefusesWritesIsRetriedSlowly(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.set(faults{refusesWrites: true})
-		c := f.ready(t, db.behind(scripted(serving(three()...), "")))
+		c := ready(t, db.behind(scripted(serving(three()...), "")))
 		unread := c.GetDataStoreStatusProvider().AddStatusListener()
 		time.Sleep(time.Hour)
 		assert.InDelta(t, 150, db.counted().refused, 15)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	ld "github.com/launchdarkly/go-server-sdk/v7"
@@ -24,17 +25,17 @@ import (
 // filledBy returns a store as a fleet that had these items left it.
 func filledBy(t *testing.T, items ...pipeline.Change) *database {
 	db := newDatabase()
-	c, _ := pod(t, configure, db, items...)
+	c, _ := pod(t, db, items...)
 	require.NoError(t, c.Close())
 	db.counted()
 	return db
 }
 
 func TestAStaleCacheNeverOverwritesAPersistentStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, cache := filledBy(t, flag("a", 2, 2)), cacheOf(t, flag("a", 1, 1), flag("b", 1, 1))
 		source := pipelinetest.NewScript("silent")
-		c := f.start(t, db.behind(scripted(source, cache)))
+		c := start(t, db.behind(scripted(source, cache)))
 		require.ErrorIs(t, c.err, ld.ErrInitializationTimeout)
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		time.Sleep(time.Minute)
@@ -60,10 +61,10 @@ func TestAStaleCacheNeverOverwritesAPersistentStore(t *testing.T) {
 func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 	for name, fault := range map[string]faults{"empty": {}, "down": {down: true}, "hung": {latency: time.Minute}} {
 		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, f form) {
+			synctest.Test(t, func(t *testing.T) {
 				db, cache := newDatabase(), cacheOf(t, flag("a", 1, 1))
 				db.set(fault)
-				c := f.ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
+				c := ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
 				assert.Equal(t, 1, c.value("a"))
 				time.Sleep(time.Hour)
 				assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
@@ -124,10 +125,10 @@ func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
 			"restored since":                {time.Minute, 4, 4, 4, true},
 		} {
 			t.Run(from+"/"+name, func(t *testing.T) {
-				inFakeTime(t, func(t *testing.T, f form) {
+				synctest.Test(t, func(t *testing.T) {
 					db, confirmedAt := filledBy(t, flag("a", 5, 5)), time.Now().Add(data.afterStore)
 					time.Sleep(time.Hour)
-					c := f.start(t, db.behind(system(confirmedAt, flag("a", data.version, data.value))))
+					c := start(t, db.behind(system(confirmedAt, flag("a", data.version, data.value))))
 					assert.Equal(t, data.starts, c.err == nil)
 					time.Sleep(time.Minute)
 					assert.Equal(t, data.want, c.value("a"))
@@ -141,22 +142,22 @@ func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
 }
 
 func TestACacheThatIsNewerThanTheStoreIsServed(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := filledBy(t, flag("a", 1, 1))
 		time.Sleep(time.Minute)
 		cache := cacheOf(t, flag("a", 2, 2))
 		time.Sleep(time.Minute)
-		c := f.ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
+		c := ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
 		assert.Equal(t, 2, c.value("a"))
 	})
 }
 
 func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, before, old := filledBy(t, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)), time.Now().Add(-time.Hour), three()
 		value, whole := store.FlagValue("a", []byte("100")), flag("b", 1, 200)
 		relay := pipelinetest.NewScript("relay", cutOff(before, old, value, whole))
-		c := f.start(t, db.behind(scripted(relay, "")))
+		c := start(t, db.behind(scripted(relay, "")))
 		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"), "a whole flag looks like the server's")
 		relay.Add(cutOff(before, old, value))
 		assert.Equal(t, []int{100, 2, 2}, c.settled().values("a", "b", "c"), "what a lifting uncovers is no override")
@@ -179,10 +180,10 @@ func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
 }
 
 func TestARelaysOverrideHidesNoOlderFlagFromTheComparison(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, before := filledBy(t, flag("a", 2, 2), flag("b", 1, 1), flag("c", 1, 1)), time.Now().Add(-time.Hour)
 		relay := pipelinetest.NewScript("relay", cutOff(before, three(), store.FlagValue("a", []byte("100"))))
-		c := f.start(t, db.behind(scripted(relay, "")))
+		c := start(t, db.behind(scripted(relay, "")))
 		assert.Equal(t, 100, c.value("a"))
 		relay.Add(cutOff(before, three()))
 		assert.Equal(t, 2, c.settled().value("a"))
@@ -190,11 +191,11 @@ func TestARelaysOverrideHidesNoOlderFlagFromTheComparison(t *testing.T) {
 }
 
 func TestALiftingByARelayThatIsCutOffReachesTheStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, confirmedAt := newDatabase(), time.Now()
 		overridden := relayed(confirmedAt, three(), flag("a", 100, 100))
 		relay := pipelinetest.NewScript("relay", pipelinetest.Send(overridden))
-		c := f.ready(t, db.behind(scripted(relay, ""))).settled()
+		c := ready(t, db.behind(scripted(relay, ""))).settled()
 		require.Equal(t, "map[a:100 b:1 c:1]", db.contents())
 
 		time.Sleep(time.Minute)
@@ -205,7 +206,7 @@ func TestALiftingByARelayThatIsCutOffReachesTheStore(t *testing.T) {
 }
 
 func TestARealRelaysOverrideIsServedOverANewerStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		upstream, overrides := serving(flag("a", 4, 4), flag("b", 4, 4)), serving(store.FlagValue("a", []byte("100")))
 		quiet := slog.New(slog.DiscardHandler)
 		flags, err := flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{upstream}, Overrides: overrides, Logger: quiet})
@@ -219,7 +220,7 @@ func TestARealRelaysOverrideIsServedOverANewerStore(t *testing.T) {
 		time.Sleep(time.Minute)
 		db := filledBy(t, flag("a", 5, 5), flag("b", 5, 5))
 		options := flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, handler)}
-		c := f.start(t, db.behind(ldsdk.DataSystem(options)))
+		c := start(t, db.behind(ldsdk.DataSystem(options)))
 		assert.Equal(t, []int{100, 5}, c.values("a", "b"))
 
 		overrides.Add(sending(pipeline.Full))

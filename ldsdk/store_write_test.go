@@ -19,9 +19,9 @@ import (
 var fault = pipelinetest.Send(pipeline.Result{Err: errors.New("a fault")})
 
 // pod starts a client that shares db, and returns once it has written it.
-func pod(t *testing.T, f form, db *database, items ...pipeline.Change) (client, *pipelinetest.Script) {
+func pod(t *testing.T, db *database, items ...pipeline.Change) (client, *pipelinetest.Script) {
 	source := serving(items...)
-	c := f.ready(t, db.behind(scripted(source, "")))
+	c := ready(t, db.behind(scripted(source, "")))
 	db.counted()
 	return c, source
 }
@@ -42,9 +42,9 @@ func beating(source *pipelinetest.Script, minutes int) {
 }
 
 func TestAPersistentStoreGetsEveryChange(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		c, source := pod(t, f, db, flag("a", 5, 5), flag("b", 5, 5), segment("s", 1, "user"))
+		c, source := pod(t, db, flag("a", 5, 5), flag("b", 5, 5), segment("s", 1, "user"))
 		flags := c.GetFlagTracker().AddFlagChangeListener()
 		for _, step := range []struct {
 			change    pipeline.Change
@@ -72,19 +72,19 @@ func TestAPersistentStoreGetsEveryChange(t *testing.T) {
 }
 
 func TestTheFirstDataClearsBothKinds(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		pod(t, f, db, flag("a", 1, 1), segment("s", 1, "user"))
-		c, _ := pod(t, f, db)
+		pod(t, db, flag("a", 1, 1), segment("s", 1, "user"))
+		c, _ := pod(t, db)
 		assert.Equal(t, "map[]", db.contents())
 		assert.Empty(t, c.AllFlagsState(user).ToValuesMap())
 	})
 }
 
 func TestADeletionIsOneWrite(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, numbered(1000, atVersion(5))...)
+		_, source := pod(t, db, numbered(1000, atVersion(5))...)
 		for _, deletion := range numbered(10, deleted) {
 			source.Add(sending(pipeline.Partial, deletion))
 		}
@@ -98,9 +98,9 @@ func TestADeletionIsOneWrite(t *testing.T) {
 }
 
 func TestASlowStoreDelaysNoChangeAndGetsThemMerged(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		c, source := pod(t, f, db, append(numbered(30, atVersion(1)), flag("kill", 1, 1), flag("gone", 1, 1))...)
+		c, source := pod(t, db, append(numbered(30, atVersion(1)), flag("kill", 1, 1), flag("gone", 1, 1))...)
 		db.set(faults{latency: time.Second})
 		for _, deletion := range numbered(30, deleted) {
 			source.Add(sending(pipeline.Partial, deletion))
@@ -120,10 +120,10 @@ func TestASlowStoreDelaysNoChangeAndGetsThemMerged(t *testing.T) {
 }
 
 func TestTheSlowerOfTwoPodsUndoesNothing(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, first := newDatabase(), []pipeline.Change{flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1)}
-		_, fast := pod(t, f, db, first...)
-		_, slow := pod(t, f, db, first...)
+		_, fast := pod(t, db, first...)
+		_, slow := pod(t, db, first...)
 		changes := []pipeline.Change{deleted("a"), flag("b", 2, 2), flag("b", 3, 3), deleted("c")}
 		for _, change := range changes {
 			fast.Add(sending(pipeline.Partial, change))
@@ -144,9 +144,9 @@ func TestTheSlowerOfTwoPodsUndoesNothing(t *testing.T) {
 }
 
 func TestOnlyAValidPodRefillsAnEmptiedStore(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, flag("a", 5, 5), flag("b", 5, 5))
+		_, source := pod(t, db, flag("a", 5, 5), flag("b", 5, 5))
 		db.set(faults{latency: time.Second})
 		source.Add(sending(pipeline.Partial, flag("a", 1, 1)), fault)
 		time.Sleep(45 * time.Second)
@@ -164,10 +164,10 @@ func TestOnlyAValidPodRefillsAnEmptiedStore(t *testing.T) {
 }
 
 func TestANewPodWritesOnlyWhatDiffers(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		object := pipeline.Put(pipeline.KindFlag, "json", 1, []byte(`{"version":1,"variations":[{"a":1,"b":2,"c":3,"d":4,"e":5,"f":6,"g":7,"h":8,"i":9}]}`))
 		db := filledBy(t, object, flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1))
-		f.ready(t, db.behind(scripted(serving(object, flag("a", 1, 1), flag("b", 2, 2)), "")))
+		ready(t, db.behind(scripted(serving(object, flag("a", 1, 1), flag("b", 2, 2)), "")))
 		assert.Equal(t, "map[a:1 b:2 json:1]", db.contents())
 		written := db.counted()
 		assert.Equal(t, []int{0, 2}, []int{written.inits, written.writes})
@@ -193,9 +193,9 @@ func TestTheMarksAreDeletedFlagsWhoseVersionsFit32Bits(t *testing.T) {
 }
 
 func TestAReadOnlyStoreIsNeverWritten(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db, source := newDatabase(), serving(flag("a", 5, 5), flag("b", 5, 5))
-		c := f.ready(t, scripted(source, "").WithStore(db.builder(), subsystems.DataStoreModeRead))
+		c := ready(t, scripted(source, "").WithStore(db.builder(), subsystems.DataStoreModeRead))
 		source.Add(sending(pipeline.Partial, deleted("a"), flag("b", 1, 1)))
 		time.Sleep(time.Hour)
 		assert.Equal(t, []int{-1, 1}, c.values("a", "b"))
@@ -205,9 +205,9 @@ func TestAReadOnlyStoreIsNeverWritten(t *testing.T) {
 }
 
 func TestAnItemIsWrittenAfterThoseThatItNeeds(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
-		_, source := pod(t, f, db, requiring("a", 1, "b"), requiring("b", 1, "c"), matching(pipeline.KindFlag, "c", "s"), segment("s", 1, "user"))
+		_, source := pod(t, db, requiring("a", 1, "b"), requiring("b", 1, "c"), matching(pipeline.KindFlag, "c", "s"), segment("s", 1, "user"))
 		source.Add(sending(pipeline.Partial, deleted("c"), requiring("a", 2, "b"), requiring("b", 2, "d"), flag("d", 1, 1)))
 		db.counted()
 		assert.Equal(t, []string{"s", "c", "b", "a", "d", "b", "a", "c"}, db.order)
@@ -215,15 +215,15 @@ func TestAnItemIsWrittenAfterThoseThatItNeeds(t *testing.T) {
 }
 
 func TestCloseWritesWhatIsLeftButDoesNotWaitLong(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		db.set(faults{latency: 100 * time.Millisecond})
-		require.NoError(t, f.ready(t, db.behind(scripted(serving(flag("a", 1, 1)), ""))).Close())
+		require.NoError(t, ready(t, db.behind(scripted(serving(flag("a", 1, 1)), ""))).Close())
 		assert.Equal(t, "map[a:1]", db.contents())
 
 		db.set(faults{latency: time.Minute})
 		began := time.Now()
-		require.NoError(t, f.ready(t, db.behind(scripted(serving(flag("a", 2, 2)), ""))).Close())
+		require.NoError(t, ready(t, db.behind(scripted(serving(flag("a", 2, 2)), ""))).Close())
 		assert.Equal(t, 5*time.Second, time.Since(began))
 		time.Sleep(time.Minute)
 	})

@@ -3,6 +3,7 @@ package ldsdk_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -14,9 +15,9 @@ import (
 )
 
 func TestAFlagThatTheSDKCannotParseHoldsUpNoOther(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := serving(flag("a", 1, 1), unparsable("b"), flag("c", 1, 1), pipeline.Put("widget", "w", 1, []byte("[]")))
-		c := f.ready(t, scripted(source, ""))
+		c := ready(t, scripted(source, ""))
 		values := func() []int { return c.settled().values("a", "b", "c") }
 		assert.Equal(t, []int{1, -1, 1}, values())
 
@@ -36,9 +37,9 @@ func TestAFlagThatTheSDKCannotParseHoldsUpNoOther(t *testing.T) {
 }
 
 func TestTheLastGoodVersionNeedNotHaveBeenRead(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		source := serving(flag("a", 1, 1))
-		c := f.ready(t, scripted(source, ""))
+		c := ready(t, scripted(source, ""))
 		source.Add(sending(pipeline.Partial, flag("a", 2, 2)), sending(pipeline.Partial, unparsable("a")),
 			sending(pipeline.Partial, pipeline.Put(pipeline.KindFlag, "a", 100, []byte(`{"rules":7}`))))
 		assert.Equal(t, 2, c.settled().value("a"))
@@ -46,23 +47,23 @@ func TestTheLastGoodVersionNeedNotHaveBeenRead(t *testing.T) {
 }
 
 func TestTheCacheMayHaveTheLastGoodVersion(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		cache := cacheOf(t, flag("a", 1, 1), unparsable("b"))
-		c := f.ready(t, scripted(pipelinetest.NewScript("new", sending(pipeline.Partial, unparsable("a"), flag("c", 1, 1))), cache))
+		c := ready(t, scripted(pipelinetest.NewScript("new", sending(pipeline.Partial, unparsable("a"), flag("c", 1, 1))), cache))
 		assert.Equal(t, []int{1, -1, 1}, c.values("a", "b", "c"))
 		require.NoError(t, c.Close())
 
-		c = f.ready(t, scripted(pipelinetest.NewScript("restarted", sending(pipeline.None)), cache))
+		c = ready(t, scripted(pipelinetest.NewScript("restarted", sending(pipeline.None)), cache))
 		assert.Equal(t, []int{-1, -1, 1}, c.values("a", "b", "c"), "the cache has the server's bytes, so a restart loses it")
 	})
 }
 
 func TestUnparsableItemsAreListedThoughNobodyReadsThem(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		brokenSegment := pipeline.Put(pipeline.KindSegment, "a", 1, []byte(`{"included":7}`))
 		source := serving(flag("a", 1, 1), unparsable("b"), brokenSegment, pipeline.Put("widget", "w", 1, []byte("[]")))
 		system := scripted(source, "")
-		c := f.ready(t, system)
+		c := ready(t, system)
 		listed := func() string {
 			c.settled()
 			return fmt.Sprint(system.Composite().Unparsable())
@@ -79,9 +80,9 @@ func TestUnparsableItemsAreListedThoughNobodyReadsThem(t *testing.T) {
 }
 
 func TestManyUnparsableFlagsMakeFewLogLines(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, f form) {
+	synctest.Test(t, func(t *testing.T) {
 		system := scripted(serving(numbered(1000, unparsable)...), "")
-		c := f.ready(t, system)
+		c := ready(t, system)
 		time.Sleep(2 * time.Second)
 		assert.Len(t, system.Composite().Unparsable(), 1000)
 		assert.Empty(t, c.AllFlagsState(user).ToValuesMap())

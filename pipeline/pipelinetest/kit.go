@@ -19,18 +19,16 @@ type Fixture struct {
 	// that key. It is called before an attempt, and during one. The source must
 	// deliver the same key, version and JSON.
 	Publish func(flag pipeline.Item) error
-	// Delete removes a flag, at a version above its last. If it is nil,
+	// DeleteItem removes an item, at a version above its last. If it is nil,
 	// deletions are not checked.
-	Delete func(key string, version int) error
+	DeleteItem func(id pipeline.ItemID, version int) error
 	// Timeout is how long a published flag may take to arrive. Default 10s.
 	Timeout time.Duration
 
-	// OtherKinds are the kinds besides flags that Publish takes, such as
-	// [pipeline.KindSegment]. Every rule then covers them too, under the same
+	// OtherKinds are the kinds besides flags that Publish and DeleteItem take, such
+	// as [pipeline.KindSegment]. Every rule then covers them too, under the same
 	// keys as the flags. Without them, a source that drops segments passes.
 	OtherKinds []pipeline.Kind
-	// DeleteItem is Delete for an item of any kind, and is used in its place.
-	DeleteItem func(id pipeline.ItemID, version int) error
 }
 
 // TestSource checks a source that keeps running and follows changes, as a

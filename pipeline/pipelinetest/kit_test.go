@@ -41,9 +41,9 @@ func (s *logSource) add(c pipeline.Change) error {
 
 func (s *logSource) fixture() pipelinetest.Fixture {
 	return pipelinetest.Fixture{
-		Source:  pipeline.NewSource("log", s.run),
-		Publish: func(item pipeline.Item) error { return s.add(pipeline.Change{Item: item}) },
-		Delete:  func(key string, version int) error { return s.add(pipeline.Delete(pipeline.KindFlag, key, version)) },
+		Source:     pipeline.NewSource("log", s.run),
+		Publish:    func(item pipeline.Item) error { return s.add(pipeline.Change{Item: item}) },
+		DeleteItem: func(id pipeline.ItemID, version int) error { return s.add(pipeline.Delete(id.Kind, id.Key, version)) },
 	}
 }
 
@@ -169,12 +169,8 @@ func TestOtherKindsAreCheckedForAFixtureThatHasThem(t *testing.T) {
 				require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture { return (&logSource{flaw: flaw}).fixture() }), "with flags alone")
 
 				err := pipelinetest.TestSource(func() pipelinetest.Fixture {
-					source := &logSource{flaw: flaw}
-					fixture := source.fixture()
+					fixture := (&logSource{flaw: flaw}).fixture()
 					fixture.OtherKinds = []pipeline.Kind{pipeline.KindSegment, "setting"}
-					fixture.DeleteItem = func(id pipeline.ItemID, version int) error {
-						return source.add(pipeline.Delete(id.Kind, id.Key, version))
-					}
 					return fixture
 				})
 				if want == "" {

@@ -55,22 +55,16 @@ func sampleItem(kind pipeline.Kind, key string, version int) pipeline.Item {
 	return pipeline.Item{Kind: kind, Key: key, Version: version, Object: fmt.Appendf(nil, format, key, version)}
 }
 
-// delete skips the kinds that the fixture cannot delete.
+// delete does nothing if the fixture cannot delete.
 func (t *trial) delete(key string, kinds ...pipeline.Kind) error {
+	if t.DeleteItem == nil {
+		return nil
+	}
 	for _, kind := range kinds {
 		id := pipeline.ItemID{Kind: kind, Key: key}
 		t.version++
-		var err error
-		switch {
-		case t.DeleteItem != nil:
-			err = t.DeleteItem(id, t.version)
-		case t.Delete != nil && kind == pipeline.KindFlag:
-			err = t.Delete(key, t.version)
-		default:
-			continue
-		}
-		if err != nil {
-			return fmt.Errorf("the fixture's Delete failed: %w", err)
+		if err := t.DeleteItem(id, t.version); err != nil {
+			return fmt.Errorf("the fixture's DeleteItem failed: %w", err)
 		}
 		delete(t.published, id)
 	}

@@ -78,9 +78,9 @@ func TestWhereTheOfficialSourceDiffers(t *testing.T) {
 		if _, err := read(t, 0, c.content); err == nil {
 			source, err := file.New(file.Config{Paths: []string{path}})
 			require.NoError(t, err)
-			ours = evaluate(ld.Config{DataSystem: ldsdk.Custom(flagpipe.Options{}, func(flagpipe.Options) (flagpipe.Config, error) {
+			ours = evaluate(ldsdk.Custom(flagpipe.Options{}, func(flagpipe.Options) (flagpipe.Config, error) {
 				return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, nil
-			})}, c.key)
+			}).Configure(ld.Config{}), c.key)
 		}
 		assert.Equal(t, c.ours, ours, "flagpipe: %s", c.content)
 	}

@@ -54,13 +54,8 @@ type sourceParams struct {
 	InitialRetryDelayMs, PollIntervalMs millis
 }
 
-func (c configuration) newClient(asDataSystem bool) (*ld.LDClient, error) {
-	config, system := c.sdkConfig(), ldsdk.Custom(flagpipe.Options{PollInterval: c.pollInterval()}, c.pipelineConfig)
-	if asDataSystem {
-		config.DataSystem = system
-	} else {
-		config = system.Configure(config)
-	}
+func (c configuration) newClient() (*ld.LDClient, error) {
+	config := ldsdk.Custom(flagpipe.Options{PollInterval: c.pollInterval()}, c.pipelineConfig).Configure(c.sdkConfig())
 	client, err := ld.MakeCustomClient(c.Credential, config, cmp.Or(c.StartWaitTimeMs.duration(), 5*time.Second))
 	if err == nil || client != nil && c.InitCanFail {
 		return client, nil

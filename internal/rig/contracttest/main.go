@@ -25,26 +25,23 @@ var capabilities = []string{
 
 func main() {
 	port := flag.Int("port", 8000, "the loopback port to listen on")
-	asDataSystem := flag.Bool("data-system", false, "set the SDK's DataSystem field, in place of calling Configure")
 	flag.Parse()
 	server := http.Server{
 		Addr:              "127.0.0.1:" + strconv.Itoa(*port),
-		Handler:           newService(*asDataSystem, func() { os.Exit(0) }),
+		Handler:           newService(func() { os.Exit(0) }),
 		ReadHeaderTimeout: 10 * time.Second,
 	}
 	log.Fatal(server.ListenAndServe())
 }
 
 type service struct {
-	asDataSystem bool
-
 	mu      sync.Mutex
 	clients map[string]*ld.LDClient
 	created int
 }
 
-func newService(asDataSystem bool, exit func()) http.Handler {
-	s := &service{asDataSystem: asDataSystem, clients: map[string]*ld.LDClient{}}
+func newService(exit func()) http.Handler {
+	s := &service{clients: map[string]*ld.LDClient{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", s.describe)
 	mux.HandleFunc("DELETE /{$}", func(http.ResponseWriter, *http.Request) { exit() })
@@ -68,7 +65,7 @@ func (s *service) create(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	client, err := params.Configuration.newClient(s.asDataSystem)
+	client, err := params.Configuration.newClient()
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return

@@ -18,11 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // The harness is not in this repository, so this keeps the service working between its runs.
 func TestAClientsLife(t *testing.T) {
-	t.Run("Configure", func(t *testing.T) { testAClientsLife(t, newService(false, func() {})) })
-	t.Run("DataSystem", func(t *testing.T) { testAClientsLife(t, newService(true, func() {})) })
-}
-
-func testAClientsLife(t *testing.T, service http.Handler) {
+	service := newService(func() {})
 	server, err := flagtest.NewServer("key")
 	require.NoError(t, err)
 	defer server.Close()

@@ -126,13 +126,14 @@ func (c *Catalog) Follow(next *store.Snapshot) *store.Snapshot {
 	return repaired
 }
 
-// Parse parses an item without keeping it, and reports one that does not parse. It
+// Parse parses an item without keeping it, and logs one that does not parse. It
 // shares the parse of an item that evaluations read.
-func (c *Catalog) Parse(item pipeline.Item) (_ model.Parsed, ok bool) {
+func (c *Catalog) Parse(item pipeline.Item) model.Parsed {
 	if e := c.delivered.load(item.Kind, item.Key); e.isOf(item) && c.delivered.parses(e) {
-		return e.parsed, true
+		return e.parsed
 	}
-	return c.failures.parse(item)
+	parsed, _ := c.failures.parse(item)
+	return parsed
 }
 
 // Unparsable lists the items held that are known not to parse, sorted by kind and key.

@@ -28,7 +28,3 @@ require (
 	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 )
-
-// Only for work in the checkout. Importers get the commit required above: ./pin
-// moves it on, and ./check-fetch tests it.
-replace github.com/flagpipe/flagpipe => ../

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -40,7 +41,7 @@ func TestOlderDataIsPassedOver(t *testing.T) {
 		require.ErrorIs(t, status.LastError, pipeline.ErrBehind)
 		require.ErrorContains(t, status.LastError, "bucket: its data was confirmed 59m0s before the data held")
 		assert.Equal(t, s.began.Add(time.Hour), status.ConfirmedAt)
-		assert.Equal(t, flagpipe.Counts{ChangeSets: 2, Errors: 2, Failovers: 1, PassedOver: 1}, status.Counts)
+		assert.Equal(t, monitor.Counts{ChangeSets: 2, Errors: 2, Failovers: 1, PassedOver: 1}, status.Counts)
 
 		s.then(bucket, aged(second, "s3", "a=3")).at(62 * minute).is("valid ready on bucket").holds("a=3")
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -44,7 +44,7 @@ func TestBackups(t *testing.T) {
 		require.NoError(t, s.WaitReady(t.Context()))
 		status := s.is("interrupted ready on v2").holds("a=3").Status()
 		assert.Equal(t, s.began.Add(second/10-minute), status.ConfirmedAt)
-		assert.Equal(t, flagpipe.SourceStatus{Name: "older", Role: flagpipe.RoleBackup, Standing: flagpipe.Available}, status.Sources[3])
+		assert.Equal(t, monitor.SourceStatus{Name: "older", Role: monitor.Backup, Standing: monitor.Available}, status.Sources[3])
 	})
 
 	story(t, "are asked before Run gives up", func(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 // A Composite runs one source at a time and holds the data that they deliver.
@@ -82,6 +83,10 @@ func (c *Composite) Current() (*store.Snapshot, Status) {
 	now := c.loop.hub.Latest()
 	return now.data, now.status.clone()
 }
+
+// Keyring returns [Config.Keyring], or an empty one. It is for code that sends the
+// server more than requests for flags, as a relay does with events.
+func (c *Composite) Keyring() *transport.Keyring { return c.loop.cfg.Keyring }
 
 // Unparsable lists the items held that the official SDK has been found unable to
 // parse, sorted by kind and key. Packages ldsdk and relay look for them.

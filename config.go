@@ -11,6 +11,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/cache"
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 const defaultStartTimeout = 10 * time.Second
@@ -54,13 +55,12 @@ type Config struct {
 	Stages []pipeline.Stage
 	// Cache keeps the data on disk, to start from during an outage.
 	Cache Cache
-	// SDKKeys returns every key that the sources have been given, oldest first. They are
-	// masked in every source's errors, and no source is told them. It must not block, and
+	// SDKKeys returns the keys to mask in every source's errors. It must not block, and
 	// must be safe for concurrent use.
 	SDKKeys func() []string
-	// CacheScopeFor gives the [Cache.Scope] that belongs to one of SDKKeys. If the cache
-	// has the scope of one key and another then delivers, it takes that key's scope.
-	CacheScopeFor func(sdkKey string) string
+	// Keyring is the one that the sources share, if any. The loop only reports on it,
+	// in [Status.KeyError] and the history.
+	Keyring *transport.Keyring
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 
@@ -102,9 +102,18 @@ type Cache struct {
 	// Scope names whose data it is. A file of another scope is skipped. Only a
 	// hash of it is stored.
 	Scope string
+	// ScopeFunc gives the scope if Scope is empty. It is asked again when a new SDK key has delivered.
+	ScopeFunc func() string
 	// MaxAge skips a file whose data was last confirmed longer ago. Zero means
 	// no limit.
 	MaxAge time.Duration
+}
+
+func (c Cache) scope() string {
+	if c.Scope == "" && c.ScopeFunc != nil {
+		return c.ScopeFunc()
+	}
+	return c.Scope
 }
 
 func (c Config) validate() error {
@@ -136,8 +145,11 @@ func (c Config) validate() error {
 
 func (c Config) withDefaults() Config {
 	c.Stages = slices.Clone(c.Stages)
+	if c.Keyring == nil {
+		c.Keyring = transport.NewKeyring("", nil)
+	}
 	if c.SDKKeys == nil {
-		c.SDKKeys = func() []string { return nil }
+		c.SDKKeys = c.Keyring.All
 	}
 	c.disk = cmp.Or(c.disk, cache.Disk(cache.OS{}))
 	c.Logger = cmp.Or(c.Logger, slog.Default())

@@ -214,7 +214,7 @@ func TestAUsersSourceAndTheKey(t *testing.T) {
 			})
 		}))
 		s.stop()
-		assert.Contains(t, seen.String(), pipeline.KeyID(oldKey))
+		assert.Contains(t, seen.String(), "Selector")
 		assert.NotContains(t, seen.String(), oldKey)
 	})
 }

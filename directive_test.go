@@ -13,6 +13,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -79,7 +80,7 @@ func TestFallback(t *testing.T) {
 		s.at(time.Hour + second).is("valid ready on stream").holds("a=3").standings("available available available")
 
 		assert.Equal(t, []string{"stream starts", "stream returns", "v1 starts", "v1 returns", "stream starts"}, events)
-		assert.Equal(t, flagpipe.Counts{ChangeSets: 3, Fallbacks: 1, Recoveries: 1}, s.Status().Counts)
+		assert.Equal(t, monitor.Counts{ChangeSets: 3, Fallbacks: 1, Recoveries: 1}, s.Status().Counts)
 		assert.Equal(t, s.began, s.Status().Since, "a planned switch leaves the state alone")
 		assert.Zero(t, s.Status().RecoversAt)
 	})
@@ -119,7 +120,7 @@ func TestFallback(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(script("v2", directive(second), directive(2*second), directive(3*second))), FDv1: sources(v1)})
 		s.at(second).then(v1, full("")).at(6 * second)
 		assert.Equal(t, []time.Duration{0, second, 3 * second}, s.starts(v1))
-		assert.Equal(t, flagpipe.Counts{ChangeSets: 2, Fallbacks: 3, Recoveries: 3}, s.Status().Counts)
+		assert.Equal(t, monitor.Counts{ChangeSets: 2, Fallbacks: 3, Recoveries: 3}, s.Status().Counts)
 	})
 
 	story(t, "an initializer's directive skips the rest of them", func(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -25,7 +26,7 @@ func TestState(t *testing.T) {
 		require.NoError(t, s.Status().LastError)
 		require.NoError(t, s.Status().Sources[0].LastError)
 		assert.Len(t, v2.Attempts(), 1)
-		assert.Equal(t, flagpipe.Counts{ChangeSets: 2, Errors: 1}, s.Status().Counts)
+		assert.Equal(t, monitor.Counts{ChangeSets: 2, Errors: 1}, s.Status().Counts)
 	})
 
 	story(t, "an orderly end changes nothing, unless the next attempt is silent", func(t *testing.T) {

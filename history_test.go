@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -64,7 +64,7 @@ func TestHistory(t *testing.T) {
 		}
 		history := play(t, config{Synchronizers: sources(v2)}).History()
 		require.Len(t, history, 2+128)
-		assert.Equal(t, flagpipe.EventReady, history[1].Kind)
+		assert.Equal(t, monitor.BecameReady, history[1].Kind)
 		last := history[len(history)-1]
 		assert.Equal(t, 40, last.Count)
 		require.Len(t, last.Changes, 16)
@@ -75,14 +75,14 @@ func TestHistory(t *testing.T) {
 		s := stage(t, config{Synchronizers: sources(script("a", end(errForbidden)), script("b", full("s1", "a=1")))})
 		updates := s.Watch(t.Context())
 		s.run().stop()
-		var kinds []flagpipe.EventKind
+		var kinds []monitor.EventKind
 		for u := range updates {
 			for _, e := range u.Events {
 				kinds = append(kinds, e.Kind)
 			}
 		}
-		assert.Equal(t, []flagpipe.EventKind{
-			flagpipe.EventSwitch, flagpipe.EventError, flagpipe.EventRetired, flagpipe.EventFailover, flagpipe.EventReady, flagpipe.EventStopped,
+		assert.Equal(t, []monitor.EventKind{
+			monitor.Switched, monitor.Failed, monitor.SourceRetired, monitor.FailedOver, monitor.BecameReady, monitor.Stopped,
 		}, kinds)
 	})
 }

@@ -1,6 +1,7 @@
 package flagpipe_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -71,7 +72,7 @@ func TestKeyRotation(t *testing.T) {
 
 	story(t, "nor does any other source, in a Config built by hand too", func(t *testing.T) {
 		key, server := startingKey(), sim.New()
-		endpoint := transport.Endpoint{URL: sim.URL, SDKKeyFunc: key.get, Client: server.Client()}
+		endpoint := transport.Endpoint{URL: sim.URL, Keyring: transport.NewKeyring("", key.get), Client: server.Client()}
 		stream, err := sse.New(sse.Config{Endpoint: endpoint})
 		require.NoError(t, err)
 		polling, err := poll.New(poll.Config{Endpoint: endpoint})
@@ -111,6 +112,22 @@ func TestKeyRotation(t *testing.T) {
 		s.at(30 * second).is("interrupted ready on poll")
 	})
 
+	story(t, "data that a stage rejects leaves the old key the working one", func(t *testing.T) {
+		key := startingKey()
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, SDKKeyFunc: key.get}, healthy, func(cfg *config) {
+			cfg.Stages = []pipeline.Stage{func(_ context.Context, in pipeline.StageInput) (pipeline.ChangeSet, error) {
+				if key.get() == newKey {
+					return in.Set, errDown
+				}
+				return in.Set, nil
+			}}
+		})
+		key.set(newKey)
+		s.at(2 * minute)
+		assert.Equal(t, oldKey, s.workingKey())
+		assert.Equal(t, []string{"", "", ""}, bases(s.requests(second))[:3])
+	})
+
 	story(t, "every key used stays masked, by every source", func(t *testing.T) {
 		key := startingKey()
 		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, healthy)
@@ -129,6 +146,11 @@ func TestKeyRotation(t *testing.T) {
 		require.ErrorContains(t, s.at(30*second).Status().KeyError, "copy it again")
 		assert.Equal(t, []string{oldKey, oldKey}, keysSent(s.requests(0)))
 	})
+}
+
+func (s served) workingKey() string {
+	key, _ := s.Keyring().Working()
+	return key
 }
 
 func keysSent(requests []sim.Request) (keys []string) {
@@ -153,7 +175,7 @@ func TestAMistypedKey(t *testing.T) {
 			assert.Equal(t, s.began, status.Since)
 			assert.Equal(t, 2, s.version())
 			require.ErrorContains(t, status.KeyError, "the new SDK key is refused: HTTP 401")
-			assert.Equal(t, pipeline.KeyID(oldKey), status.KeyID)
+			assert.Equal(t, oldKey, s.workingKey())
 			assert.Len(t, s.logs.Warnings(), 1)
 			assert.Contains(t, s.history(), "going on with the former SDK key")
 			sent := keysSent(s.requests(second))
@@ -164,7 +186,7 @@ func TestAMistypedKey(t *testing.T) {
 			s.server.Answer(accepting(newKey))
 			s.refreshTakes(0)
 			require.NoError(t, s.Status().KeyError)
-			assert.Equal(t, pipeline.KeyID(newKey), s.Status().KeyID)
+			assert.Equal(t, newKey, s.workingKey())
 		})
 	}
 

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flagpipe/flagpipe/internal/sdkkey"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
@@ -30,16 +29,11 @@ const (
 // "fdv1-stream" among the synchronizers, change [Config.Standby] with it.
 func LaunchDarkly(o Options) (Config, error) {
 	given := o
-	keys := sdkkey.NewHistory(o.SDKKey, o.SDKKeyFunc)
-	o.SDKKey = keys.Current()
-	if o.SDKKeyFunc != nil {
-		o.SDKKeyFunc = keys.Current
-	}
 	o.StreamURL = cmp.Or(o.StreamURL, "https://"+defaultStreamHost)
 	o.PollURL = cmp.Or(o.PollURL, "https://"+defaultPollHost)
 	var intervalErr error
 	o.PollInterval, intervalErr = o.allowedInterval()
-	cfg, err := o.config(keys.All)
+	cfg, err := o.config(transport.NewKeyring(o.SDKKey, o.SDKKeyFunc))
 	if err = cmp.Or(err, intervalErr); err != nil {
 		return Config{}, fmt.Errorf("flagpipe: %w", err)
 	}
@@ -54,7 +48,7 @@ func LaunchDarkly(o Options) (Config, error) {
 	return cfg, nil
 }
 
-func (o Options) config(keys func() []string) (Config, error) {
+func (o Options) config(keys *transport.Keyring) (Config, error) {
 	var errs []error
 	list := func(s pipeline.Source, err error) []pipeline.Source {
 		errs = append(errs, err)
@@ -64,7 +58,7 @@ func (o Options) config(keys func() []string) (Config, error) {
 	polling := poll.Config{Endpoint: o.endpoint(o.PollURL, keys), Interval: o.PollInterval}
 	cfg := Config{
 		Logger: o.Logger, Overrides: o.Overrides, RetryRetired: true,
-		Cache: Cache{Path: o.CachePath, Scope: o.scope(o.SDKKey)}, SDKKeys: keys, CacheScopeFor: o.scope,
+		Cache: o.cache(keys), SDKKeys: keys.All, Keyring: keys,
 	}
 	if o.HeaderTimeout > defaultStartTimeout {
 		cfg.StartTimeout = o.HeaderTimeout
@@ -101,11 +95,20 @@ func (o Options) config(keys func() []string) (Config, error) {
 	return cfg, cmp.Or(errs...)
 }
 
-func (o Options) endpoint(baseURL string, keys func() []string) transport.Endpoint {
-	return transport.Endpoint{
-		URL: baseURL, SDKKey: o.SDKKey, SDKKeyFunc: o.SDKKeyFunc, FormerKeys: keys,
-		Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout,
+func (o Options) endpoint(baseURL string, keys *transport.Keyring) transport.Endpoint {
+	return transport.Endpoint{URL: baseURL, Keyring: keys, Header: o.Header, Client: o.Client, HeaderTimeout: o.HeaderTimeout}
+}
+
+// cache belongs to the key that last brought data.
+func (o Options) cache(keys *transport.Keyring) Cache {
+	scope := func() string {
+		key, _ := keys.Working()
+		return o.scope(key)
 	}
+	if o.SDKKeyFunc != nil && o.CacheScope == "" {
+		return Cache{Path: o.CachePath, ScopeFunc: scope}
+	}
+	return Cache{Path: o.CachePath, Scope: scope()}
 }
 
 // allowedInterval refuses too short an interval against the default host, and
@@ -144,7 +147,7 @@ func (o Options) unsetURL() (setting, host string) {
 // scope covers what selects the data: the key or the name given in its place, and
 // a filter in a query. Hosts are left out, so that a cache survives a move to a Relay Proxy.
 func (o Options) scope(key string) string {
-	parts := []string{cmp.Or(o.CacheScope, strings.TrimSpace(key)), parseURL(o.StreamURL).RawQuery, parseURL(o.PollURL).RawQuery}
+	parts := []string{cmp.Or(o.CacheScope, key), parseURL(o.StreamURL).RawQuery, parseURL(o.PollURL).RawQuery}
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
 	return hex.EncodeToString(sum[:])
 }

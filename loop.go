@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -40,13 +38,13 @@ type loop struct {
 
 	// status has the fields that come from neither the plan nor the data.
 	status     Status
-	statuses   sourceStatuses
 	backlog    watch.Backlog
 	hub        *watch.Hub[published]
 	history    history.History
 	log        history.Log
 	cache      *cache.Writer
 	cacheScope string
+	key        string // the SDK key that fetched the data, if there is a keyring
 }
 
 // published is the status and the data that were true together. It never changes.
@@ -63,16 +61,14 @@ func newLoop(cfg Config) *loop {
 		random:     rand.New(rand.NewPCG(cmp.Or(cfg.JitterSeed, rand.Uint64()), 0)),
 		commands:   make(chan command),
 		data:       intake.New(cfg.Stages, cfg.Logger),
+		cacheScope: cfg.Cache.scope(),
 		overrides:  intake.New(nil, cfg.Logger),
-		cacheScope: cfg.Cache.Scope,
-		log:        history.Log{Logger: cfg.Logger, KindValue: func(k plan.Kind) slog.Value { return slog.AnyValue(EventKind(k)) }},
+		log:        history.Log{Logger: cfg.Logger},
 	}
 	l.view = l.data.Data
-	if keys := cfg.SDKKeys(); len(keys) > 0 {
-		l.status.KeyID = pipeline.KeyID(keys[0])
-	}
+	l.key, _ = cfg.Keyring.Working()
 	l.sources = l.supervise(cfg, func() pipeline.Request {
-		return pipeline.Request{Selector: l.data.Data.Selector(), ConfirmedAt: l.data.ConfirmedAt, KeyID: l.status.KeyID, StartTimeout: cfg.StartTimeout}
+		return pipeline.Request{Selector: l.data.Data.Selector(), ConfirmedAt: l.data.ConfirmedAt, StartTimeout: cfg.StartTimeout}
 	})
 	l.overrideSource = l.supervise(cfg.forOverrides(), func() pipeline.Request {
 		return pipeline.Request{Selector: l.overrides.Data.Selector(), StartTimeout: cfg.StartTimeout, Overrides: true}
@@ -102,8 +98,9 @@ func (l *loop) begin(ctx context.Context) {
 	// A later run without the stages must not resume from rewritten data.
 	l.cache = cache.NewWriter(l.cfg.disk, settings.Path, l.cfg.Logger.With("path", settings.Path), len(l.cfg.Stages) == 0)
 	go l.cache.Run()
+	file := cache.File{Path: settings.Path, Scope: l.cacheScope}
 	go func() {
-		set, confirmedAt, err := l.cfg.disk.Read(cache.File{Path: settings.Path, Scope: settings.Scope}, settings.MaxAge)
+		set, confirmedAt, err := l.cfg.disk.Read(file, settings.MaxAge)
 		select {
 		case l.commands <- func() { l.receiveCache(ctx, set, confirmedAt, err) }:
 		case <-ctx.Done():
@@ -151,8 +148,8 @@ func (l *loop) publish() {
 		l.history.AddTransition(t)
 	}
 	l.noteOverridesStatus()
-	now, before := &watch.State[published]{Value: l.current(), Backlog: l.backlog}, l.hub.Latest()
-	l.hub.Publish(now, now.Value.data != before.data || now.Value.status.newsSince(&before.status))
+	now := &watch.State[published]{Value: l.current(), Backlog: l.backlog}
+	l.hub.Publish(now, now.Value.importanceAfter(l.hub.Latest()))
 	if now.Value.status.State == Valid && !l.data.ConfirmedAt.IsZero() {
 		l.cache.Offer(l.confirmed())
 	}
@@ -160,9 +157,9 @@ func (l *loop) publish() {
 
 func (l *loop) current() published {
 	p, s := l.sources.Status(), l.status
-	s.State, s.Since, s.Ready, s.Source, s.LastError = State(p.State), p.Since, p.Ready, p.Source, p.LastError
+	s.State, s.Since, s.Ready, s.Source, s.LastError = p.State, p.Since, p.Ready, p.Source, p.LastError
 	s.Fallback, s.RecoversAt = !p.RecoversAt.IsZero(), p.RecoversAt
-	s.Sources, s.Counts = l.statuses.of(p.Sources), Counts(p.Counts)
+	s.Sources, s.Counts = p.Sources, p.Counts
 	s.ConfirmedAt, s.ServerDigest = l.data.ConfirmedAt, l.data.ServerDigest
 	return published{status: s, data: l.view, historyMark: l.history.Mark(), vouched: p.Vouched, refused: p.Refused}
 }
@@ -184,13 +181,4 @@ func (l *loop) clean(err error) error {
 		return redact.Reword(err, text)
 	}
 	return err
-}
-
-// keyWithID returns one of the keys that the loop knows.
-func (l *loop) keyWithID(id string) (key string, known bool) {
-	keys := l.cfg.SDKKeys()
-	if i := slices.IndexFunc(keys, func(key string) bool { return pipeline.KeyID(key) == id }); i >= 0 {
-		return keys[i], true
-	}
-	return "", false
 }

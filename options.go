@@ -43,7 +43,7 @@ type Options struct {
 	// SDKKey is a server-side SDK key. Space around it is trimmed.
 	SDKKey string
 	// SDKKeyFunc, if set, is asked for the key at each request; see
-	// [transport.Endpoint]. Call [Composite.Refresh] when its answer has changed.
+	// [transport.Keyring]. Call [Composite.Refresh] when its answer has changed.
 	SDKKeyFunc func() string `json:"-"`
 	// StreamURL and PollURL are base URLs, which may have a path and a query.
 	// Each defaults to LaunchDarkly's own host, so for a Relay Proxy set both.

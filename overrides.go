@@ -9,6 +9,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/history"
 	"github.com/flagpipe/flagpipe/internal/intake"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -90,10 +91,10 @@ func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error
 	for _, item := range inForce {
 		status.Items = append(status.Items, item.ID())
 	}
-	if e := history.NewEvent(history.Overrides, l.overrides.TakenAt, s.Attempt.Name, changes); items.Len() == 0 {
+	if e := history.NewEvent(monitor.OverridesChanged, l.overrides.TakenAt, s.Attempt.Name, changes); items.Len() == 0 {
 		l.record(e, slog.LevelInfo, "no override is in force")
 	} else {
-		names := history.NewEvent(e.Kind, e.At, e.Source, inForce).Names()
+		names := history.Names(history.NewEvent(e.Kind, e.Time, e.Source, inForce))
 		l.record(e, slog.LevelWarn, "overrides in force", slog.Int("items", items.Len()), slog.Any("keys", names))
 	}
 	return nil
@@ -104,7 +105,7 @@ func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error
 func (l *loop) noteOverridesStatus() {
 	for _, t := range l.overrideSource.Transitions() {
 		status, latest := &l.status.Overrides, l.overrideSource.Status().Sources[0].LastError
-		if t.Kind != plan.Failed || sameError(latest, status.LastError) {
+		if t.Kind != monitor.Failed || sameError(latest, status.LastError) {
 			continue
 		}
 		status.LastError = latest
@@ -112,7 +113,7 @@ func (l *loop) noteOverridesStatus() {
 		if !status.Loaded {
 			message = "overrides not read; none is in force"
 		}
-		e := history.NewEvent(history.Overrides, t.At, t.Source, nil)
+		e := history.NewEvent(monitor.OverridesChanged, t.At, t.Source, nil)
 		e.Err = t.Err
 		l.record(e, slog.LevelWarn, message, slog.Any("error", t.Err))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/history"
 	"github.com/flagpipe/flagpipe/internal/intake"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -27,7 +28,10 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	}
 	arrived, attempt := time.Now(), l.sources.Attempt
 	l.sources.TakeReports()
-	l.noteEnvironment(r)
+	environment := l.status.EnvironmentID
+	if r.EnvironmentID != "" && r.EnvironmentID != environment {
+		l.status.EnvironmentID = l.mask(r.EnvironmentID)
+	}
 	rest := plan.Result{HadData: r.Data != nil, Err: l.clean(r.Err), TTL: ttlOf(r.Fallback, l.random)}
 	if !open {
 		rest.Rejected = errClosedChannel
@@ -38,8 +42,7 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		if dating.Trust == intake.IfNotOlder && dating.ConfirmedAt.IsZero() {
 			delivery.CutOff = cmp.Or(delivery.CutOff, errNeverConfirmed)
 		}
-		// A source with a new key has sent no selector.
-		err := l.apply(ctx, intake.Offer{Set: *r.Data, Source: attempt.Name, HasBasis: l.sources.HasBasis && !l.isNewKey(r), Dating: dating})
+		err := l.apply(ctx, intake.Offer{Set: *r.Data, Source: attempt.Name, HasBasis: l.sources.HasBasis, Dating: dating})
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return
@@ -48,8 +51,8 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		case err != nil:
 			rest.PassedOver = err
 		default:
-			l.delivered(r, delivery)
-			if rest.Err != nil || rest.TTL > 0 || attempt.Role == plan.Initializer {
+			l.delivered(r, delivery, environment)
+			if rest.Err != nil || rest.TTL > 0 || attempt.Role == monitor.Initializer {
 				l.publish() // watchers see the data, and its source, before the move that follows
 			}
 		}
@@ -59,21 +62,22 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 
 // isLive reports whether a source speaks for the server when it states no age. An
 // initializer does if its data has a selector, or if no other source will follow it.
-func (l *loop) isLive(role plan.Role, resumable bool) bool {
-	if role == plan.Initializer {
+func (l *loop) isLive(role monitor.Role, resumable bool) bool {
+	if role == monitor.Initializer {
 		return resumable || len(l.cfg.Synchronizers)+len(l.cfg.FDv1) == 0
 	}
-	return role != plan.Backup
+	return role != monitor.Backup
 }
 
-func (l *loop) delivered(r pipeline.Result, d plan.Delivery) {
+func (l *loop) delivered(r pipeline.Result, d plan.Delivery, formerEnvironment string) {
 	l.sources.HasBasis = true
 	l.sources.Applied(l.data.TakenAt, d)
-	switch {
-	case l.sources.Attempt.Role != plan.Backup:
-		l.noteKey(r)
-	case !l.data.ConfirmedAt.IsZero() && !l.isNewKey(r): // so that a restart does not go back to the older cache
-		l.cache.Offer(l.confirmed())
+	if r.OnApplied != nil {
+		r.OnApplied()
+		l.noteKey(formerEnvironment)
+	}
+	if l.sources.Attempt.Role == monitor.Backup && !l.data.ConfirmedAt.IsZero() {
+		l.cache.Offer(l.confirmed()) // so that a restart does not go back to the older cache
 	}
 }
 
@@ -90,10 +94,10 @@ func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 		l.backlog.SetFull(set.Changes)
 	}
 
-	var e history.Event
+	var e monitor.Event
 	if before.Len() == 0 && after.Len() > history.MaxListed { // a diff would only slow the start
 		l.backlog.Add(set.Changes)
-		e = history.NewEvent(history.Changes, l.data.TakenAt, offer.Source, nil)
+		e = history.NewEvent(monitor.Changed, l.data.TakenAt, offer.Source, nil)
 		e.Count = after.Len()
 	} else {
 		changes := after.Diff(before)
@@ -101,7 +105,7 @@ func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 		if before.Len() > 0 && l.overrides.Data.Len() > 0 {
 			l.noteHidden(offer.Source, changes)
 		}
-		e = history.NewEvent(history.Changes, l.data.TakenAt, offer.Source, changes)
+		e = history.NewEvent(monitor.Changed, l.data.TakenAt, offer.Source, changes)
 	}
 	if e.Intent = set.Intent; e.Count > 0 {
 		l.history.Add(e)
@@ -116,55 +120,30 @@ func (l *loop) noteHidden(source string, changes []pipeline.Change) {
 		return !overridden
 	})
 	if len(hidden) > 0 {
-		e := history.NewEvent(history.Hidden, l.data.TakenAt, source, hidden)
-		l.record(e, slog.LevelWarn, "the server changed an item that is overridden", slog.Any("keys", e.Names()))
+		e := history.NewEvent(monitor.HiddenChange, l.data.TakenAt, source, hidden)
+		l.record(e, slog.LevelWarn, "the server changed an item that is overridden", slog.Any("keys", history.Names(e)))
 	}
 }
 
-func (l *loop) record(e history.Event, level slog.Level, message string, attrs ...slog.Attr) {
+func (l *loop) record(e monitor.Event, level slog.Level, message string, attrs ...slog.Attr) {
 	l.history.Add(e)
 	l.log.Event(e.Kind, level, message, append([]slog.Attr{slog.String("source", e.Source)}, attrs...)...)
 }
 
-// isNewKey reports whether r was fetched with another key than the data held.
-func (l *loop) isNewKey(r pipeline.Result) bool {
-	return r.KeyID != "" && l.status.KeyID != "" && r.KeyID != l.status.KeyID
-}
-
-func (l *loop) noteEnvironment(r pipeline.Result) {
-	known := l.status.EnvironmentID
-	if r.EnvironmentID == "" || r.EnvironmentID == known {
-		return
-	}
-	l.status.EnvironmentID = l.mask(r.EnvironmentID)
-	if l.isNewKey(r) && known != "" {
-		l.log.Line(slog.LevelWarn, "the new SDK key is another environment's", slog.String("from", known), slog.String("to", l.status.EnvironmentID))
-	}
-}
-
-// noteKey records which key has delivered, and whether a newer one is refused.
-func (l *loop) noteKey(r pipeline.Result) {
-	if r.KeyID == "" {
-		return
-	}
-	source, refusal := l.sources.Attempt.Name, l.clean(r.KeyRefused)
+// noteKey shows what the keyring has learnt from a delivery.
+func (l *loop) noteKey(formerEnvironment string) {
+	key, refusal := l.cfg.Keyring.Working()
+	e := history.NewEvent(monitor.KeyRefused, l.data.TakenAt, l.sources.Attempt.Name, nil)
 	if refusal != nil && l.status.KeyError == nil {
-		e := history.NewEvent(history.KeyFailed, l.data.TakenAt, source, nil)
-		e.Err = refusal
-		l.record(e, slog.LevelWarn, "the new SDK key is refused; going on with the one before", slog.Any("error", refusal))
+		e.Err = l.clean(refusal)
+		l.record(e, slog.LevelWarn, "the new SDK key is refused; going on with the one before", slog.Any("error", e.Err))
 	}
-	if l.isNewKey(r) {
-		l.record(history.NewEvent(history.Key, l.data.TakenAt, source, nil), slog.LevelInfo, "a new SDK key has delivered")
-		l.moveCacheScope(l.status.KeyID, r.KeyID)
+	if key != l.key {
+		e.Kind, e.Err = monitor.KeyChanged, nil
+		l.record(e, slog.LevelInfo, "a new SDK key has delivered")
+		if formerEnvironment != "" && formerEnvironment != l.status.EnvironmentID {
+			l.log.Line(slog.LevelWarn, "the new SDK key is another environment's", slog.String("from", formerEnvironment), slog.String("to", l.status.EnvironmentID))
+		}
 	}
-	l.status.KeyID, l.status.KeyError = r.KeyID, refusal
-}
-
-// moveCacheScope gives the cache to the key that has delivered, if it belonged to the one before.
-func (l *loop) moveCacheScope(fromID, toID string) {
-	from, knowsFrom := l.keyWithID(fromID)
-	to, knowsTo := l.keyWithID(toID)
-	if scopeFor := l.cfg.CacheScopeFor; scopeFor != nil && knowsFrom && knowsTo && l.cacheScope == scopeFor(from) {
-		l.cacheScope = scopeFor(to)
-	}
+	l.key, l.status.KeyError, l.cacheScope = key, l.clean(refusal), l.cfg.Cache.scope()
 }

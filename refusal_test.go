@@ -12,6 +12,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -135,7 +136,7 @@ func TestAServerWithoutFDv2(t *testing.T) {
 		status := s.at(24 * time.Hour).is("valid ready on fdv1-stream").Status()
 		assert.Equal(t, 2, s.version())
 		assert.Equal(t, s.began, status.Since)
-		assert.Equal(t, flagpipe.Counts{ChangeSets: status.Counts.ChangeSets, Errors: 1}, status.Counts, "only the initializer's 404 counts")
+		assert.Equal(t, monitor.Counts{ChangeSets: status.Counts.ChangeSets, Errors: 1}, status.Counts, "only the initializer's 404 counts")
 		assert.Len(t, s.logs.Warnings(), 1)
 		assert.InDelta(t, 36, len(s.requests(0, sim.Stream)), 14)
 		assert.Len(t, s.requests(0, sim.FDv1Stream), len(s.requests(0, sim.Stream)), "one break serves both FDv2 routes")
@@ -234,7 +235,7 @@ func TestAStageCannotRetireASource(t *testing.T) {
 			cfg.Stages = []pipeline.Stage{func(_ context.Context, in pipeline.StageInput) (pipeline.ChangeSet, error) { return in.Set, refusal }}
 			status := play(t, cfg).Status()
 			require.ErrorIs(t, status.LastError, refusal)
-			assert.Equal(t, flagpipe.Available, status.Sources[0].Standing)
+			assert.Equal(t, monitor.Available, status.Sources[0].Standing)
 		})
 	}
 }

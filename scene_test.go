@@ -15,6 +15,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/store"
@@ -197,7 +198,7 @@ func (s *scene) standings(want string) *scene {
 	s.t.Helper()
 	var got []string
 	for _, source := range s.Status().Sources {
-		if source.Role != flagpipe.RoleInitializer {
+		if source.Role != monitor.Initializer {
 			got = append(got, string(source.Standing))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // ErrExhausted means that no source is left to run. The error that wraps it
@@ -12,43 +13,19 @@ import (
 var ErrExhausted = plan.ErrExhausted
 
 // State is the health of the data's delivery.
-type State string
+type State = plan.State
 
 // The states. Data that is held stays readable in all of them.
 const (
 	// Initializing means that no source has yet confirmed data and, initializers
 	// aside, none has failed.
-	Initializing State = "initializing"
+	Initializing = plan.Initializing
 	// Valid means that a source vouches for the data.
-	Valid State = "valid"
+	Valid = plan.Valid
 	// Interrupted means that delivery has a fault, and flagpipe is still trying.
-	Interrupted State = "interrupted"
+	Interrupted = plan.Interrupted
 	// Off means that Run has stopped, or that no source is left.
-	Off State = "off"
-)
-
-// Role is the list in [Config] that a source is in.
-type Role string
-
-// The roles.
-const (
-	RoleInitializer  Role = "initializer"
-	RoleSynchronizer Role = "synchronizer"
-	RoleFDv1         Role = "fdv1"
-	RoleBackup       Role = "backup"
-)
-
-// Standing says whether a source may be chosen.
-type Standing string
-
-// The standings.
-const (
-	// Available sources may be chosen.
-	Available Standing = "available"
-	// Suspended synchronizers wait for a fallback to end.
-	Suspended Standing = "suspended"
-	// Retired sources gave a terminal error, or did not stop when told to.
-	Retired Standing = "retired"
+	Off = plan.Off
 )
 
 // Status describes a [Composite] at one moment.
@@ -76,59 +53,16 @@ type Status struct {
 	// ServerDigest is the latest [pipeline.Result.ServerDigest]. It is empty unless the
 	// data came through a relay.
 	ServerDigest string
-	// KeyID is the [pipeline.KeyID] of the SDK key that fetched the data, if that is known.
-	KeyID string
 	// KeyError says that the server refuses a new SDK key, while the one before it goes on working.
 	KeyError error
 	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].
 	StoreError error
 	// Sources lists the initializers, the synchronizers, the FDv1 sources and the
 	// backups. [Config.Standby] comes last, and only while it is in use.
-	Sources []SourceStatus
-	Counts  Counts
+	Sources []monitor.SourceStatus
+	Counts  monitor.Counts
 	// Overrides is zero unless [Config.Overrides] is set.
 	Overrides OverrideStatus
-}
-
-// SourceStatus describes one configured source.
-type SourceStatus struct {
-	Name     string
-	Role     Role
-	Standing Standing
-	// LastError is the source's latest error since it last delivered.
-	LastError error
-}
-
-// Counts are totals since Run began.
-type Counts struct {
-	// ChangeSets counts those accepted from sources, a None included.
-	ChangeSets int64
-	// Errors counts the sources' errors, time-outs and rejected change sets.
-	Errors int64
-	// Failovers counts moves to the next synchronizer.
-	Failovers int64
-	// Fallbacks counts the fallbacks begun, and Recoveries those ended.
-	Fallbacks, Recoveries int64
-	// Rejections counts the change sets that were malformed, or that a stage rejected.
-	Rejections int64
-	// PassedOver counts the live sources' change sets that were older than the data held.
-	PassedOver int64
-}
-
-// sourceStatuses converts the plan's list, anew only when that has changed.
-type sourceStatuses struct {
-	from []plan.SourceStatus
-	to   []SourceStatus
-}
-
-func (c *sourceStatuses) of(list []plan.SourceStatus) []SourceStatus {
-	if len(c.from) == 0 || &c.from[0] != &list[0] {
-		c.from, c.to = list, make([]SourceStatus, len(list))
-		for i, s := range list {
-			c.to[i] = SourceStatus{Name: s.Name, Role: Role(s.Role), Standing: Standing(s.Standing), LastError: s.LastError}
-		}
-	}
-	return c.to
 }
 
 // clone gives a caller a Status that it may change.
@@ -143,13 +77,13 @@ func (s *Status) clone() Status {
 func (s *Status) newsSince(old *Status) bool {
 	return s.State != old.State || !s.Since.Equal(old.Since) || s.Ready != old.Ready || s.Source != old.Source ||
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
-		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, SourceStatus.same) ||
+		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, sameSource) ||
 		!sameError(s.KeyError, old.KeyError) || !sameError(s.StoreError, old.StoreError) ||
 		s.Overrides.Loaded != old.Overrides.Loaded || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 
-func (s SourceStatus) same(other SourceStatus) bool {
-	return s.Standing == other.Standing && sameError(s.LastError, other.LastError)
+func sameSource(a, b monitor.SourceStatus) bool {
+	return a.Standing == b.Standing && sameError(a.LastError, b.LastError)
 }
 
 // sameError goes by text, since each attempt makes a new error for the same fault.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -96,7 +97,7 @@ func TestWatch(t *testing.T) {
 		s.at(minute)
 		got := drain(updates)
 		require.Len(t, got, 2)
-		assert.Equal(t, flagpipe.Available, got[1].Status.Sources[0].Standing)
+		assert.Equal(t, monitor.Available, got[1].Status.Sources[0].Standing)
 	})
 
 	// lagging watches n changes without reading.
@@ -164,5 +165,20 @@ func TestReaders(t *testing.T) {
 		(<-s.Watch(t.Context())).Status.Sources[0].Standing = "scribbled on"
 		s.standings("available").then(v2, partial("s2", "a=2", "b=1"))
 		assert.Equal(t, "a=1", contentOf(before))
+	})
+}
+
+func TestAConsumerCanWaitForAConfirmation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("v2", full("s1", "a=1"), sleep(minute), none()))})
+		news, confirmations := s.Watch(t.Context()), s.WatchConfirmations(t.Context())
+		<-news
+		<-confirmations
+
+		update := <-confirmations
+		assert.Equal(t, s.began.Add(minute), update.Status.ConfirmedAt)
+		assert.Empty(t, update.Changes)
+		synctest.Wait()
+		assert.Empty(t, news)
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/flagpipe/flagpipe/health"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 const browser = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
@@ -141,8 +142,11 @@ func TestFaultsBesideTheState(t *testing.T) {
 		data := func(key string) *pipeline.ChangeSet {
 			return &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, key, 1, []byte(`{}`))}}
 		}
-		stream := pipelinetest.NewScript("stream", pipelinetest.Send(pipeline.Result{Data: data("a"), KeyID: "former", KeyRefused: errors.New("HTTP 401")}))
+		keys := transport.NewKeyring("new", nil)
+		refuse := func() { keys.SetWorking("former", errors.New("HTTP 401")) }
+		stream := pipelinetest.NewScript("stream", pipelinetest.Send(pipeline.Result{Data: data("a"), OnApplied: refuse}))
 		c := run(t, flagpipe.Config{
+			Keyring:       keys,
 			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
 		})
 		c.ReportStore(t.Context(), errors.New("read-only"))

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
@@ -15,10 +14,6 @@ import (
 	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
 	"github.com/flagpipe/flagpipe/store"
 )
-
-// confirmationPoll is how often a client with a persistent store asks whether its data
-// has been confirmed again. That alone reaches no watcher.
-const confirmationPoll = time.Second
 
 // A feed runs one client's pipeline. Its follower waits for neither the SDK nor a
 // persistent store: whatever may block has a goroutine of its own, and a backlog.
@@ -92,7 +87,11 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 func (f *feed) start() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
-	updates := f.composite.Watch(context.Background()) // read to its end, so that the last change is persisted
+	watch := f.composite.Watch
+	if f.persistent != nil { // the store carries the date
+		watch = f.composite.WatchConfirmations
+	}
+	updates := watch(context.Background()) // read to its end, so that the last change is persisted
 
 	f.running.Go(func() { _ = f.composite.Run(ctx) }) // its error is in the last status
 	f.running.Go(func() {
@@ -106,10 +105,6 @@ func (f *feed) start() context.Context {
 func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 	var now state
 	var check storeCheck
-	var poll <-chan time.Time
-	if f.persistent != nil {
-		poll = time.Tick(confirmationPoll)
-	}
 	for {
 		changed := 0
 		select {
@@ -121,12 +116,6 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 				continue // Close must still write the last data to the persistent store
 			}
 			now.status, now.raw, now.data, changed = u.Status, u.Snapshot, f.catalog.Follow(u.Snapshot), len(u.Changes)
-		case <-poll:
-			raw, status := f.composite.Current()
-			if raw != now.raw || status.State != now.status.State || !status.ConfirmedAt.After(now.status.ConfirmedAt) {
-				continue
-			}
-			now.status.ConfirmedAt, now.status.Counts = status.ConfirmedAt, status.Counts
 		case <-check.running:
 			check.running = nil
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -86,7 +87,7 @@ func sdkError(s flagpipe.Status) interfaces.DataSourceErrorInfo {
 func decisiveStatus(s flagpipe.Status) *transport.StatusError {
 	if errors.Is(s.LastError, flagpipe.ErrExhausted) {
 		for _, source := range s.Sources {
-			if status, ok := errors.AsType[*transport.StatusError](source.LastError); ok && source.Role != flagpipe.RoleInitializer && source.Role != flagpipe.RoleBackup {
+			if status, ok := errors.AsType[*transport.StatusError](source.LastError); ok && source.Role != monitor.Initializer && source.Role != monitor.Backup {
 				return status
 			}
 		}

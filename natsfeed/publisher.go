@@ -81,7 +81,7 @@ type publisher struct {
 // run is one epoch. A new connection always starts one, with a snapshot, since
 // the broker may have come back without its last writes or without any.
 func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
-	updates := p.upstream.Watch(ctx)
+	updates := p.upstream.WatchConfirmations(ctx)
 	// Until it has something to vouch for, a publisher must not unseat one that has.
 	u, open := <-updates
 	for open && u.Status.State != flagpipe.Valid {
@@ -148,14 +148,9 @@ func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) e
 		}
 		p.published = data
 	}
-	// A confirmation brings no update. It counts only if it is about the data published.
-	confirmedAt := u.Status.ConfirmedAt
-	if data, status := p.upstream.Current(); data.WithoutOverrides() == p.published {
-		confirmedAt = status.ConfirmedAt
-	}
 	if err := p.sendBeat(w, beat{
 		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark,
-		Fault: fault, ConfirmedAt: confirmedAt, EnvironmentID: u.Status.EnvironmentID,
+		Fault: fault, ConfirmedAt: u.Status.ConfirmedAt, EnvironmentID: u.Status.EnvironmentID,
 	}); err != nil {
 		return err
 	}

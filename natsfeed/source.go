@@ -9,8 +9,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/flagpipe/flagpipe/internal/deadline"
-	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -135,7 +133,9 @@ func (f *follower) deliver(ctx context.Context, b beat, to mark, set pipeline.Ch
 	f.epoch, f.held, f.confirmedAt, f.fault = b.Epoch, to, b.ConfirmedAt, ""
 	result := pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID, Age: b.currentAge()}
 	if to.Revision == b.Head.Revision { // a beat's confirmation is of its head alone
-		f.deliveredAt = deadline.Later(f.deliveredAt, freshness.Report{Age: b.Age, At: b.ConfirmedAt}.ConfirmedAt(b.heardAt))
+		if at := b.confirmedByOurClock(); at.After(f.deliveredAt) {
+			f.deliveredAt = at
+		}
 	} else if !f.deliveredAt.IsZero() {
 		result.Age = time.Since(f.deliveredAt)
 	}

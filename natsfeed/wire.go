@@ -83,6 +83,16 @@ func (b beat) currentAge() time.Duration {
 	return b.Age + time.Since(b.heardAt)
 }
 
+// confirmedByOurClock is zero for never. The age alone would make the data newer by the
+// time that the beat took to arrive, so ConfirmedAt may take up to 2s off.
+func (b beat) confirmedByOurClock() time.Time {
+	if b.Age < 0 {
+		return time.Time{}
+	}
+	latest := b.heardAt.Add(-b.Age)
+	return latest.Add(min(max(b.ConfirmedAt.Sub(latest), -2*time.Second), 0))
+}
+
 func parseBeat(data []byte) (beat, error) {
 	var b beat
 	switch err := json.Unmarshal(data, &b); {

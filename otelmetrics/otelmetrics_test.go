@@ -23,6 +23,7 @@ import (
 	"github.com/flagpipe/flagpipe/otelmetrics"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -190,11 +191,12 @@ func TestFaultsBesideTheState(t *testing.T) {
 			return pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes}, Age: age}
 		}
 		withFormerKey := full("a", 0)
-		withFormerKey.KeyID, withFormerKey.KeyRefused = pipeline.KeyID("former"), errors.New("401")
+		keys := transport.NewKeyring("new", nil)
+		withFormerKey.OnApplied = func() { keys.SetWorking("former", errors.New("401")) }
 		stream := pipelinetest.NewScript("stream", pipelinetest.Send(withFormerKey))
 		c, err := flagpipe.New(flagpipe.Config{
 			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
-			Logger: slog.New(slog.DiscardHandler),
+			Keyring: keys, Logger: slog.New(slog.DiscardHandler),
 		})
 		require.NoError(t, err)
 		reader := sdk.NewManualReader()

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -17,6 +18,18 @@ var ErrSelectorRefused = errors.New("the next request goes without the selector"
 // ErrBehind is wrapped by the error of a source whose data is, or may be, older than the
 // data held. The loop goes on sending its selector, however often that happens.
 var ErrBehind = errors.New("the data held is kept")
+
+// These say how a server has answered. A transport.StatusError is each of them that fits its status.
+var (
+	// ErrRefused is wrapped by the error for any answer that is not a success.
+	ErrRefused = errors.New("the server refused the request")
+	// ErrNotFound means that the server has no such route. If it is [Terminal] for every
+	// FDv2 source, the loop takes the server to have only FDv1.
+	ErrNotFound = fmt.Errorf("%w: it has no such route", ErrRefused)
+	// ErrServerFault means that the server itself failed. The selector may be the
+	// cause, so after ten of these the loop leaves it out once.
+	ErrServerFault = fmt.Errorf("%w: it has a fault of its own", ErrRefused)
+)
 
 // Terminal marks err as one that retrying will not cure. A source that returns
 // it is retired. Terminal(nil) is nil.

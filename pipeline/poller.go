@@ -24,11 +24,10 @@ func NewPoller(name string, interval time.Duration, fetch func(ctx context.Conte
 		interval = 30 * time.Second
 	}
 	return NewSource(name, func(ctx context.Context, req Request, out chan<- Result) error {
-		report, callerWaits := ctx.Value(intervalKey{}).(func(time.Duration))
-		if callerWaits {
+		if report, ok := ctx.Value(intervalKey{}).(func(time.Duration)); ok {
 			report(interval)
 		}
-		for delivered := false; ; {
+		for {
 			fetching, cancel := context.WithTimeoutCause(ctx, maxFetchTime,
 				fmt.Errorf("the poll did not finish within %v: %w", maxFetchTime, os.ErrDeadlineExceeded))
 			result, err := fetch(fetching, req)
@@ -36,15 +35,11 @@ func NewPoller(name string, interval time.Duration, fetch func(ctx context.Conte
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			// A directive's recovery must not wait for the interval.
-			if delivered && !callerWaits && result.Fallback == nil {
-				err = RetryAfter(err, interval)
-			}
 			if err != nil && result.Fallback == nil {
 				return err
 			}
 			if set := result.Data; set != nil {
-				delivered, req.Refresh = true, false
+				req.Refresh = false
 				if set.Intent != None {
 					req.Selector = set.Selector
 				}
@@ -63,8 +58,7 @@ func NewPoller(name string, interval time.Duration, fetch func(ctx context.Conte
 }
 
 // WithInterval returns a context in which a source from [NewPoller] calls report with
-// its interval, and leaves the wait after a failure to its caller. The loop uses it. In
-// any other context the source's errors carry the interval as a [RetryAfter].
+// its interval. The loop uses it, and so may a source's test.
 func WithInterval(ctx context.Context, report func(time.Duration)) context.Context {
 	return context.WithValue(ctx, intervalKey{}, report)
 }

@@ -8,8 +8,6 @@ package pipeline
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"log/slog"
 	"time"
 )
@@ -41,9 +39,6 @@ type Request struct {
 	// ConfirmedAt is when the server last vouched for the data held, or zero. The loop
 	// passes over other data that was confirmed earlier.
 	ConfirmedAt time.Time
-	// KeyID is the [KeyID] of the SDK key that fetched the data held, if known.
-	// Selector means nothing to the environment of another key.
-	KeyID string
 	// StartTimeout is how long the loop was configured to wait for the first result.
 	StartTimeout time.Duration
 	// Refresh means that a caller asked for this attempt, and may ask again in a
@@ -84,18 +79,9 @@ type Result struct {
 	// is applied and is enough to be Ready, but the state is Interrupted.
 	CutOff error
 
-	// KeyID, beside Data, is the [KeyID] of the SDK key that fetched it. It is for a
-	// source whose key can change.
-	KeyID string
-	// KeyRefused, beside Data, says why the source goes on with that key although it
-	// has been given a newer one.
-	KeyRefused error
-}
-
-// KeyID returns a name for an SDK key that does not give the key away.
-func KeyID(sdkKey string) string {
-	sum := sha256.Sum256([]byte("flagpipe key\n" + sdkKey))
-	return hex.EncodeToString(sum[:8])
+	// OnApplied, if set, is called on the loop once Data has been applied, and must not
+	// block. It is for a source that must know, such as one that acknowledges a message.
+	OnApplied func()
 }
 
 // A Directive is the server's order to fall back to FDv1.

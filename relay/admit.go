@@ -17,7 +17,6 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 		h.refuse(w, r, notReady)
 		return nil
 	}
-	v = h.refreshed(v)
 	if h.mayBeAhead(r, basis, v) {
 		h.refuse(w, r, unknownSelector)
 		return nil

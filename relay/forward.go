@@ -34,14 +34,13 @@ func (h *Handler) forwardEvents(ctx context.Context, p post) {
 // tryKeys is one attempt. The first SDK key may be new and mistyped, so the key with
 // which the pipeline gets its flags stands in for it.
 func (h *Handler) tryKeys(ctx context.Context, p post) error {
-	keys, status := h.keys.Load(), h.composite.Status()
-	key := keys.given[0]
-	working, known := keys.find(status.KeyID)
-	if known && status.KeyError != nil {
+	key := h.keys.Load().given[0]
+	working, refusal := h.composite.Keyring().Working()
+	if refusal != nil {
 		key = working
 	}
 	code, err := h.eventsHost.send(ctx, p, key)
-	if known && key != working && (code == http.StatusUnauthorized || code == http.StatusForbidden) {
+	if working != "" && key != working && (code == http.StatusUnauthorized || code == http.StatusForbidden) {
 		code, err = h.eventsHost.send(ctx, p, working)
 	}
 	if err != nil || code/100 == 2 {

@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -104,7 +103,7 @@ func TestEventsGoOnWithTheKeyThatWorked(t *testing.T) {
 			}
 		})
 		deliver := func(key string, refused error) {
-			s.send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full}, KeyID: pipeline.KeyID(key), KeyRefused: refused})
+			s.flags.Keyring().SetWorking(key, refused)
 		}
 		deliver("sdk-upstream", nil)
 		for _, mistyped := range []string{"sdk-typo-1", "sdk-typo-2", "sdk-typo-3"} {

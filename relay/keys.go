@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
-
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // SetSDKKeys replaces [Config.SDKKeys], and ends the streams of any key that is
@@ -18,14 +15,6 @@ func (h *Handler) SetSDKKeys(keys []string) error {
 	ring, err := newKeyring(keys)
 	if err != nil {
 		return fmt.Errorf("relay: %w", err)
-	}
-	h.keysMu.Lock()
-	defer h.keysMu.Unlock()
-	if old := h.keys.Load(); old != nil {
-		ring.earlier = slices.Clone(old.given) // the pipeline may be trying one of them still
-		if working, known := old.find(h.composite.Status().KeyID); known {
-			ring.earlier = append(ring.earlier, working)
-		}
 	}
 	h.keys.Store(ring)
 	h.streams.each(func(s *stream) {
@@ -44,7 +33,6 @@ func keyOf(r *http.Request) keyHash { return sha256.Sum256([]byte(r.Header.Get("
 type keyring struct {
 	given    []string
 	accepted []keyHash // of the given keys
-	earlier  []string  // may go upstream with events, and admit no client
 }
 
 func newKeyring(keys []string) (*keyring, error) {
@@ -69,14 +57,4 @@ func (k *keyring) accepts(key keyHash) bool {
 		matches |= subtle.ConstantTimeCompare(k.accepted[i][:], key[:])
 	}
 	return matches == 1
-}
-
-// find returns the key that has this [pipeline.KeyID].
-func (k *keyring) find(id string) (key string, known bool) {
-	for _, key := range slices.Concat(k.given, k.earlier) {
-		if pipeline.KeyID(key) == id {
-			return key, true
-		}
-	}
-	return "", false
 }

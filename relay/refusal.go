@@ -42,7 +42,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 	}
 	report := freshness.Report{Age: -1, CutOff: true}
 	if v := h.view.Load(); v != nil {
-		report = h.refreshed(v).report()
+		report = v.report()
 		report.CutOff = report.CutOff || why == unknownSelector
 	}
 	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault

@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -78,7 +77,6 @@ type Handler struct {
 
 	started   atomic.Bool
 	view      atomic.Pointer[view] // nil while there is nothing to serve
-	keysMu    sync.Mutex           // held while the keys are replaced
 	keys      atomic.Pointer[keyring]
 	streams   streamSet
 	sightings sightings

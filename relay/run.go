@@ -29,7 +29,7 @@ func (h *Handler) Run(ctx context.Context) error {
 	defer heartbeat.Stop()
 
 	states := timeline{screen: newScreen()}
-	updates := h.composite.Watch(ctx)
+	updates := h.composite.WatchConfirmations(ctx)
 	for {
 		select {
 		case <-ctx.Done():
@@ -61,14 +61,18 @@ func (h *Handler) take(states *timeline, u flagpipe.Update) {
 	if latest != previous {
 		h.reportFaults(latest, previous)
 	}
-	if u.Status.Ready {
-		h.publish(&view{snapshot: u.Snapshot, state: latest, provenance: p})
+	switch next, served := (&view{state: latest, provenance: p}), h.view.Load(); {
+	case !u.Status.Ready:
+	case served != nil && served.state == latest && served.valid == p.valid:
+		h.view.Store(next) // streams hear of a confirmation with the next heartbeat
+	default:
+		h.publish(next)
 	}
 }
 
 // publish makes v the view that requests are answered from, and wakes every stream.
 func (h *Handler) publish(v *view) {
-	next := *h.refreshed(v)
+	next := *v
 	next.commentAt, next.sharedComment = time.Now(), next.report().AppendComment(nil)
 	h.view.Store(&next)
 	h.streams.each((*stream).notify)

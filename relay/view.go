@@ -11,8 +11,7 @@ import (
 
 // A view is what requests are answered from. It never changes.
 type view struct {
-	snapshot *store.Snapshot // the pipeline's, from which state was made
-	state    *state
+	state *state
 	provenance
 
 	sharedComment []byte // the report as of commentAt
@@ -28,16 +27,6 @@ func (v *view) comment() []byte {
 		return v.sharedComment
 	}
 	return v.report().AppendComment(nil)
-}
-
-// refreshed returns v with the pipeline's latest status, since a confirmation alone
-// brings no Update. If the pipeline has other data by now, its status is not about v.
-func (h *Handler) refreshed(v *view) *view {
-	snapshot, status := h.composite.Current()
-	if snapshot != v.snapshot {
-		return v
-	}
-	return &view{snapshot: snapshot, state: v.state, provenance: provenanceOf(snapshot, status)}
 }
 
 // A provenance says where one snapshot's data is from, and how current it is.

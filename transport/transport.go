@@ -1,5 +1,5 @@
 // Package transport holds what flagpipe's HTTP transports share: where to
-// connect, and the error for a status code. The sources themselves are in the
+// connect, the SDK key, and the error for a status code. The sources themselves are in the
 // packages http, sse and file below it.
 package transport
 
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // An Endpoint is a flag delivery server and how to reach it. Printed or logged,
@@ -20,17 +21,8 @@ type Endpoint struct {
 	URL string
 	// SDKKey is sent as the Authorization header. Space around it is trimmed.
 	SDKKey string
-	// SDKKeyFunc, if set, is asked for the key when the source is made and before
-	// each request. It must not block. While it returns an empty string the last key
-	// stays, which at first is SDKKey. A new key may be another environment's, so it
-	// is sent with no selector or ETag until it has brought data.
-	//
-	// If the server refuses a new key, the source goes on with the key that fetched the
-	// data held. It tries the new one again in its next attempt.
-	SDKKeyFunc func() string `json:"-"`
-	// FormerKeys, if set, returns the keys that SDKKeyFunc has given to any source. Sources
-	// that share a changing key need it to go on with one that only another of them has used.
-	FormerKeys func() []string `json:"-"`
+	// Keyring, if set, gives the key in place of SDKKey. It is for a key that may change.
+	Keyring *Keyring `json:"-"`
 	// Header is sent with every request. Like the key, it does not follow a redirect
 	// to another scheme, host or port, except from http to https on the same host name.
 	Header http.Header
@@ -76,5 +68,17 @@ func (e *StatusError) Error() string {
 		return status + ": check the health of the server, and of any proxy on the way"
 	default:
 		return status + ": check the base URL, and any proxy on the way"
+	}
+}
+
+// Unwrap says the same in the terms of package pipeline.
+func (e *StatusError) Unwrap() error {
+	switch {
+	case e.Code == http.StatusNotFound:
+		return pipeline.ErrNotFound
+	case e.Code >= http.StatusInternalServerError:
+		return pipeline.ErrServerFault
+	default:
+		return pipeline.ErrRefused
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // errDone ends follow without an error.
@@ -110,7 +111,7 @@ func exhaustion(status flagpipe.Status) error {
 		return nil
 	}
 	for _, source := range slices.Backward(status.Sources) {
-		if source.LastError != nil && source.Role != flagpipe.RoleBackup {
+		if source.LastError != nil && source.Role != monitor.Backup {
 			return source.LastError
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"io"
 	"log/slog"
 
-	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 func newLogger(w io.Writer, verbose bool) *slog.Logger {
@@ -21,7 +21,7 @@ type quietHandler struct{ slog.Handler }
 
 func (h quietHandler) Handle(ctx context.Context, r slog.Record) error {
 	for attr := range r.Attrs {
-		if _, transition := attr.Value.Any().(flagpipe.EventKind); transition {
+		if _, transition := attr.Value.Any().(monitor.EventKind); transition {
 			return nil
 		}
 	}

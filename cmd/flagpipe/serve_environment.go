@@ -22,7 +22,6 @@ import (
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 const (
@@ -68,7 +67,7 @@ func newServedEnv(ctx context.Context, flags *serveFlags, settings proxyenv.Envi
 		return nil, err
 	}
 	if len(flags.peers) > 0 {
-		source, err := peers.New(flags.peers, transport.Endpoint{SDKKeyFunc: e.firstKey, FormerKeys: cfg.SDKKeys, Client: sources.options.Client})
+		source, err := peers.New(flags.peers, e.firstKey, sources.options.Client)
 		if err != nil {
 			return nil, usageError{fmt.Errorf("--peer: %w", err)}
 		}

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // keyOf returns a key of the named environment. It is long enough for /status to show its end.
@@ -277,7 +277,7 @@ func TestTheAdminPortShowsWhoIsConnected(t *testing.T) {
 	connect("/all", keyOf("test"), "PythonClient/9")
 
 	series := func(name, key, rest string) string {
-		return fmt.Sprintf("flagpipe_relay_client_streams{flagpipe_environment=%q,key_id=%q,%s\n", name, pipeline.KeyID(key), rest)
+		return fmt.Sprintf("flagpipe_relay_client_streams{flagpipe_environment=%q,key_id=%q,%s\n", name, census.KeyID(key), rest)
 	}
 	metrics, onOldKey := r.get(r.adminURL+"/metrics"), series("prod", oldKey, `protocol="fdv1",sdk="<script>",sdk_version="\"1?"} 1`)
 	assert.Contains(t, metrics, series("prod", newKey, `protocol="fdv2",sdk="GoClient",sdk_version="7.15.4"} 2`))
@@ -295,7 +295,7 @@ func TestTheAdminPortShowsWhoIsConnected(t *testing.T) {
 	require.NoError(t, old.Close())
 	testkit.Await(t, "the stream to be gone", func() bool { return !strings.Contains(r.get(r.adminURL+"/metrics"), onOldKey) })
 	r.flagA(oldKey)
-	r.awaitBody(r.adminURL+"/metrics", fmt.Sprintf(`flagpipe_relay_key_requests_total{flagpipe_environment="prod",key_id=%q} 2`, pipeline.KeyID(oldKey)))
+	r.awaitBody(r.adminURL+"/metrics", fmt.Sprintf(`flagpipe_relay_key_requests_total{flagpipe_environment="prod",key_id=%q} 2`, census.KeyID(oldKey)))
 }
 
 func TestAnIdleEnvironmentCostsUnderAMegabyte(t *testing.T) {

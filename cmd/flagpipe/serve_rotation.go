@@ -3,7 +3,6 @@ package main
 import (
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
@@ -19,35 +18,25 @@ const cacheKeyTimeout = time.Second
 // key if the new one is refused.
 func (f *sourceFlags) configForRotation(firstKey func() string, accepted []string, logger *slog.Logger) (flagpipe.Config, error) {
 	cfg, err := f.configWithKey(firstKey, logger)
-	if err != nil || len(accepted) < 2 || cfg.Cache.Path == "" {
-		return cfg, err
+	if err == nil && len(accepted) > 1 && cfg.Cache.Path != "" && cfg.Cache.ScopeFunc != nil {
+		cfg.Keyring.SetWorking(keyOfCache(cfg, accepted), nil)
 	}
-	held := indexOfCacheKey(cfg, accepted)
-	if held <= 0 {
-		return cfg, nil
-	}
-	var configured atomic.Bool
-	defer configured.Store(true)
-	return f.configWithKey(func() string {
-		if configured.Load() {
-			return firstKey()
-		}
-		return accepted[held]
-	}, logger)
+	return cfg, err
 }
 
-// indexOfCacheKey returns -1 if the cache belongs to none of the keys.
-func indexOfCacheKey(cfg flagpipe.Config, keys []string) int {
+// keyOfCache returns the key that the cache belongs to, or else the first.
+func keyOfCache(cfg flagpipe.Config, keys []string) string {
+	var files []cache.File
+	for _, key := range keys {
+		cfg.Keyring.SetWorking(key, nil)
+		files = append(files, cache.File{Path: cfg.Cache.Path, Scope: cfg.Cache.ScopeFunc()})
+	}
 	found := make(chan int, 1)
-	go func() {
-		found <- slices.IndexFunc(keys, func(key string) bool {
-			return cache.File{Path: cfg.Cache.Path, Scope: cfg.CacheScopeFor(key)}.IsOfScope()
-		})
-	}()
+	go func() { found <- slices.IndexFunc(files, cache.File.IsOfScope) }()
 	select {
 	case index := <-found:
-		return index
+		return keys[max(index, 0)]
 	case <-time.After(cacheKeyTimeout):
-		return -1
+		return keys[0]
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -108,9 +109,9 @@ func connectionState(status flagpipe.Status) string {
 	}
 }
 
-func lastErrorIn(history []flagpipe.Event) proxyError {
+func lastErrorIn(history []monitor.Event) proxyError {
 	for _, event := range slices.Backward(history) {
-		if event.Kind != flagpipe.EventError && event.Kind != flagpipe.EventRetired {
+		if event.Kind != monitor.Failed && event.Kind != monitor.SourceRetired {
 			continue
 		}
 		kind := "NETWORK_ERROR"

@@ -28,9 +28,7 @@ type Report struct {
 	CutOff bool
 	// At is the time of that confirmation by the sender's clock, if it gave one.
 	At time.Time
-	// ServerDigest is the digest of the data without any relay's overrides. A relay
-	// that gives it follows every change on a stream with a comment, which speaks for
-	// that change. An older relay puts the comment first.
+	// ServerDigest is the digest of the data without any relay's overrides.
 	ServerDigest string
 }
 

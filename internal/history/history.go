@@ -10,6 +10,7 @@ import (
 
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -20,30 +21,10 @@ const (
 	maxListedKey = 256 // bytes
 )
 
-// The kinds of event that are not transitions of the plan.
-const (
-	Changes   plan.Kind = "changes"
-	Overrides plan.Kind = "overrides"
-	Hidden    plan.Kind = "hidden-change"
-	Key       plan.Kind = "key"
-	KeyFailed plan.Kind = "key-refused"
-	waiting   plan.Kind = "waiting"
-)
-
-// An Event mirrors package flagpipe's, which documents it.
-type Event struct {
-	plan.Transition
-	Count   int
-	Changes []pipeline.Change
-	Intent  pipeline.Intent
-
-	serial int
-}
-
 // NewEvent returns an event that lists the first few changes, without their contents.
 // It may change the list.
-func NewEvent(kind plan.Kind, at time.Time, source string, changes []pipeline.Change) Event {
-	e := Event{Transition: plan.Transition{Kind: kind, At: at, Source: source}, Count: len(changes), Changes: changes}
+func NewEvent(kind monitor.EventKind, at time.Time, source string, changes []pipeline.Change) monitor.Event {
+	e := monitor.Event{Kind: kind, Time: at, Source: source, Count: len(changes), Changes: changes}
 	if cap(changes) > MaxListed {
 		e.Changes = slices.Clone(changes[:min(len(changes), MaxListed)])
 	}
@@ -54,8 +35,8 @@ func NewEvent(kind plan.Kind, at time.Time, source string, changes []pipeline.Ch
 	return e
 }
 
-// Names returns the listed items as "kind/key".
-func (e Event) Names() (names []string) {
+// Names returns an event's listed items as "kind/key".
+func Names(e monitor.Event) (names []string) {
 	for _, c := range e.Changes {
 		names = append(names, string(c.Kind)+"/"+c.Key)
 	}
@@ -70,83 +51,96 @@ type History struct {
 	others, changes ring
 }
 
+// A kept event has a serial number, which orders those of the two rings.
+type kept struct {
+	monitor.Event
+	serial int
+}
+
 // Add keeps e, unless it repeats the event before it.
-func (h *History) Add(e Event) {
+func (h *History) Add(e monitor.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	e.serial = h.others.total + h.changes.total
-	if e.Kind == Changes {
-		h.changes.add(e)
-	} else if !e.repeats(h.others.last()) {
-		h.others.add(e)
+	if next := (kept{e, h.others.total + h.changes.total}); e.Kind == monitor.Changed {
+		h.changes.add(next)
+	} else if !repeats(e, h.others.last()) {
+		h.others.add(next)
 	}
 }
 
 // AddTransition keeps t, unless it is of a kind that is only logged.
 func (h *History) AddTransition(t plan.Transition) {
-	var kept bool
-	if t.Kind, kept = publicKind(t.Kind); kept {
-		h.Add(Event{Transition: t})
+	if kind, isKept := publicKind(t.Kind); isKept {
+		h.Add(monitor.Event{Time: t.At, Kind: kind, Source: t.Source, From: t.From, Err: t.Err, Until: t.Until})
 	}
 }
 
-func publicKind(kind plan.Kind) (_ plan.Kind, kept bool) {
+func publicKind(kind monitor.EventKind) (_ monitor.EventKind, isKept bool) {
 	switch kind {
 	case plan.AttemptStarted, plan.BackingOff, plan.Delivering, plan.InitializationEnded, plan.CacheLate, plan.BackupFailed:
 		return kind, false
 	case plan.AwaitingRecovery, plan.AwaitingRevival:
-		return waiting, true
+		return monitor.Waiting, true
 	case plan.FDv2Missing:
-		return plan.Switched, true
+		return monitor.Switched, true
 	default:
 		return kind, true
 	}
 }
 
 // repeats keeps an outage's retries from pushing out how it began.
-func (e Event) repeats(last Event) bool {
+func repeats(e, last monitor.Event) bool {
 	switch {
 	case e.Kind != last.Kind:
 		return false
-	case e.Kind == plan.Refreshing:
-		return e.At.Sub(last.At) < time.Minute
+	case e.Kind == monitor.Refreshing:
+		return e.Time.Sub(last.Time) < time.Minute
 	default:
-		return e.Kind == plan.Failed && faultOf(e.Source, e.Err) == faultOf(last.Source, last.Err)
+		return e.Kind == monitor.Failed && faultOf(e.Source, e.Err) == faultOf(last.Source, last.Err)
 	}
 }
 
-// All returns the events kept, oldest first. They share their lists with the history.
-func (h *History) All() []Event {
+// All returns the events kept, oldest first.
+func (h *History) All() (events []monitor.Event) {
 	h.mu.Lock()
 	all := slices.Concat(h.others.events, h.changes.events)
 	h.mu.Unlock()
-	slices.SortFunc(all, func(a, b Event) int { return cmp.Compare(a.serial, b.serial) })
-	return all
+	slices.SortFunc(all, func(a, b kept) int { return cmp.Compare(a.serial, b.serial) })
+	for _, e := range all {
+		events = append(events, e.clone())
+	}
+	return events
+}
+
+// clone gives a caller an event that it may change.
+func (e kept) clone() monitor.Event {
+	e.Changes = slices.Clone(e.Changes)
+	return e.Event
 }
 
 // Mark counts the events ever kept, other than changes. Only the writer may call it.
 func (h *History) Mark() int { return h.others.total }
 
 // Between returns those still kept between two marks.
-func (h *History) Between(from, to int) (events []Event) {
+func (h *History) Between(from, to int) (events []monitor.Event) {
 	if from >= to {
 		return nil
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := max(from, h.others.total-maxEvents); i < to; i++ {
-		events = append(events, h.others.events[i%maxEvents])
+		events = append(events, h.others.events[i%maxEvents].clone())
 	}
 	return events
 }
 
 // A ring keeps the last maxEvents events added.
 type ring struct {
-	events []Event
+	events []kept
 	total  int
 }
 
-func (r *ring) add(e Event) {
+func (r *ring) add(e kept) {
 	if len(r.events) < maxEvents {
 		r.events = append(r.events, e)
 	} else {
@@ -155,9 +149,9 @@ func (r *ring) add(e Event) {
 	r.total++
 }
 
-func (r *ring) last() Event {
+func (r *ring) last() monitor.Event {
 	if r.total == 0 {
-		return Event{}
+		return monitor.Event{}
 	}
-	return r.events[(r.total-1)%maxEvents]
+	return r.events[(r.total-1)%maxEvents].Event
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 const (
@@ -26,8 +27,6 @@ func faultOf(source string, err error) string {
 // 2,000 pods that retry every few seconds would bury the one line that matters.
 type Log struct {
 	Logger *slog.Logger
-	// KindValue gives the value of a line's "event" attribute.
-	KindValue func(plan.Kind) slog.Value
 
 	limit  loglimit.Limiter
 	outage outage
@@ -54,49 +53,49 @@ func (l *Log) Transition(t plan.Transition) {
 		l.line(t, slog.LevelDebug, "source restarts after a delay", source, slog.Duration("delay", t.Until.Sub(t.At)))
 	case plan.Delivering:
 		l.line(t, slog.LevelInfo, "source delivering", source, role)
-	case plan.Failed:
+	case monitor.Failed:
 		l.fault(t)
-	case plan.BecameReady, plan.BecameValid:
+	case monitor.BecameReady, monitor.BecameValid:
 		l.cleared(t)
-	case plan.ReadyUnconfirmed:
+	case monitor.ReadyUnconfirmed:
 		l.line(t, slog.LevelWarn, "ready on unconfirmed data")
-	case plan.SourceRetired:
+	case monitor.SourceRetired:
 		l.line(t, slog.LevelError, "source retired", source, cause)
-	case plan.SourceRevived:
+	case monitor.SourceRevived:
 		l.line(t, slog.LevelInfo, "retired source will be tried again", source)
-	case plan.FailedOver:
+	case monitor.FailedOver:
 		l.line(t, slog.LevelWarn, "failing over", from, to, cause)
-	case plan.Returned:
+	case monitor.Returned:
 		l.line(t, slog.LevelInfo, "returning to the primary", from, to)
 	case plan.InitializationEnded:
 		l.line(t, slog.LevelInfo, "directive ends initialization", source)
-	case plan.FellBack:
+	case monitor.FellBack:
 		attrs := []slog.Attr{slog.String("source", t.From), slog.Duration("ttl", t.Until.Sub(t.At)), recoversAt}
 		if t.Err != nil {
 			attrs = append(attrs, slog.Any("cause", t.Err))
 		}
 		l.line(t, slog.LevelWarn, "falling back to FDv1", attrs...)
-	case plan.TTLReplaced:
+	case monitor.TTLReplaced:
 		l.line(t, slog.LevelDebug, "fallback TTL replaced", source, recoversAt)
-	case plan.RecoveryDeferred:
+	case monitor.RecoveryDeferred:
 		l.line(t, slog.LevelWarn, "recovery waits for FDv1 to deliver", source, recoversAt)
 	case plan.FDv2Missing:
 		l.line(t, slog.LevelInfo, "the server has no FDv2 route", from, to, slog.Time("retries_at", t.Until))
-	case plan.Recovered:
+	case monitor.Recovered:
 		l.line(t, slog.LevelInfo, "recovering to FDv2", slog.String("cause", "the fallback's TTL is up"))
 	case plan.AwaitingRecovery:
 		l.line(t, slog.LevelWarn, "no FDv1 source to run; waiting for recovery", recoversAt)
 	case plan.AwaitingRevival:
 		l.line(t, slog.LevelWarn, "every source is retired; waiting to retry", slog.Time("retries_at", t.Until))
-	case plan.Exhausted:
+	case monitor.Exhausted:
 		l.line(t, slog.LevelError, "no source is left", cause)
-	case plan.Refreshing:
+	case monitor.Refreshing:
 		l.line(t, slog.LevelDebug, "refresh asked for")
 	case plan.CacheLate:
 		l.Logger.Warn("cache not read yet: the file system does not answer; starting without it")
 	case plan.BackupFailed:
 		l.line(t, slog.LevelInfo, "backup gave no data", source, cause)
-	case plan.Stopped:
+	case monitor.Stopped:
 		l.line(t, slog.LevelDebug, "stopped")
 	}
 }
@@ -107,8 +106,8 @@ func (l *Log) line(t plan.Transition, level slog.Level, message string, attrs ..
 }
 
 // Event ends a line with its kind, by which a handler can tell it from other lines.
-func (l *Log) Event(kind plan.Kind, level slog.Level, message string, attrs ...slog.Attr) {
-	l.Line(level, message, append(attrs, slog.Attr{Key: "event", Value: l.KindValue(kind)})...)
+func (l *Log) Event(kind monitor.EventKind, level slog.Level, message string, attrs ...slog.Attr) {
+	l.Line(level, message, append(attrs, slog.Any("event", kind))...)
 }
 
 // Line writes a line at a bounded rate.

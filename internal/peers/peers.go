@@ -31,25 +31,24 @@ const (
 )
 
 type source struct {
-	urls     []*url.URL
-	endpoint transport.Endpoint
-	base     *http.Transport
-	lookup   func(ctx context.Context, host string) ([]string, error)
+	urls   []*url.URL
+	key    func() string
+	base   *http.Transport
+	lookup func(ctx context.Context, host string) ([]string, error)
 }
 
 // New returns a source for the replicas at urls, which may include the caller. A host
-// name stands for all of its addresses. The endpoint gives the key, and any certificates
-// through its Client. Its URL and any proxy are not used.
-func New(urls []string, endpoint transport.Endpoint) (pipeline.Source, error) {
-	s := &source{endpoint: endpoint, base: http.DefaultTransport.(*http.Transport), lookup: net.DefaultResolver.LookupHost}
-	if endpoint.Client != nil {
-		if theirs, ok := endpoint.Client.Transport.(*http.Transport); ok {
+// name stands for all of its addresses. The client, if any, gives the certificates. Its
+// proxy is not used.
+func New(urls []string, key func() string, client *http.Client) (pipeline.Source, error) {
+	s := &source{key: key, base: http.DefaultTransport.(*http.Transport), lookup: net.DefaultResolver.LookupHost}
+	if client != nil {
+		if theirs, ok := client.Transport.(*http.Transport); ok {
 			s.base = theirs
 		}
 	}
 	for i, raw := range urls {
-		endpoint.URL = raw
-		if _, err := poll.New(poll.Config{Endpoint: endpoint}); err != nil {
+		if _, err := poll.New(poll.Config{Endpoint: transport.Endpoint{URL: raw, SDKKey: key()}}); err != nil {
 			return nil, fmt.Errorf("peer %d: %w", i+1, err)
 		}
 		u, _ := url.Parse(strings.TrimSpace(raw)) // poll.New has checked it
@@ -70,8 +69,7 @@ func (s *source) Run(ctx context.Context, req pipeline.Request, out chan<- pipel
 		if !req.ConfirmedAt.IsZero() && !r.confirmedAt.After(req.ConfirmedAt) || ctx.Err() != nil {
 			break
 		}
-		endpoint := s.endpoint
-		endpoint.URL, endpoint.Client = r.url.String(), r.client
+		endpoint := transport.Endpoint{URL: r.url.String(), SDKKey: s.key(), Client: r.client}
 		var download pipeline.Source
 		if download, err = poll.New(poll.Config{Endpoint: endpoint}); err == nil {
 			err = download.Run(ctx, req, out) // if it delivers, the loop ends it
@@ -141,11 +139,7 @@ func (s *source) ask(ctx context.Context, r replica) (replica, error) {
 	if err != nil {
 		return r, err
 	}
-	key := s.endpoint.SDKKey
-	if s.endpoint.SDKKeyFunc != nil {
-		key = cmp.Or(s.endpoint.SDKKeyFunc(), key)
-	}
-	req.Header.Set("Authorization", strings.TrimSpace(key))
+	req.Header.Set("Authorization", s.key())
 	resp, err := r.client.Do(req)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		return r, redact.Reword(err, withURL.Err.Error()) // the URL may have a secret in its query

@@ -19,7 +19,6 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 const key = "sdk-peer-key"
@@ -64,7 +63,7 @@ func (n *network) peers(sdkKey string, addresses ...string) pipeline.Source {
 		return nil, net.ErrClosed
 	}
 	source, err := peers.New([]string{"http://replicas.test:8030"},
-		transport.Endpoint{SDKKey: sdkKey, Client: &http.Client{Transport: &http.Transport{DialContext: dial}}})
+		func() string { return sdkKey }, &http.Client{Transport: &http.Transport{DialContext: dial}})
 	require.NoError(n.t, err)
 	return peers.Resolving(source, addresses...)
 }
@@ -106,6 +105,6 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		require.ErrorContains(t, testkit.Start(t, n.peers("sdk-other-key", "127.0.0.2"), "").End(), "replicas.test:8030: HTTP 401")
 		require.ErrorContains(t, testkit.Start(t, n.peers(key, "127.0.0.2"), "").End(), "no peer has data")
 	})
-	_, err := peers.New([]string{"http://127.0.0.1", "replicas:8030"}, transport.Endpoint{SDKKey: key})
+	_, err := peers.New([]string{"http://127.0.0.1", "replicas:8030"}, func() string { return key }, nil)
 	require.ErrorContains(t, err, "peer 2: the base URL is not valid")
 }

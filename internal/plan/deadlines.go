@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // Each deadline is computed from the plan, so there is no timer to forget to cancel.
@@ -23,7 +24,7 @@ func (p *Plan) startClocks(now time.Time) {
 
 // synchronizing reports whether the active source is subject to failover and return.
 func (p *Plan) synchronizing() bool {
-	return p.turn.clocksStarted && p.turn.source.Role != Initializer && !p.fallback.active()
+	return p.turn.clocksStarted && p.turn.source.Role != monitor.Initializer && !p.fallback.active()
 }
 
 func (p *Plan) canFailOver() bool {
@@ -98,7 +99,7 @@ func (p *Plan) handleDeadlines(now time.Time) {
 	}
 	if deadline.Due(p.returnAt(), now) {
 		primary := p.synchronizers.first()
-		p.emit(Transition{Kind: Returned, At: now, Source: primary.Name, From: p.turn.source.Name})
+		p.emit(Transition{Kind: monitor.Returned, At: now, Source: primary.Name, From: p.turn.source.Name})
 		p.activate(now, primary)
 	}
 }

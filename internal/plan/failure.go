@@ -3,11 +3,10 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 // A notAppliedError is the loop's reason for not applying a change set. A stage may have
@@ -24,18 +23,10 @@ func isTerminal(err error) bool {
 	return pipeline.IsTerminal(err) && !fromLoop
 }
 
-// statusCode returns the HTTP status that err wraps, or zero.
-func statusCode(err error) int {
-	if status, ok := errors.AsType[*transport.StatusError](err); ok {
-		return status.Code
-	}
-	return 0
-}
-
 // failAttempt ends the active source's attempt with an error, and decides what runs next.
 func (p *Plan) failAttempt(now time.Time, err error) {
 	s := p.turn.source
-	s.notFound = s.Role != FDv1 && isTerminal(err) && statusCode(err) == http.StatusNotFound
+	s.notFound = s.Role != monitor.FDv1 && isTerminal(err) && errors.Is(err, pipeline.ErrNotFound)
 	if isTerminal(err) {
 		p.retire(now, s)
 		if p.skipMissingFDv2(now, err) {
@@ -44,10 +35,10 @@ func (p *Plan) failAttempt(now time.Time, err error) {
 	}
 	p.recordFailure(now, err)
 	switch {
-	case s.Role == Initializer:
+	case s.Role == monitor.Initializer:
 		p.startNext(now)
 	case isTerminal(err):
-		p.emit(Transition{Kind: SourceRetired, At: now, Source: s.Name, Err: err, Until: s.revivesAt})
+		p.emit(Transition{Kind: monitor.SourceRetired, At: now, Source: s.Name, Err: err, Until: s.revivesAt})
 		p.moveToNext(now)
 	case p.fallback.active():
 		p.backOff(now, p.fdv1.after(s))
@@ -67,7 +58,7 @@ func (p *Plan) recordFailure(now time.Time, err error) {
 		s.nextPollAt = now.Add(s.interval).Add(p.jitter(s.interval / 5))
 	}
 	notApplied, fromLoop := errors.AsType[*notAppliedError](err)
-	if fromLoop && !notApplied.passedOver && s.Role != Initializer {
+	if fromLoop && !notApplied.passedOver && s.Role != monitor.Initializer {
 		p.waitAfterRejection(now)
 	}
 	switch {
@@ -76,7 +67,7 @@ func (p *Plan) recordFailure(now time.Time, err error) {
 	case errors.Is(err, pipeline.ErrSelectorRefused):
 		p.selector.refused = true
 	case fromLoop, errors.Is(err, pipeline.ErrBehind): // the selector is not at fault
-	case statusCode(err) >= http.StatusInternalServerError, p.turn.transfer.underWay():
+	case errors.Is(err, pipeline.ErrServerFault), p.turn.transfer.underWay():
 		s.serverErrors++
 	}
 	p.fallback.stopAwaitingFDv1(now)
@@ -90,9 +81,9 @@ func (p *Plan) recordError(now time.Time, err error) {
 	s.setError(err)
 	p.status.LastError = s.LastError
 	p.status.Counts.Errors++
-	p.emit(Transition{Kind: Failed, At: now, Source: s.Name, Err: err})
+	p.emit(Transition{Kind: monitor.Failed, At: now, Source: s.Name, Err: err})
 	p.enableStandbyIfNeeded()
-	if s.Role != Initializer {
+	if s.Role != monitor.Initializer {
 		p.setState(now, Interrupted)
 		p.stoppedDelivering(now)
 	}

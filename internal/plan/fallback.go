@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 const minRecoveryGap = time.Second
@@ -37,7 +38,7 @@ func (p *Plan) canFallBack() bool { return len(p.cfg.Synchronizers) > 0 }
 // handleDirective obeys the active source's directive. cause is the error that came with it, if any.
 func (p *Plan) handleDirective(now time.Time, ttl time.Duration, cause error) {
 	sender := p.turn.source
-	if sender.Role == FDv1 {
+	if sender.Role == monitor.FDv1 {
 		if p.fallback.active() {
 			p.replaceTTL(now, ttl, nil)
 		}
@@ -67,15 +68,15 @@ func (p *Plan) fallBack(now time.Time, ttl time.Duration, cause error) {
 	p.fallback = fallback{endsAt: p.expiry(now, ttl), awaitsFDv1: p.noDataSinceFallback}
 	p.noDataSinceFallback = true
 	p.status.Counts.Fallbacks++
-	p.synchronizers.change(Available, Suspended)
+	p.synchronizers.change(monitor.Available, monitor.Suspended)
 	p.fdv1.forgetIntervals()
-	p.emit(Transition{Kind: FellBack, At: now, Source: next.name(), From: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
+	p.emit(Transition{Kind: monitor.FellBack, At: now, Source: next.name(), From: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
 	p.activate(now, next)
 }
 
 func (p *Plan) replaceTTL(now time.Time, ttl time.Duration, cause error) {
 	p.fallback.endsAt, p.fallback.overdue = p.expiry(now, ttl), false
-	p.emit(Transition{Kind: TTLReplaced, At: now, Source: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
+	p.emit(Transition{Kind: monitor.TTLReplaced, At: now, Source: p.turn.source.name(), Err: cause, Until: p.fallback.endsAt})
 }
 
 // expiry is when a TTL that begins now ends.
@@ -87,16 +88,16 @@ func (p *Plan) expiry(now time.Time, ttl time.Duration) time.Time {
 func (p *Plan) endFallback(now time.Time) {
 	if f := &p.fallback; f.awaitsFDv1 && !f.overdue && p.turn.source != nil {
 		f.endsAt, f.overdue = f.endsAt.Add(transferLimit), true
-		p.emit(Transition{Kind: RecoveryDeferred, At: now, Source: p.turn.source.Name, Until: f.endsAt})
+		p.emit(Transition{Kind: monitor.RecoveryDeferred, At: now, Source: p.turn.source.Name, Until: f.endsAt})
 		return
 	}
 	p.fallback, p.recoveredAt = fallback{}, now
 	p.status.Counts.Recoveries++
-	p.synchronizers.change(Suspended, Available)
+	p.synchronizers.change(monitor.Suspended, monitor.Available)
 	p.synchronizers.forgetIntervals()
-	p.fdv1.change(Retired, Available) // they were retired for this fallback only
+	p.fdv1.change(monitor.Retired, monitor.Available) // they were retired for this fallback only
 	next := p.synchronizers.first()
-	p.emit(Transition{Kind: Recovered, At: now, Source: next.name(), From: p.turn.source.name()})
+	p.emit(Transition{Kind: monitor.Recovered, At: now, Source: next.name(), From: p.turn.source.name()})
 	p.activate(now, next)
 }
 

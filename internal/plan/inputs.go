@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -30,7 +31,7 @@ func (p *Plan) Polls(interval time.Duration) {
 func (p *Plan) Applied(now time.Time, d Delivery) {
 	s := p.attached
 	p.status.Counts.ChangeSets++
-	if s.Role == Backup {
+	if s.Role == monitor.Backup {
 		p.data = unconfirmed
 		return
 	}
@@ -39,7 +40,7 @@ func (p *Plan) Applied(now time.Time, d Delivery) {
 		p.selector = selectorTrust{}
 		p.rejections.waits.Reset()
 	}
-	if s.Role == Initializer && !d.Resumable { // the start goes on
+	if s.Role == monitor.Initializer && !d.Resumable { // the start goes on
 		if d.CutOff != nil {
 			p.data = unconfirmed
 			s.setError(d.CutOff)
@@ -84,7 +85,7 @@ func (p *Plan) recordCutOff(now time.Time, err error) {
 	p.status.LastError = t.source.LastError
 	if !t.cutOff {
 		p.status.Counts.Errors++
-		p.emit(Transition{Kind: Failed, At: now, Source: t.source.Name, Err: err})
+		p.emit(Transition{Kind: monitor.Failed, At: now, Source: t.source.Name, Err: err})
 		t.cutOff, t.failoverAt = true, now.Add(p.cfg.FailoverAfter)
 	}
 	p.setState(now, Interrupted)
@@ -110,20 +111,20 @@ func (p *Plan) Received(now time.Time, r Result) {
 	case r.Rejected != nil:
 		p.status.Counts.Rejections++
 		notApplied = &notAppliedError{error: r.Rejected}
-	case r.PassedOver != nil && role != Initializer && role != Backup: // older data is normal for those two
+	case r.PassedOver != nil && role != monitor.Initializer && role != monitor.Backup: // older data is normal for those two
 		p.status.Counts.PassedOver++
 		notApplied = &notAppliedError{error: r.PassedOver, passedOver: true}
 	}
 	switch err := cmp.Or(notApplied, r.Err); {
-	case role == Backup:
+	case role == monitor.Backup:
 		if r.HadData || err != nil {
 			p.endBackupAttempt(now, err)
 		}
 	case r.TTL > 0:
 		p.handleDirective(now, r.TTL, err)
-	case notApplied != nil, role == Initializer && err != nil:
+	case notApplied != nil, role == monitor.Initializer && err != nil:
 		p.failAttempt(now, err)
-	case role == Initializer && r.HadData:
+	case role == monitor.Initializer && r.HadData:
 		p.startNext(now)
 	case err != nil: // the attempt goes on: the source deals with the error, and is not restarted for silence
 		p.turn.restartAt, p.turn.transfer, p.refresh.inRound = time.Time{}, transfer{}, false
@@ -155,9 +156,9 @@ func (p *Plan) Abandoned(now time.Time, err error) {
 	s := p.attached
 	p.attached = nil
 	wasToBeRevived := !s.revivesAt.IsZero()
-	s.abandoned, s.Standing, s.revivesAt = true, Retired, time.Time{}
+	s.abandoned, s.Standing, s.revivesAt = true, monitor.Retired, time.Time{}
 	s.setError(err)
-	if s.Role == Backup {
+	if s.Role == monitor.Backup {
 		return
 	}
 	p.status.Counts.Errors++
@@ -174,5 +175,5 @@ func (p *Plan) Stop(now time.Time) {
 	p.turn, p.fallback = turn{}, fallback{}
 	p.status.Ready = p.data != noData
 	p.setState(now, Off)
-	p.emit(Transition{Kind: Stopped, At: now})
+	p.emit(Transition{Kind: monitor.Stopped, At: now})
 }

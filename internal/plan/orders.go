@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // Orders say what the caller must do now, and when to call [Plan.Advance] again
@@ -25,7 +26,7 @@ type Start struct {
 	// Source is an index into the initializers, synchronizers, FDv1 sources and backups, joined in that order.
 	Source int
 	Name   string
-	Role   Role
+	Role   monitor.Role
 	// Resume means that the request carries the selector held.
 	Resume bool
 	// ForRefresh means that it serves a call of Refresh.

@@ -13,6 +13,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // Config mirrors package flagpipe's Config, which documents it. It has the sources'
@@ -106,10 +108,10 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 		rejections:   rejectionBackoff{waits: newDoubling(cfg.MinBackoff)},
 		status:       Status{State: Initializing, Since: now},
 	}
-	p.initializers = p.addSources(Initializer, cfg.Initializers)
-	p.synchronizers = p.addSources(Synchronizer, cfg.Synchronizers)
-	p.fdv1 = p.addSources(FDv1, cfg.FDv1)
-	p.backups = backups{all: p.addSources(Backup, cfg.Backups), firstRoundPending: len(cfg.Backups) > 0}
+	p.initializers = p.addSources(monitor.Initializer, cfg.Initializers)
+	p.synchronizers = p.addSources(monitor.Synchronizer, cfg.Synchronizers)
+	p.fdv1 = p.addSources(monitor.FDv1, cfg.FDv1)
+	p.backups = backups{all: p.addSources(monitor.Backup, cfg.Backups), firstRoundPending: len(cfg.Backups) > 0}
 	p.findStandby()
 	if !p.canFallBack() {
 		p.synchronizers = p.fdv1
@@ -117,11 +119,11 @@ func New(cfg Config, random *rand.Rand, now time.Time) *Plan {
 	return p
 }
 
-func (p *Plan) addSources(role Role, names []string) sourceList {
+func (p *Plan) addSources(role monitor.Role, names []string) sourceList {
 	from := len(p.all)
 	for _, name := range names {
 		p.all = append(p.all, &sourceState{
-			SourceStatus: SourceStatus{Name: name, Role: role, Standing: Available},
+			SourceStatus: monitor.SourceStatus{Name: name, Role: role, Standing: monitor.Available},
 			index:        len(p.all), silenceLimit: p.cfg.StartTimeout, retirementWaits: newDoubling(firstRetryAfter),
 		})
 	}
@@ -131,7 +133,7 @@ func (p *Plan) addSources(role Role, names []string) sourceList {
 // switchTo makes s the active source, and records the move as an ordinary switch.
 func (p *Plan) switchTo(now time.Time, s *sourceState) {
 	if s != nil {
-		p.emit(Transition{Kind: Switched, At: now, Source: s.Name, From: p.turn.source.name()})
+		p.emit(Transition{Kind: monitor.Switched, At: now, Source: s.Name, From: p.turn.source.name()})
 	}
 	p.activate(now, s)
 }
@@ -163,7 +165,7 @@ func (p *Plan) noSourceToRun(now time.Time) {
 	default:
 		p.status.LastError = p.all.exhaustedError()
 		p.setState(now, Off)
-		p.emit(Transition{Kind: Exhausted, At: now, Err: p.status.LastError})
+		p.emit(Transition{Kind: monitor.Exhausted, At: now, Err: p.status.LastError})
 		return
 	}
 	p.setState(now, Interrupted)
@@ -187,7 +189,7 @@ func (p *Plan) moveToNext(now time.Time) {
 		return
 	}
 	p.status.Counts.Failovers++
-	p.emit(Transition{Kind: FailedOver, At: now, Source: next.Name, From: from.Name, Err: from.LastError})
+	p.emit(Transition{Kind: monitor.FailedOver, At: now, Source: next.Name, From: from.Name, Err: from.LastError})
 	p.activate(now, next)
 }
 

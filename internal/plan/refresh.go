@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 const minRefreshGap = time.Second
@@ -37,7 +38,7 @@ func (r *refresh) starting(now time.Time) {
 func (p *Plan) Refresh(now time.Time) (ticket int) {
 	if p.refresh.askedAt.IsZero() {
 		p.refresh.askedAt = now
-		p.emit(Transition{Kind: Refreshing, At: now})
+		p.emit(Transition{Kind: monitor.Refreshing, At: now})
 	}
 	return p.sequence
 }
@@ -45,7 +46,7 @@ func (p *Plan) Refresh(now time.Time) (ticket int) {
 // refreshAt is when the next round begins. An initializer is left to finish.
 func (p *Plan) refreshAt() time.Time {
 	r := &p.refresh
-	initializing := p.turn.source != nil && p.turn.source.Role == Initializer
+	initializing := p.turn.source != nil && p.turn.source.Role == monitor.Initializer
 	if r.askedAt.IsZero() || r.inRound || initializing || p.fatalErr() != nil {
 		return time.Time{}
 	}
@@ -57,10 +58,10 @@ func (p *Plan) refreshAt() time.Time {
 func (p *Plan) beginRefresh(now time.Time) {
 	primary := p.candidates().first()
 	// If the standby has been refused too, the 404s do not show that the server lacks FDv2.
-	serverLacksFDv2 := p.standbyEnabled() && p.standby.Standing != Retired
+	serverLacksFDv2 := p.standbyEnabled() && p.standby.Standing != monitor.Retired
 	for _, s := range p.all {
 		knownMissing := s.notFound && serverLacksFDv2
-		if s.Standing == Retired && s.Role != Initializer && !s.abandoned && !knownMissing {
+		if s.Standing == monitor.Retired && s.Role != monitor.Initializer && !s.abandoned && !knownMissing {
 			p.revive(now, s)
 		}
 	}

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 	"time"
+
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // The bounds of the wait before a retired source is tried again, with Config.RetryRetired.
@@ -12,9 +14,9 @@ const (
 )
 
 func (p *Plan) retire(now time.Time, s *sourceState) {
-	s.Standing = Retired
+	s.Standing = monitor.Retired
 	switch {
-	case s.Role == Initializer: // it never runs again
+	case s.Role == monitor.Initializer: // it never runs again
 	case p.cfg.RetryRetiredAfter > 0:
 		s.revivesAt = now.Add(p.cfg.RetryRetiredAfter)
 	case p.cfg.RetryRetired:
@@ -24,11 +26,11 @@ func (p *Plan) retire(now time.Time, s *sourceState) {
 
 // revive ends the retirement of s.
 func (p *Plan) revive(now time.Time, s *sourceState) {
-	s.Standing, s.revivesAt = Available, time.Time{}
+	s.Standing, s.revivesAt = monitor.Available, time.Time{}
 	if p.fallback.active() && slices.Contains(p.synchronizers, s) {
-		s.Standing = Suspended
+		s.Standing = monitor.Suspended
 	}
-	p.emit(Transition{Kind: SourceRevived, At: now, Source: s.Name})
+	p.emit(Transition{Kind: monitor.SourceRevived, At: now, Source: s.Name})
 }
 
 // awaitedRevival is when a retired synchronizer will be available again, or zero if Run

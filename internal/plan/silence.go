@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 const (
@@ -55,7 +56,7 @@ func (p *Plan) silentAt() time.Time {
 // keepSilenceClock carries the turn's silentAt over a planned switch. Otherwise a series of
 // switches could keep the state Valid for ever, while no source delivers.
 func (p *Plan) keepSilenceClock() {
-	if t := &p.turn; t.source != nil && t.source.Role != Initializer && p.status.State != Interrupted {
+	if t := &p.turn; t.source != nil && t.source.Role != monitor.Initializer && p.status.State != Interrupted {
 		p.earlierSilentAt = deadline.Earliest(p.earlierSilentAt, t.silentAt)
 	}
 }
@@ -63,7 +64,7 @@ func (p *Plan) keepSilenceClock() {
 // reportSilence records silence as an error. That ends an initializer's attempt, and no other.
 func (p *Plan) reportSilence(now time.Time) {
 	switch {
-	case p.turn.source.Role == Initializer:
+	case p.turn.source.Role == monitor.Initializer:
 		p.failAttempt(now, nothingDelivered(p.startTimeout))
 	case p.earlierSilentAt.IsZero():
 		p.recordError(now, nothingDelivered(p.startTimeout))

@@ -8,11 +8,12 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // A sourceState is all that is known about one configured source.
 type sourceState struct {
-	SourceStatus
+	monitor.SourceStatus
 	index         int
 	retryAfterEnd time.Time // nothing starts the source sooner
 	revivesAt     time.Time // when a retired source is available again; zero for never
@@ -53,7 +54,7 @@ func (l sourceList) first() *sourceState { return l.after(nil) }
 func (l sourceList) after(s *sourceState) *sourceState {
 	from := slices.Index(l, s) + 1
 	for i := range l {
-		if next := l[(from+i)%len(l)]; next.Standing == Available {
+		if next := l[(from+i)%len(l)]; next.Standing == monitor.Available {
 			return next
 		}
 	}
@@ -62,7 +63,7 @@ func (l sourceList) after(s *sourceState) *sourceState {
 
 func (l sourceList) countAvailable() (n int) {
 	for _, s := range l {
-		if s.Standing == Available {
+		if s.Standing == monitor.Available {
 			n++
 		}
 	}
@@ -70,7 +71,7 @@ func (l sourceList) countAvailable() (n int) {
 }
 
 // change moves every source with the standing from to the standing to, except abandoned ones.
-func (l sourceList) change(from, to Standing) {
+func (l sourceList) change(from, to monitor.Standing) {
 	for _, s := range l {
 		if s.Standing == from && !s.abandoned {
 			s.Standing, s.revivesAt = to, time.Time{}
@@ -96,7 +97,7 @@ func (l sourceList) nextRevival() (at time.Time) {
 func (l sourceList) exhaustedError() error {
 	err, separator := ErrExhausted, ":"
 	for _, s := range l {
-		if s.LastError != nil && s.Role != Backup {
+		if s.LastError != nil && s.Role != monitor.Backup {
 			err, separator = fmt.Errorf("%w%s %w", err, separator, s.LastError), ";"
 		}
 	}

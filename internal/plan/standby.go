@@ -1,8 +1,12 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/flagpipe/flagpipe/monitor"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // The standby is a synchronizer that reads FDv1. If the synchronizers before it answer
@@ -10,7 +14,7 @@ import (
 // when one of them delivers.
 
 // disabled is the standing of a standby that is not needed. The status leaves it out.
-const disabled Standing = "disabled"
+const disabled monitor.Standing = "disabled"
 
 // findStandby looks up Config.Standby. The first synchronizer cannot be the standby, since
 // no source's 404 would enable it.
@@ -20,7 +24,7 @@ func (p *Plan) findStandby() {
 		return
 	}
 	p.standby = p.synchronizers[at]
-	p.standby.Role, p.standby.Standing = FDv1, disabled
+	p.standby.Role, p.standby.Standing = monitor.FDv1, disabled
 	if len(p.fdv1) > 0 { // otherwise FDv1 is turned off, and nothing enables the standby
 		p.beforeStandby = p.synchronizers[:at]
 	}
@@ -31,15 +35,15 @@ func (p *Plan) findStandby() {
 func (p *Plan) standbyEnabled() bool { return p.standby != nil && p.standby.Standing != disabled }
 
 // enableStandbyIfNeeded enables the standby if a 404 has retired a synchronizer before it,
-// and none of the others may have FDv2. A source that has failed with no HTTP status, such
+// and none of the others may have FDv2. A source that has failed with no answer from a server, such
 // as a message broker, is no evidence either way.
 func (p *Plan) enableStandbyIfNeeded() {
-	retiredBy404 := func(s *sourceState) bool { return s.notFound && s.Standing == Retired }
+	retiredBy404 := func(s *sourceState) bool { return s.notFound && s.Standing == monitor.Retired }
 	mayHaveFDv2 := func(s *sourceState) bool {
-		return !retiredBy404(s) && (s.LastError == nil || statusCode(s.LastError) != 0)
+		return !retiredBy404(s) && (s.LastError == nil || errors.Is(s.LastError, pipeline.ErrRefused))
 	}
 	if !p.standbyEnabled() && slices.ContainsFunc(p.beforeStandby, retiredBy404) && !slices.ContainsFunc(p.beforeStandby, mayHaveFDv2) {
-		p.standby.Standing = Available
+		p.standby.Standing = monitor.Available
 	}
 }
 

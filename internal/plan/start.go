@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // maxCacheWait is how long a slow disk may hold up the first source.
@@ -71,6 +72,6 @@ func (p *Plan) advanceReadiness(now time.Time) {
 	nothingToWaitFor := p.status.State != Initializing && !p.backups.inRound
 	if nothingToWaitFor || deadline.Due(at, now) {
 		p.status.Ready = true
-		p.emit(Transition{Kind: ReadyUnconfirmed, At: now})
+		p.emit(Transition{Kind: monitor.ReadyUnconfirmed, At: now})
 	}
 }

@@ -4,36 +4,22 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // ErrExhausted means that no source is left to run.
 var ErrExhausted = errors.New("no source is left")
 
-// These types mirror package flagpipe's, which documents them.
-type (
-	// State is the health of the data's delivery.
-	State string
-	// Role is the list that a source is in.
-	Role string
-	// Standing says whether a source may be chosen.
-	Standing string
-)
+// State is the health of the data's delivery. Package flagpipe documents the states.
+type State string
 
-// The states, roles and standings.
+// The states.
 const (
 	Initializing State = "initializing"
 	Valid        State = "valid"
 	Interrupted  State = "interrupted"
 	Off          State = "off"
-
-	Initializer  Role = "initializer"
-	Synchronizer Role = "synchronizer"
-	FDv1         Role = "fdv1"
-	Backup       Role = "backup"
-
-	Available Standing = "available"
-	Suspended Standing = "suspended"
-	Retired   Standing = "retired"
 )
 
 // Status is the plan as others see it.
@@ -44,23 +30,12 @@ type Status struct {
 	Source            string
 	LastError         error
 	// Sources is never modified. A new slice replaces it when a source's status changes.
-	Sources []SourceStatus
-	Counts  Counts
+	Sources []monitor.SourceStatus
+	Counts  monitor.Counts
 	// Vouched is the number of the last attempt that confirmed the data. Refused is the
 	// number of the last one that left no source to run. See [Plan.Refresh].
 	Vouched, Refused int
 }
-
-// SourceStatus describes one source.
-type SourceStatus struct {
-	Name      string
-	Role      Role
-	Standing  Standing
-	LastError error
-}
-
-// Counts are totals since the plan began.
-type Counts struct{ ChangeSets, Errors, Failovers, Fallbacks, Recoveries, Rejections, PassedOver int64 }
 
 // Status returns the current status, which is valid until the next input.
 func (p *Plan) Status() *Status {
@@ -68,11 +43,11 @@ func (p *Plan) Status() *Status {
 	if p.standby != nil && !p.standbyEnabled() {
 		listed = listed[:len(listed)-1]
 	}
-	unchanged := slices.EqualFunc(listed, p.status.Sources, func(s *sourceState, known SourceStatus) bool {
+	unchanged := slices.EqualFunc(listed, p.status.Sources, func(s *sourceState, known monitor.SourceStatus) bool {
 		return s.SourceStatus == known // == is safe: setError makes every error a pointer
 	})
 	if !unchanged {
-		p.status.Sources = make([]SourceStatus, len(listed))
+		p.status.Sources = make([]monitor.SourceStatus, len(listed))
 		for i, s := range listed {
 			p.status.Sources[i] = s.SourceStatus
 		}
@@ -91,9 +66,9 @@ func (p *Plan) setState(now time.Time, state State) {
 // confirm records that the active source vouches for the data.
 func (p *Plan) confirm(now time.Time) {
 	if !p.status.Ready {
-		p.emit(Transition{Kind: BecameReady, At: now, Source: p.turn.source.name()})
+		p.emit(Transition{Kind: monitor.BecameReady, At: now, Source: p.turn.source.name()})
 	} else if p.status.State != Valid {
-		p.emit(Transition{Kind: BecameValid, At: now, Source: p.turn.source.name()})
+		p.emit(Transition{Kind: monitor.BecameValid, At: now, Source: p.turn.source.name()})
 	}
 	p.status.Ready, p.status.LastError = true, nil
 	p.setState(now, Valid)

@@ -1,53 +1,38 @@
 package plan
 
-import "time"
+import (
+	"time"
 
-// A Kind is a kind of transition.
-type Kind string
+	"github.com/flagpipe/flagpipe/monitor"
+)
 
-// The kinds that go into the history as well as the log.
+// The kinds of transition that are finer than those in a pipeline's history.
 const (
-	Switched         Kind = "switch"
-	BecameReady      Kind = "ready"
-	ReadyUnconfirmed Kind = "ready-unconfirmed"
-	BecameValid      Kind = "valid"
-	Failed           Kind = "error"
-	SourceRetired    Kind = "retired"
-	SourceRevived    Kind = "revived"
-	FailedOver       Kind = "failover"
-	Returned         Kind = "return"
-	FellBack         Kind = "fallback"
-	TTLReplaced      Kind = "ttl"
-	RecoveryDeferred Kind = "recovery-deferred"
-	FDv2Missing      Kind = "no-fdv2"
-	Recovered        Kind = "recovery"
-	AwaitingRecovery Kind = "awaiting-recovery"
-	AwaitingRevival  Kind = "awaiting-retry"
-	Refreshing       Kind = "refresh"
-	Exhausted        Kind = "exhausted"
-	Stopped          Kind = "stopped"
+	FDv2Missing      monitor.EventKind = "no-fdv2"
+	AwaitingRecovery monitor.EventKind = "awaiting-recovery"
+	AwaitingRevival  monitor.EventKind = "awaiting-retry"
 )
 
 // The kinds that are only logged.
 const (
-	AttemptStarted      Kind = "attempt"
-	BackupFailed        Kind = "backup-failed"
-	CacheLate           Kind = "cache-late"
-	BackingOff          Kind = "backoff"
-	Delivering          Kind = "delivering"
-	InitializationEnded Kind = "initialization-ended"
+	AttemptStarted      monitor.EventKind = "attempt"
+	BackupFailed        monitor.EventKind = "backup-failed"
+	CacheLate           monitor.EventKind = "cache-late"
+	BackingOff          monitor.EventKind = "backoff"
+	Delivering          monitor.EventKind = "delivering"
+	InitializationEnded monitor.EventKind = "initialization-ended"
 )
 
 // A Transition is one thing that the plan decided or noticed.
 type Transition struct {
-	Kind Kind
+	Kind monitor.EventKind
 	At   time.Time
 	// Source is the source concerned. After a move it is the one that takes over.
 	Source string
 	// From is the source that was active before a move.
 	From string
 	// Role is the role of Source, for AttemptStarted and Delivering.
-	Role Role
+	Role monitor.Role
 	// Err is the cause.
 	Err error
 	// Until is when a fallback or a wait ends.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 //go:embed *.html
@@ -86,19 +87,19 @@ func verdict(r report) (t tone, headline, advice string) {
 
 func toneOf(e event) tone {
 	switch e.Kind {
-	case flagpipe.EventOverrides:
+	case monitor.OverridesChanged:
 		if e.Error != "" {
 			return bad
 		}
 		return manual
-	case flagpipe.EventRefresh, flagpipe.EventHiddenChange:
+	case monitor.Refreshing, monitor.HiddenChange:
 		return manual
-	case flagpipe.EventReady, flagpipe.EventValid, flagpipe.EventRecovery:
+	case monitor.BecameReady, monitor.BecameValid, monitor.Recovered:
 		return good
-	case flagpipe.EventFallback, flagpipe.EventTTL, flagpipe.EventRecoveryDeferred,
-		flagpipe.EventFailover, flagpipe.EventReadyUnconfirmed, flagpipe.EventWaiting:
+	case monitor.FellBack, monitor.TTLReplaced, monitor.RecoveryDeferred,
+		monitor.FailedOver, monitor.ReadyUnconfirmed, monitor.Waiting:
 		return warn
-	case flagpipe.EventError, flagpipe.EventKeyRefused, flagpipe.EventRetired, flagpipe.EventExhausted:
+	case monitor.Failed, monitor.KeyRefused, monitor.SourceRetired, monitor.Exhausted:
 		return bad
 	default:
 		return ""

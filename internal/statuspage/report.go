@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -49,10 +50,10 @@ type report struct {
 }
 
 type source struct {
-	Name     string            `json:"name"`
-	Role     flagpipe.Role     `json:"role"`
-	Standing flagpipe.Standing `json:"standing"`
-	Error    string            `json:"error,omitempty"`
+	Name     string           `json:"name"`
+	Role     monitor.Role     `json:"role"`
+	Standing monitor.Standing `json:"standing"`
+	Error    string           `json:"error,omitempty"`
 }
 
 type counts struct {
@@ -101,12 +102,12 @@ type holding struct {
 }
 
 type event struct {
-	Time   time.Time          `json:"time"`
-	Kind   flagpipe.EventKind `json:"kind"`
-	Source string             `json:"source,omitempty"`
-	From   string             `json:"from,omitempty"`
-	Until  time.Time          `json:"until,omitzero"`
-	Error  string             `json:"error,omitempty"`
+	Time   time.Time         `json:"time"`
+	Kind   monitor.EventKind `json:"kind"`
+	Source string            `json:"source,omitempty"`
+	From   string            `json:"from,omitempty"`
+	Until  time.Time         `json:"until,omitzero"`
+	Error  string            `json:"error,omitempty"`
 	// Count is how many items changed, and Changes lists the first few.
 	Count   int      `json:"count,omitempty"`
 	Changes []change `json:"changes,omitempty"`
@@ -186,7 +187,7 @@ func holdingOf(id pipeline.ItemID, data *store.Snapshot) *holding {
 	return &holding{Version: held.Version, Since: origin.Since.UTC(), Source: origin.Source}
 }
 
-func eventOf(e flagpipe.Event) event {
+func eventOf(e monitor.Event) event {
 	e.Time, e.Until = e.Time.UTC(), e.Until.UTC()
 	converted := event{
 		Time: e.Time, Kind: e.Kind, Source: e.Source, From: e.From, Until: e.Until,

@@ -14,6 +14,16 @@ type State[T any] struct {
 	Backlog Backlog
 }
 
+// Importance decides which watchers get a state.
+type Importance int
+
+// The levels of importance. No watcher gets a Routine state.
+const (
+	Routine Importance = iota
+	Confirmation
+	News
+)
+
 // A Hub holds the latest state. One goroutine may publish, and any may read.
 type Hub[T any] struct {
 	latest atomic.Pointer[State[T]]
@@ -34,8 +44,8 @@ func NewHub[T any](first T) *Hub[T] {
 // Latest never waits. The caller must not change the value.
 func (h *Hub[T]) Latest() *T { return &h.latest.Load().Value }
 
-// Publish replaces the latest state. Watchers get it only if it is news.
-func (h *Hub[T]) Publish(s *State[T], news bool) {
+// Publish replaces the latest state. A watcher gets it only if it is important enough.
+func (h *Hub[T]) Publish(s *State[T], importance Importance) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.latest.Store(s)
@@ -43,8 +53,8 @@ func (h *Hub[T]) Publish(s *State[T], news bool) {
 		close(h.next)
 		h.next = nil
 	}
-	if news {
-		for q := range h.queues {
+	for q := range h.queues {
+		if importance >= q.least {
 			q.push(s)
 		}
 	}

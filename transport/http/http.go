@@ -114,8 +114,8 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 			return result, fmt.Errorf("%w: a 304 answered a request for everything", pipeline.ErrInvalidData)
 		}
 		result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
-		session.Describe(&result, resp.Upstream)
-		return result, nil
+		err := session.Describe(&result, resp.Upstream)
+		return result, err
 	}
 
 	if p.fdv2 && resp.Directive != nil {
@@ -131,11 +131,11 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 	if outcome.Aborted {
 		session.LogServerError(log, outcome.Reason)
 	}
-	session.Describe(&result, resp.Upstream)
 	if outcome.Data != nil {
 		req.ETag = resp.Header.Get("ETag")
 	}
-	return result, nil
+	err = session.Describe(&result, resp.Upstream)
+	return result, err
 }
 
 func (p *poller) read(ctx context.Context, giveUp context.CancelCauseFunc, resp wire.Response) (protocol.Outcome, error) {

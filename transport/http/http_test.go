@@ -135,18 +135,6 @@ func TestOneQuickRetry(t *testing.T) {
 	})
 }
 
-func TestFailingDoesNotMakeItPollSooner(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a := serve(t, reply{body: fdv1Body}, reply{status: 500}).start(t, poll.NewFDv1, "")
-		requireData(t, a, "full")
-		assert.Equal(t, 30*time.Second, pipeline.RetryDelay(a.End()))
-
-		a = serve(t, reply{body: events(transfer("s1"))}, reply{status: 500, ttl: "1"}).start(t, poll.New, "")
-		requireData(t, a, "full @s1")
-		assert.Zero(t, pipeline.RetryDelay(a.Next().Err), "but only the TTL times a recovery")
-	})
-}
-
 func TestA304MayCarryADirective(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := serve(t, reply{status: 304, ttl: "7"}).start(t, poll.New, "s1").Next()

@@ -17,14 +17,13 @@ type relayState struct {
 	cutOffSince time.Time
 	reportedAt  time.Time // the confirmation in the last report, by the relay's clock
 
-	// reportFollows means that the relay sends a change's report after the change, which
-	// is held until then. So a report never speaks for data that has yet to arrive.
-	reportFollows bool
-	held          *pipeline.ChangeSet
+	// A relay sends a change's report after the change, which is held until then. So a
+	// report never speaks for data that has yet to arrive.
+	held *pipeline.ChangeSet
 }
 
 func relayStateOf(u wire.Upstream) relayState {
-	return relayState{Upstream: u, cutOffSince: time.Now(), reportFollows: u.ServerDigest != ""}
+	return relayState{Upstream: u, cutOffSince: time.Now()}
 }
 
 // hear takes a report, and says whether the loop should be told at once.

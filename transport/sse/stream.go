@@ -71,7 +71,7 @@ func (s *stream) read(resp wire.Response, raw io.Reader) error {
 			if err := s.aborted(outcome.Reason); err != nil {
 				return err
 			}
-		case outcome.Data != nil && s.delivered && s.relay.reportFollows:
+		case outcome.Data != nil && s.delivered && s.relay.IsRelay:
 			s.relay.hold(outcome.Data)
 		case outcome.Data != nil:
 			if err := s.deliver(outcome.Data); err != nil {
@@ -118,7 +118,9 @@ func (s *stream) position() position {
 func (s *stream) deliver(data *pipeline.ChangeSet) error {
 	s.delivered = true
 	result := pipeline.Result{Data: data}
-	s.session.Describe(&result, s.relay.Upstream)
+	if err := s.session.Describe(&result, s.relay.Upstream); err != nil {
+		return err
+	}
 	return s.outbox.send(result)
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // An invariant is a promise that a failure names.
@@ -155,7 +156,7 @@ func (m *model) explains(v view) error {
 	for i, got := range s.Sources {
 		if want := m.sources[i].standing; got.Standing != want {
 			broken := truthfulStatus
-			if want == flagpipe.Retired {
+			if want == monitor.Retired {
 				broken = staysRetired
 			}
 			return broken.broken("%s is %s, want %s", got.Name, got.Standing, want)
@@ -234,7 +235,7 @@ func checkConvergence(r *rules, t *trace) error {
 		return nil
 	}
 	s := t.calm.status
-	i := slices.IndexFunc(r.steady, func(i int) bool { return s.Sources[i].Standing != flagpipe.Retired })
+	i := slices.IndexFunc(r.steady, func(i int) bool { return s.Sources[i].Standing != monitor.Retired })
 	if i < 0 {
 		return nil // there is nothing to converge on
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -103,7 +104,7 @@ type model struct {
 	graceOver  bool
 	state      flagpipe.State
 	lastResult string
-	counts     flagpipe.Counts
+	counts     monitor.Counts
 }
 
 // A hold makes a recovery wait for FDv1.
@@ -117,7 +118,7 @@ const (
 
 type source struct {
 	restarts  int // for silence, since it delivered
-	standing  flagpipe.Standing
+	standing  monitor.Standing
 	abandoned bool
 	heldUntil window // by RetryAfter
 	revivesAt window
@@ -149,7 +150,7 @@ func newModel(r *rules) model {
 		backoff: r.MinBackoff, rejectionWait: r.MinBackoff, healthySince: never, patience: r.StartTimeout, state: flagpipe.Initializing,
 	}
 	for s := range r.names {
-		m.sources[s] = source{standing: flagpipe.Available, revivesAt: off}
+		m.sources[s] = source{standing: monitor.Available, revivesAt: off}
 	}
 	return m
 }
@@ -202,9 +203,9 @@ func (m *model) started(e event) error {
 		return stopWins.broken("%s started after the end", name)
 	case m.attempt != noAttempt:
 		return oneSource.broken("%s started while %s ran", name, m.name(m.attempt.source))
-	case m.sources[e.source].standing == flagpipe.Retired:
+	case m.sources[e.source].standing == monitor.Retired:
 		return staysRetired.broken("%s started", name)
-	case m.sources[e.source].standing == flagpipe.Suspended:
+	case m.sources[e.source].standing == monitor.Suspended:
 		return exactTTL.broken("%s started during a fallback that ends at %v", name, m.recoversAt)
 	case e.source != m.turn.source:
 		return rightSource.broken("%s started, not %q", name, m.name(m.turn.source))
@@ -331,7 +332,7 @@ func (m *model) fail(f fault) {
 	m.blame(f)
 	m.detach()
 	if f.Kind == terminal {
-		m.sources[s].standing = flagpipe.Retired
+		m.sources[s].standing = monitor.Retired
 	}
 	switch {
 	case m.isInitializer(s):
@@ -391,8 +392,8 @@ func (m *model) fallBack(ttl time.Duration) {
 	m.recoversAt = m.expiry(ttl)
 	m.counts.Fallbacks++
 	for _, s := range m.steady {
-		if m.sources[s].standing == flagpipe.Available {
-			m.sources[s].standing = flagpipe.Suspended
+		if m.sources[s].standing == monitor.Available {
+			m.sources[s].standing = monitor.Suspended
 		}
 	}
 	if m.starved {
@@ -443,7 +444,7 @@ func (m *model) next(s int) int {
 	}
 	from := slices.Index(ring, s) + 1
 	for i := range ring {
-		if next := ring[(from+i)%len(ring)]; m.sources[next].standing == flagpipe.Available {
+		if next := ring[(from+i)%len(ring)]; m.sources[next].standing == monitor.Available {
 			return next
 		}
 	}

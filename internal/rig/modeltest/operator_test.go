@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -215,10 +216,10 @@ func (m *model) refreshTimers() []timer {
 func (m *model) beginRound(over func(window) bool) {
 	primary := m.next(nobody)
 	for s := range m.names {
-		if it := &m.sources[s]; it.standing == flagpipe.Retired && !it.abandoned && !m.isInitializer(s) {
-			it.standing, it.revivesAt = flagpipe.Available, off
+		if it := &m.sources[s]; it.standing == monitor.Retired && !it.abandoned && !m.isInitializer(s) {
+			it.standing, it.revivesAt = monitor.Available, off
 			if m.inFallback() && slices.Contains(m.steady, s) {
-				it.standing = flagpipe.Suspended
+				it.standing = monitor.Suspended
 			}
 		}
 	}

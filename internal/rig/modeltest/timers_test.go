@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/monitor"
 )
 
 // A window is when a timer may ring, ends included. Without jitter it is a point.
@@ -105,7 +106,7 @@ func (m *model) failOver() {
 	}
 	lap := 0
 	for _, s := range m.steady {
-		if m.sources[s].standing == flagpipe.Available {
+		if m.sources[s].standing == monitor.Available {
 			lap++
 		}
 	}
@@ -123,17 +124,17 @@ func (m *model) recover() {
 	m.recoversAt, m.recoveredAt, m.hold = off, m.now, noHold
 	m.counts.Recoveries++
 	for s := range m.names {
-		if it := &m.sources[s]; it.standing == flagpipe.Suspended || m.isFDv1(s) && !it.abandoned {
-			it.standing, it.revivesAt = flagpipe.Available, off
+		if it := &m.sources[s]; it.standing == monitor.Suspended || m.isFDv1(s) && !it.abandoned {
+			it.standing, it.revivesAt = monitor.Available, off
 		}
 	}
 	m.choose(m.next(nobody))
 }
 
 func (m *model) revive(s int) {
-	m.sources[s].standing, m.sources[s].revivesAt = flagpipe.Available, off
+	m.sources[s].standing, m.sources[s].revivesAt = monitor.Available, off
 	if m.inFallback() && slices.Contains(m.steady, s) {
-		m.sources[s].standing = flagpipe.Suspended
+		m.sources[s].standing = monitor.Suspended
 	} else if m.turn.source == nobody {
 		m.choose(s)
 	}
@@ -142,7 +143,7 @@ func (m *model) revive(s int) {
 func (m *model) abandon() {
 	s := m.attempt.source
 	m.attempt = noAttempt
-	m.sources[s] = source{standing: flagpipe.Retired, abandoned: true, revivesAt: off}
+	m.sources[s] = source{standing: monitor.Retired, abandoned: true, revivesAt: off}
 	switch {
 	case !m.running():
 	case m.turn.source == s:

@@ -24,7 +24,6 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 const (
@@ -105,7 +104,7 @@ func (f *fleet) peers() []pipeline.Source {
 		to := f.replicas[address[len(address)-1]-'0']
 		return to.peerPort.Transport.(*http.Transport).DialContext(ctx, network, address)
 	}
-	source, err := peers.New(peerURLs, transport.Endpoint{SDKKey: fleetKey, Client: &http.Client{Transport: &http.Transport{DialContext: dial}}})
+	source, err := peers.New(peerURLs, func() string { return fleetKey }, &http.Client{Transport: &http.Transport{DialContext: dial}})
 	require.NoError(f.t, err)
 	return []pipeline.Source{source}
 }

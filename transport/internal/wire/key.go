@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -22,19 +21,11 @@ func checkKey(key string) error {
 	}
 }
 
-// knownKeys returns every key that the target's endpoint has given.
-func (t *Target) knownKeys() []string {
-	if t.formerKeys == nil {
-		return t.keys.All()
-	}
-	return slices.Concat(t.keys.All(), t.formerKeys())
-}
-
 // withKey makes a request with the endpoint's key. If that is a new one and is refused,
 // it makes the request again with the key that fetched the data held, and keeps to that
 // key until the endpoint's changes.
 func (s *Session) withKey(request func() error) error {
-	wanted := s.target.keys.Current()
+	wanted := s.target.keys.Wanted()
 	if s.refusal == nil || wanted != s.refusedKey {
 		s.key, s.refusal = wanted, nil
 		err := checkKey(wanted)
@@ -44,29 +35,23 @@ func (s *Session) withKey(request func() error) error {
 			status, answered := errors.AsType[*transport.StatusError](err)
 			refused = answered && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
 		}
-		if !refused || !s.useHeldKey() {
+		if !refused || wanted == s.heldKey {
 			return err
 		}
-		s.refusedKey, s.refusal = wanted, s.Explain(fmt.Errorf("the new SDK key is refused: %w", err))
+		s.key, s.refusedKey, s.refusal = s.heldKey, wanted, s.Explain(fmt.Errorf("the new SDK key is refused: %w", err))
 	}
 	return request()
 }
 
-// useHeldKey reports false unless the data held was fetched with another key that the endpoint has given.
-func (s *Session) useHeldKey() bool {
-	if s.hasHeldKey() {
-		return false
+// describeKey has the keyring told which key fetched r's data, once that is applied.
+func (s *Session) describeKey(r *pipeline.Result) error {
+	if s.key != s.heldKey && r.Data.Intent != pipeline.Full {
+		return fmt.Errorf("%w: a change set of intent %q answered a new key's request for everything", pipeline.ErrInvalidData, r.Data.Intent)
 	}
-	known := s.target.knownKeys()
-	i := slices.IndexFunc(known, func(key string) bool { return pipeline.KeyID(key) == s.heldKeyID })
-	if i >= 0 {
-		s.key = known[i]
+	s.heldKey = s.key
+	keys, key, refusal := s.target.keys, s.key, s.refusal
+	if working, known := keys.Working(); key != working || refusal != known { //nolint:errorlint // the very same refusal
+		r.OnApplied = func() { keys.SetWorking(key, refusal) }
 	}
-	return i >= 0
-}
-
-// hasHeldKey reports whether the request's key is that of the data held. Another may be
-// another environment's, for which the selector and the ETag held mean nothing.
-func (s *Session) hasHeldKey() bool {
-	return !s.target.keyChanges || pipeline.KeyID(s.key) == s.heldKeyID
+	return nil
 }

@@ -58,7 +58,7 @@ func (s *Session) Get(ctx context.Context, r Request) (resp Response, err error)
 
 func (s *Session) get(ctx context.Context, r Request) (Response, error) {
 	s.elsewhere = ""
-	if !s.hasHeldKey() {
+	if s.key != s.heldKey { // they mean nothing to another key's environment
 		r.Basis, r.ETag = "", ""
 	}
 	req, err := s.newRequest(ctx, r)

@@ -29,12 +29,11 @@ type Session struct {
 	headerTimeout time.Duration
 
 	// Of the data held.
-	heldKeyID, selector string
-	heldAt              time.Time
+	heldKey string
+	heldAt  time.Time
 
-	describedKey string
-	refusedKey   string
-	refusal      error // why the endpoint's key is not being used, if so
+	refusedKey string
+	refusal    error // why the endpoint's key is not being used, if so
 
 	client  *http.Client
 	base    http.RoundTripper
@@ -50,7 +49,8 @@ type Session struct {
 // Open starts the session of an attempt. It must be closed.
 func (t *Target) Open(req pipeline.Request) *Session {
 	s := &Session{target: t, headerTimeout: t.headerTimeout, base: t.client.Transport}
-	s.heldKeyID, s.selector, s.heldAt = cmp.Or(req.KeyID, t.firstKeyID), req.Selector.State, req.ConfirmedAt
+	s.heldKey, _ = t.keys.Working()
+	s.heldAt = req.ConfirmedAt
 	if req.StartTimeout > defaultHeaderTimeout {
 		s.headerTimeout = max(s.headerTimeout, req.StartTimeout)
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/redact"
-	"github.com/flagpipe/flagpipe/internal/sdkkey"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 )
@@ -36,11 +35,8 @@ type Target struct {
 	MaxBytes int64
 
 	url           *url.URL
-	keys          *sdkkey.History
-	keyChanges    bool
-	firstKeyID    string
-	formerKeys    func() []string // or nil
-	header        http.Header     // the user's
+	keys          *transport.Keyring
+	header        http.Header // the user's
 	headerTimeout time.Duration
 	client        http.Client
 	secrets       redact.Secrets
@@ -50,10 +46,8 @@ type Target struct {
 // NewTarget checks e. Its errors quote nothing that could be a secret.
 func NewTarget(e transport.Endpoint, path string) (*Target, error) {
 	t := &Target{MaxBytes: cmp.Or(e.MaxBytes, DefaultMaxBytes), headerTimeout: cmp.Or(e.HeaderTimeout, defaultHeaderTimeout)}
-	t.keys, t.keyChanges, t.formerKeys = sdkkey.NewHistory(e.SDKKey, e.SDKKeyFunc), e.SDKKeyFunc != nil, e.FormerKeys
-	first := t.keys.Current()
-	t.firstKeyID = pipeline.KeyID(first)
-	switch err := checkKey(first); {
+	t.keys = cmp.Or(e.Keyring, transport.NewKeyring(e.SDKKey, nil))
+	switch err := checkKey(t.keys.Wanted()); {
 	case err != nil:
 		return nil, err
 	case e.MaxBytes < 0:

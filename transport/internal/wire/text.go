@@ -14,7 +14,7 @@ const (
 
 // clean is the one way for a server's text to reach a log, an error or the status.
 func (s *Session) clean(text string, limit int) string {
-	for _, key := range s.target.knownKeys() {
+	for _, key := range s.target.keys.All() {
 		s.target.secrets.Add(key)
 	}
 	return redact.Cut(s.target.secrets.Mask(text), limit)

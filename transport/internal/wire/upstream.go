@@ -28,32 +28,24 @@ func (u *Upstream) Hear(r freshness.Report) {
 
 // Describe says how the data of a result that is about to be sent was got: with which
 // key, and from a relay how old it is.
-func (s *Session) Describe(r *pipeline.Result, u Upstream) {
+func (s *Session) Describe(r *pipeline.Result, u Upstream) error {
 	if r.Data == nil {
-		return
+		return nil
 	}
-	if s.target.keyChanges {
-		if s.describedKey != s.key { // hashing it for each change would slow a stream
-			s.describedKey, s.heldKeyID = s.key, pipeline.KeyID(s.key)
-		}
-		r.KeyID, r.KeyRefused = s.heldKeyID, s.refusal
+	if err := s.describeKey(r); err != nil {
+		r.Data = nil
+		return err
 	}
 	if !u.IsRelay {
 		s.heldAt = time.Now()
-		return
+		return nil
 	}
-	r.ConfirmedAt, r.Age, s.heldAt = u.ConfirmedAt, -1, deadline.Later(s.heldAt, u.ConfirmedAt)
+	r.ConfirmedAt, r.Age, r.ServerDigest, s.heldAt = u.ConfirmedAt, -1, u.ServerDigest, deadline.Later(s.heldAt, u.ConfirmedAt)
 	if !u.ConfirmedAt.IsZero() {
 		r.Age = time.Since(u.ConfirmedAt)
-	}
-	// An older relay gives the digest only in its selectors.
-	if r.Data.Intent != pipeline.None {
-		s.selector = r.Data.Selector.State
-	}
-	if r.ServerDigest = u.ServerDigest; r.ServerDigest == "" {
-		r.ServerDigest = freshness.DigestIn(s.selector)
 	}
 	if u.CutOff {
 		r.CutOff = s.Explain(errCutOff)
 	}
+	return nil
 }

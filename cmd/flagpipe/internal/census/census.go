@@ -4,6 +4,8 @@ package census
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"maps"
 	"net/http"
 	"regexp"
@@ -13,7 +15,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/statuspage"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // Clients choose their own names, and each name is a metric series. So there is a
@@ -104,7 +105,13 @@ func (c *Census) admit(sdk product) product {
 	return sdk
 }
 
-func keyIDOf(r *http.Request) string { return pipeline.KeyID(r.Header.Get("Authorization")) }
+// KeyID returns a name for an SDK key that does not give the key away.
+func KeyID(sdkKey string) string {
+	sum := sha256.Sum256([]byte("flagpipe key\n" + sdkKey))
+	return hex.EncodeToString(sum[:8])
+}
+
+func keyIDOf(r *http.Request) string { return KeyID(r.Header.Get("Authorization")) }
 
 // minSecretLength keeps a key such as "k", in a test, from being cut out of a name.
 const minSecretLength = 8
@@ -142,7 +149,7 @@ func (c *Census) Report(accepted []string) statuspage.Clients {
 			cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.KeyID, b.KeyID))
 	})
 	for _, key := range accepted {
-		id := pipeline.KeyID(key)
+		id := KeyID(key)
 		report.Keys = append(report.Keys, statuspage.Key{
 			ID: id, Obscured: Obscure(key), Streams: byKey[id], Requests: c.keys[id].requests, LastUsed: c.keys[id].lastUsed.UTC(),
 		})

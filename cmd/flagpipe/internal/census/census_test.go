@@ -12,7 +12,6 @@ import (
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 func request(key, userAgent string) *http.Request {
@@ -41,8 +40,8 @@ func TestStreamsAreGroupedAndKeysAreDated(t *testing.T) {
 		closed()
 		assert.Len(t, streamsOf(&c), 2)
 		assert.Equal(t, []statuspage.Key{
-			{ID: pipeline.KeyID("new"), Obscured: "********", Streams: 3},
-			{ID: pipeline.KeyID("old"), Obscured: "********", Requests: 1, LastUsed: polledAt},
+			{ID: census.KeyID("new"), Obscured: "********", Streams: 3},
+			{ID: census.KeyID("old"), Obscured: "********", Requests: 1, LastUsed: polledAt},
 		}, c.Report([]string{"new", "old"}).Keys)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -51,12 +52,11 @@ func demo(ctx context.Context, args []string, env environment) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	sources := sourceFlags{
-		baseURL: server.URL(), overrides: filepath.Join(dir, "overrides.yaml"),
-		options: flagpipe.Options{PollInterval: demoPause},
+	sources := feed.Sources{
+		SDKKey: demoKey, BaseURL: server.URL(), Overrides: filepath.Join(dir, "overrides.yaml"),
+		Options: flagpipe.Options{PollInterval: demoPause},
 	}
-	env.sdkKey = demoKey
-	f, err := sources.open(ctx, env, newLogger(env.stderr, false))
+	f, err := sources.Open(ctx, newLogger(env.stderr, false))
 	if err != nil {
 		return err
 	}
@@ -66,11 +66,11 @@ func demo(ctx context.Context, args []string, env environment) error {
 	var group errgroup.Group
 	group.Go(func() error {
 		defer finish()
-		return play(limited, f.composite, demoScript(limited, server, f.composite, sources.overrides))
+		return play(limited, f.Composite, demoScript(limited, server, f.Composite, sources.Overrides))
 	})
 	group.Go(func() error {
 		defer finish()
-		return f.follow(limited, display(env, *asJSON))
+		return f.Follow(limited, display(env, *asJSON))
 	})
 	err = group.Wait()
 	if errors.Is(limited.Err(), context.DeadlineExceeded) {

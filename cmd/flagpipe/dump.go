@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -27,15 +28,15 @@ type dumpFlags struct {
 
 func dump(ctx context.Context, args []string, env environment) error {
 	set := flag.NewFlagSet("dump", flag.ContinueOnError)
-	d := dumpFlags{loadFlags: addLoadFlags(set), output: "-"}
+	d := dumpFlags{loadFlags: addLoadFlags(set, env), output: "-"}
 	nonEmptyVar(set, &d.output, "o", "name a file", "write to this `file`, whole or not at all (default: standard output)")
 	set.BoolVar(&d.compact, "compact", false, "print one line, with no indentation")
 	if err := parse(set, args, env); err != nil {
 		return err
 	}
-	for name, path := range map[string]string{"cache": d.options.CachePath, "key-file": d.keyFile, "overrides": d.overrides} {
+	for name, path := range map[string]string{"cache": d.Options.CachePath, "key-file": d.KeyFile, "overrides": d.Overrides} {
 		if path != "" && sameFile(path, d.output) {
-			return usageError{fmt.Errorf("-o would overwrite the file of --%s", name)}
+			return usage.Mistake(fmt.Errorf("-o would overwrite the file of --%s", name))
 		}
 	}
 	data, err := d.load(ctx, env)
@@ -51,7 +52,7 @@ func (d dumpFlags) write(data *store.Snapshot, env environment) error {
 		env.tell("left out " + count(leftOut, "item") + " that a flag file cannot hold")
 	}
 	if n := data.Overrides().Len(); n > 0 {
-		env.tell(fmt.Sprintf("the output has %s from %s in it, unmarked: for a backup, leave out --overrides", count(n, "override"), d.overrides))
+		env.tell(fmt.Sprintf("the output has %s from %s in it, unmarked: for a backup, leave out --overrides", count(n, "override"), d.Overrides))
 	}
 	indent := "  "
 	if d.compact {

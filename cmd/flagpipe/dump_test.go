@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -31,7 +32,7 @@ func dumped(t *testing.T, args ...string) (stdout, stderr string) {
 
 func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	server.DeleteFlag("a")
 	server.Apply(
 		pipeline.Put(pipeline.KindSegment, "s", 2, []byte(`{"version":2,"key":"s"}`)),
@@ -62,10 +63,10 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 
 	again, _ := dumped(t, "--poll-url", server.URL(), "--mode", "fdv1")
 	assert.Equal(t, text, again)
-	path := saveFile(t, text)
+	path := relaytest.SaveFile(t, text)
 	whole, _ := dumped(t, "--file", path) // with the fields that this server left out
 	assert.Contains(t, whole, "12345678901234567890")
-	again, _ = dumped(t, "--file", saveFile(t, whole))
+	again, _ = dumped(t, "--file", relaytest.SaveFile(t, whole))
 	assert.Equal(t, whole, again)
 
 	client, err := ld.MakeCustomClient(sdkKey, ld.Config{
@@ -81,7 +82,7 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 
 func TestDumpPrefersLiveDataAndOwnsUpToTheCache(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	args := []string{"--base-url", server.URL(), "--cache", filepath.Join(t.TempDir(), "flags.cache")}
 	dumped(t, args...)
 	server.SetFlag("b", []byte("1"))
@@ -97,12 +98,12 @@ func TestDumpPrefersLiveDataAndOwnsUpToTheCache(t *testing.T) {
 
 func TestDumpWithNoDataPrintsNothing(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	server.Override(flagtest.Override{Status: 500})
 	for want, args := range map[string][]string{
 		"no live data within 1s: .*HTTP 500": {"dump", "--base-url", server.URL(), "--timeout", "1s"},
 		"--timeout must be positive":         {"dump", "--base-url", server.URL(), "--timeout", "0"},
-		"flags: invalid flag data: line 2":   {"dump", "--file", saveFile(t, "flags: [")},
+		"flags: invalid flag data: line 2":   {"dump", "--file", relaytest.SaveFile(t, "flags: [")},
 	} {
 		c := start(t, withKey, args...)
 		assert.NotZero(t, c.wait())
@@ -118,7 +119,7 @@ func TestDumpWithNoDataPrintsNothing(t *testing.T) {
 
 func TestDumpFailsWhenRefusedThoughItHasACache(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	args := []string{"--base-url", server.URL(), "--cache", filepath.Join(t.TempDir(), "flags.cache")}
 	dumped(t, args...)
 	refused := func(want string, more ...string) {
@@ -152,7 +153,7 @@ func TestDumpFailsWhenRefusedThoughItHasACache(t *testing.T) {
 
 func TestDumpPrintsACacheOffline(t *testing.T) {
 	t.Parallel()
-	server, cache := newServer(t), filepath.Join(t.TempDir(), "flags.cache")
+	server, cache := relaytest.NewUpstream(t), filepath.Join(t.TempDir(), "flags.cache")
 	live, _ := dumped(t, "--base-url", server.URL()+"?filter=some", "--cache", cache)
 	saved, requests := readFile(t, cache), len(server.Requests())
 
@@ -164,10 +165,10 @@ func TestDumpPrintsACacheOffline(t *testing.T) {
 	assert.Len(t, server.Requests(), requests)
 
 	for path, want := range map[string]string{
-		"":                                "give --cache",
-		cache + ".absent":                 "no cache file\n",
-		saveFile(t, "flags: {}\n"):        "not a flagpipe cache\n",
-		saveFile(t, saved[:len(saved)-9]): "damaged",
+		"":                                   "give --cache",
+		cache + ".absent":                    "no cache file\n",
+		relaytest.SaveFile(t, "flags: {}\n"): "not a flagpipe cache\n",
+		relaytest.SaveFile(t, saved[:len(saved)-9]): "damaged",
 	} {
 		c := start(t, environment{}, "dump", "--cache", path, "--offline")
 		assert.NotZero(t, c.wait())
@@ -178,13 +179,13 @@ func TestDumpPrintsACacheOffline(t *testing.T) {
 
 func TestDumpWithOverrides(t *testing.T) {
 	t.Parallel()
-	server, cache := newServer(t), filepath.Join(t.TempDir(), "flags.cache")
+	server, cache := relaytest.NewUpstream(t), filepath.Join(t.TempDir(), "flags.cache")
 	plain, _ := dumped(t, "--base-url", server.URL(), "--cache", cache)
 	// Large enough that it is often read later than the data.
-	good := saveFile(t, strings.Repeat("# a comment\n", 100_000)+"flagValues: {a: overridden}")
-	broken := saveFile(t, "flagValues: {a: [")
+	good := relaytest.SaveFile(t, strings.Repeat("# a comment\n", 100_000)+"flagValues: {a: overridden}")
+	broken := relaytest.SaveFile(t, "flagValues: {a: [")
 	for _, source := range [][]string{
-		{"--base-url", server.URL(), "--cache", cache}, {"--cache", cache, "--offline"}, {"--file", saveFile(t, plain)},
+		{"--base-url", server.URL(), "--cache", cache}, {"--cache", cache, "--offline"}, {"--file", relaytest.SaveFile(t, plain)},
 	} {
 		text, notes := dumped(t, append(source, "--overrides", good)...)
 		assert.Contains(t, notes, "flagpipe: the output has 1 override from "+good+" in it, unmarked")
@@ -202,7 +203,7 @@ func TestDumpWithOverrides(t *testing.T) {
 
 func TestAnOverrideThatAnSDKCannotParseBreaksTheFile(t *testing.T) {
 	t.Parallel()
-	path := saveFile(t, "flagValues: {kill: false}\nflags: {a: {on: \"false\"}}")
+	path := relaytest.SaveFile(t, "flagValues: {kill: false}\nflags: {a: {on: \"false\"}}")
 	c := start(t, environment{}, "dump", "--file", path, "--overrides", path)
 	assert.Equal(t, 1, c.wait())
 	assert.Contains(t, c.stderr.String(), `line 2: "a" in "flags" is refused: "on" must be true or false`)
@@ -210,7 +211,7 @@ func TestAnOverrideThatAnSDKCannotParseBreaksTheFile(t *testing.T) {
 
 func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	header := http.Header{}
 	freshness.Report{Age: time.Hour, CutOff: true}.SetHeader(header)
 	server.Override(flagtest.Override{Header: header})
@@ -221,7 +222,7 @@ func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
 
 func TestDumpToAFile(t *testing.T) {
 	t.Parallel()
-	server, target := newServer(t), saveFile(t, "old")
+	server, target := relaytest.NewUpstream(t), relaytest.SaveFile(t, "old")
 	link := filepath.Join(t.TempDir(), "link")
 	require.NoError(t, os.Symlink(target, link))
 	args := []string{"dump", "--base-url", server.URL(), "--compact", "-o", link}

@@ -17,6 +17,7 @@ import (
 	evaluation "github.com/launchdarkly/go-server-sdk-evaluation/v3"
 	"github.com/launchdarkly/go-server-sdk-evaluation/v3/ldmodel"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -35,7 +36,7 @@ const contextHint = `write it as '{"kind": "user", "key": "ada"}'`
 
 func eval(ctx context.Context, args []string, env environment) error {
 	set := flag.NewFlagSet("eval", flag.ContinueOnError)
-	source := addLoadFlags(set)
+	source := addLoadFlags(set, env)
 	contextJSON := set.String("context", "", "the context to evaluate for, as `JSON` (required)")
 	asJSON := set.Bool("json", false, "print one JSON object")
 	key, err := parseWithArgument(set, args, env, "flag key")
@@ -44,7 +45,7 @@ func eval(ctx context.Context, args []string, env environment) error {
 	}
 	subject, err := parseContext(*contextJSON)
 	if err != nil {
-		return usageError{err}
+		return usage.Mistake(err)
 	}
 	data, err := source.load(ctx, env)
 	if err != nil {
@@ -52,9 +53,9 @@ func eval(ctx context.Context, args []string, env environment) error {
 	}
 
 	result := evaluate(data, key, subject, env)
-	if source.overrides != "" {
+	if source.Overrides != "" {
 		if data.Overrides().Len() == 0 {
-			env.tell(source.overrides + " is missing, or holds no override")
+			env.tell(source.Overrides + " is missing, or holds no override")
 		}
 		result.WithoutOverrides = evaluate(data.WithoutOverrides(), key, subject, env)
 	}

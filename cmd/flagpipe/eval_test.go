@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -16,7 +17,7 @@ const ada = `{"kind": "user", "key": "ada"}`
 
 // evalSource returns the options for a server on which checkout needs payments to be true.
 func evalSource(t *testing.T) []string {
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	put := func(kind pipeline.Kind, key, fields string) {
 		server.Apply(pipeline.Put(kind, key, 1, []byte(`{"key":"`+key+`","version":1,`+fields+`}`)))
 	}
@@ -71,8 +72,8 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 		return c
 	}
 
-	killed := saveFile(t, "flagValues: {payments: false}")
-	for _, source := range [][]string{live, {"--cache", cache, "--offline"}, {"--file", saveFile(t, plain)}} {
+	killed := relaytest.SaveFile(t, "flagValues: {payments: false}")
+	for _, source := range [][]string{live, {"--cache", cache, "--offline"}, {"--file", relaytest.SaveFile(t, plain)}} {
 		c := evaluated(killed, source...)
 		require.Zero(t, c.wait(), c.stderr.String())
 		assert.Equal(t, ""+
@@ -83,22 +84,22 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 
 	const served = `"value": {"a": 1, "b": "<new>"}, "variation": 1, "reason": {"kind": "FALLTHROUGH"}`
 	assert.JSONEq(t, `{`+served+`, "withoutOverrides": {`+served+`}}`,
-		evaluated(saveFile(t, "flagValues: {payments: true}"), append(live, "--json")...).stdout.String())
+		evaluated(relaytest.SaveFile(t, "flagValues: {payments: true}"), append(live, "--json")...).stdout.String())
 	assert.Empty(t, evaluated(killed, live...).stderr.String())
-	assert.Contains(t, evaluated(saveFile(t, `flagValues: {payments: "false"}`), live...).stderr.String(),
+	assert.Contains(t, evaluated(relaytest.SaveFile(t, `flagValues: {payments: "false"}`), live...).stderr.String(),
 		`the override of "payments" has a value of type string, but the flag's type is bool`)
-	assert.Contains(t, evaluated(saveFile(t, `flagValues: {paymnets: false}`), live...).stderr.String(),
+	assert.Contains(t, evaluated(relaytest.SaveFile(t, `flagValues: {paymnets: false}`), live...).stderr.String(),
 		`the override of "paymnets" adds a flag, since there is none with that key`)
 	assert.Contains(t, evaluated(killed+".misspelt", live...).stderr.String(), ".misspelt is missing, or holds no override")
 
-	c := evaluated(saveFile(t, "flags: {payments: {on: true}}"), live...)
+	c := evaluated(relaytest.SaveFile(t, "flags: {payments: {on: true}}"), live...)
 	assert.Equal(t, 1, c.wait())
 	assert.Empty(t, c.stdout.String())
 	assert.Contains(t, c.stderr.String(), "can serve no value")
 }
 
 func TestAMistakeInEvalSaysWhatToFix(t *testing.T) {
-	file := saveFile(t, "flagValues: {a: 1}")
+	file := relaytest.SaveFile(t, "flagValues: {a: 1}")
 	for args, want := range map[string]string{
 		`--context {"key":"ada"}`:                 "eval takes one flag key",
 		`a ` + sdkKey + ` --context {"key":"x"}`:  "eval takes one flag key",

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 )
 
 // parse reports a mistake in one line, where package flag would print every flag.
@@ -15,7 +17,7 @@ func parse(set *flag.FlagSet, args []string, env environment) error {
 		return err
 	}
 	// The argument is not quoted, since it may be the SDK key.
-	return usageError{fmt.Errorf("%s takes only options that start with -- (see flagpipe %[1]s --help)", set.Name())}
+	return usage.Mistake(fmt.Errorf("%s takes only options that start with -- (see flagpipe %[1]s --help)", set.Name()))
 }
 
 // parseWithArgument is parse for a command with one argument, which may be anywhere
@@ -29,7 +31,7 @@ func parseWithArgument(set *flag.FlagSet, args []string, env environment, what s
 			return argument, err
 		}
 	}
-	return "", usageError{fmt.Errorf("%s takes one %s, and options that start with -- (see flagpipe %[1]s --help)", set.Name(), what)}
+	return "", usage.Mistake(fmt.Errorf("%s takes one %s, and options that start with -- (see flagpipe %[1]s --help)", set.Name(), what))
 }
 
 // parseOptions stops at the first argument that is not an option.
@@ -39,16 +41,16 @@ func parseOptions(set *flag.FlagSet, args []string, env environment) error {
 	case errors.Is(err, flag.ErrHelp):
 		return cmp.Or(printHelp(env.stdout, set), err)
 	case err != nil:
-		return usageError{fmt.Errorf("%w (see flagpipe %s --help)", err, set.Name())}
+		return usage.Mistake(fmt.Errorf("%w (see flagpipe %s --help)", err, set.Name()))
 	default:
 		return nil
 	}
 }
 
 // durationVar is [flag.FlagSet.DurationVar] with an error that says what to type.
-func durationVar(set *flag.FlagSet, d *time.Duration, name string, value time.Duration, usage string) {
+func durationVar(set *flag.FlagSet, d *time.Duration, name string, value time.Duration, help string) {
 	*d = value
-	set.Func(name, usage, func(text string) (err error) {
+	set.Func(name, help, func(text string) (err error) {
 		if *d, err = time.ParseDuration(text); err != nil {
 			return errors.New("a time is a number and its unit, as in 5s")
 		}
@@ -61,8 +63,8 @@ func durationVar(set *flag.FlagSet, d *time.Duration, name string, value time.Du
 
 // nonEmptyVar is a string flag that refuses an empty value, which is most often
 // a shell variable that was not set. The hint says what to give instead.
-func nonEmptyVar(set *flag.FlagSet, s *string, name, hint, usage string) {
-	set.Func(name, usage, func(text string) error {
+func nonEmptyVar(set *flag.FlagSet, s *string, name, hint, help string) {
+	set.Func(name, help, func(text string) error {
 		if *s = text; text == "" {
 			return fmt.Errorf("%s is empty: %s", dashed(name), hint)
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -74,10 +73,14 @@ func version(_ context.Context, args []string, env environment) error {
 	if err := parse(flag.NewFlagSet("version", flag.ContinueOnError), args, env); err != nil {
 		return err
 	}
-	var stamped string // by the go command, from the module's tag or commit
-	if build, ok := debug.ReadBuildInfo(); ok {
-		stamped = build.Main.Version
-	}
-	_, err := fmt.Fprintf(env.stdout, "flagpipe %s %s %s/%s\n", cmp.Or(stamped, "(devel)"), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	_, err := fmt.Fprintf(env.stdout, "flagpipe %s %s %s/%s\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	return err
+}
+
+// buildVersion is what the go command has stamped, from the module's tag or commit.
+func buildVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
 }

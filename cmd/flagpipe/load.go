@@ -5,10 +5,14 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/keyfile"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/internal/cache"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -25,8 +29,9 @@ type loadFlags struct {
 	offline bool
 }
 
-func addLoadFlags(set *flag.FlagSet) *loadFlags {
-	l := &loadFlags{sourceFlags: addSourceFlags(set)}
+func addLoadFlags(set *flag.FlagSet, env environment) *loadFlags {
+	l := &loadFlags{sourceFlags: addSourceFlags(set, env)}
+	l.ReadFilesOnce = true
 	durationVar(set, &l.timeout, "timeout", 10*time.Second, "the `time` to wait for live data")
 	set.BoolVar(&l.offline, "offline", false, "read the file of --cache, with no key and no server")
 	return l
@@ -36,18 +41,17 @@ func addLoadFlags(set *flag.FlagSet) *loadFlags {
 func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot, error) {
 	switch {
 	case l.timeout <= 0:
-		return nil, usageError{errors.New("--timeout must be positive")}
-	case l.offline && (l.options.CachePath == "" || len(l.files) > 0):
-		return nil, usageError{errors.New("--offline reads a cache, so give --cache and no --file")}
+		return nil, usage.Mistake(errors.New("--timeout must be positive"))
+	case l.offline && (l.Options.CachePath == "" || len(l.Files) > 0):
+		return nil, usage.Mistake(errors.New("--offline reads a cache, so give --cache and no --file"))
 	}
-	cfg, keys, err := l.loadConfig(ctx, env)
+	if err := l.checkFiles(); err != nil {
+		return nil, err
+	}
+	f, err := l.open(ctx, env)
 	if ctx.Err() != nil {
 		return nil, errStopped
 	}
-	if err != nil {
-		return nil, err
-	}
-	f, err := newFeed(cfg, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -55,46 +59,49 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range likelyMistakes(data) {
+	for _, warning := range feed.LikelyMistakes(data) {
 		env.tell(warning)
 	}
 	return data, nil
 }
 
-func (l *loadFlags) loadConfig(ctx context.Context, env environment) (flagpipe.Config, *keyring, error) {
+func (l *loadFlags) open(ctx context.Context, env environment) (*feed.Feed, error) {
 	logger := newLogger(env.stderr, l.verbose)
-	if !l.offline {
-		cfg, keys, err := l.config(ctx, env, logger)
-		if len(l.files) > 0 { // read once: waiting would not mend a bad file
-			cfg.Initializers, cfg.Synchronizers = cfg.Synchronizers, nil
-		}
-		return cfg, keys, err
+	if l.offline {
+		return l.openCache(env, logger)
 	}
-	set, confirmedAt, err := cache.ReadAnyScope(l.options.CachePath)
+	return l.Open(ctx, logger)
+}
+
+func (l *loadFlags) openCache(env environment, logger *slog.Logger) (*feed.Feed, error) {
+	set, confirmedAt, err := cache.ReadAnyScope(l.Options.CachePath)
 	if err != nil {
-		return flagpipe.Config{}, nil, fmt.Errorf("%s: %w", l.options.CachePath, err)
+		return nil, fmt.Errorf("%s: %w", l.Options.CachePath, err)
 	}
 	env.tell(cachedNote(confirmedAt))
 	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
 	})
-	cfg, err := l.complete(flagpipe.Config{Initializers: []pipeline.Source{source}}, logger)
-	return cfg, &keyring{}, err
+	cfg, err := l.Complete(flagpipe.Config{Initializers: []pipeline.Source{source}}, logger)
+	if err != nil {
+		return nil, err
+	}
+	return feed.New(cfg, keyfile.Fixed(""))
 }
 
 // await returns live data or, if the server is out of reach, the best that there is.
-func (l *loadFlags) await(ctx context.Context, f *feed, env environment) (*store.Snapshot, error) {
+func (l *loadFlags) await(ctx context.Context, f *feed.Feed, env environment) (*store.Snapshot, error) {
 	waiting, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	var last flagpipe.Update
-	overridesRead := func() bool { return l.overrides == "" || last.Status.Overrides.Loaded }
+	overridesRead := func() bool { return l.Overrides == "" || last.Status.Overrides.Loaded }
 	live := func() bool { return last.Status.State == flagpipe.Valid && overridesRead() }
-	err := f.follow(waiting, func(u flagpipe.Update) error {
+	err := f.Follow(waiting, func(u flagpipe.Update) error {
 		switch last = u; {
 		case u.Status.Overrides.LastError != nil:
 			return u.Status.Overrides.LastError
 		case live():
-			return errDone
+			return feed.ErrDone
 		default:
 			return refusal(u.Status)
 		}
@@ -110,7 +117,7 @@ func (l *loadFlags) await(ctx context.Context, f *feed, env environment) (*store
 	case !status.Ready:
 		return nil, timedOut(l.timeout, status.LastError)
 	case !overridesRead():
-		return nil, fmt.Errorf("%s was not read within %v", l.overrides, l.timeout)
+		return nil, fmt.Errorf("%s was not read within %v", l.Overrides, l.timeout)
 	case status.Counts.ChangeSets > 0: // from a relay that is cut off
 		env.tell(fmt.Sprint("printing data that may be stale: ", timedOut(l.timeout, status.LastError)))
 	default:
@@ -122,7 +129,7 @@ func (l *loadFlags) await(ctx context.Context, f *feed, env environment) (*store
 // refusal returns the cause if the server has refused every source. With cached
 // data the pipeline would go on trying, but a script must hear of it.
 func refusal(status flagpipe.Status) error {
-	if err := exhaustion(status); err != nil {
+	if err := feed.Exhaustion(status); err != nil {
 		return err
 	}
 	if status.State == flagpipe.Interrupted && status.Source == "" && pipeline.IsTerminal(status.LastError) {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/term"
+
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 )
 
 // A subcommand is what the first argument names.
@@ -46,9 +48,6 @@ type environment struct {
 	colour         bool
 }
 
-// A usageError is a mistake on the command line, which exits with status 2.
-type usageError struct{ error }
-
 func main() {
 	signalled, stopListening := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -79,7 +78,7 @@ func run(ctx context.Context, args []string, env environment) (exitStatus int) {
 		return 0
 	}
 	env.tell(err.Error())
-	if errors.As(err, &usageError{}) {
+	if usage.IsMistake(err) {
 		return 2
 	}
 	return 1
@@ -99,7 +98,7 @@ func findCommand(name string) (subcommand, error) {
 		}
 		names = append(names, command.name)
 	}
-	return subcommand{}, usageError{fmt.Errorf("unknown command %q: use one of %s", name, strings.Join(names, ", "))}
+	return subcommand{}, usage.Mistake(fmt.Errorf("unknown command %q: use one of %s", name, strings.Join(names, ", ")))
 }
 
 // tell writes one line to standard error.

@@ -9,12 +9,13 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
@@ -25,21 +26,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop"))
 }
 
-const sdkKey = "sdk-secret-key"
-
-func newServer(t *testing.T) *flagtest.Server {
-	server, err := flagtest.NewServer(sdkKey)
-	require.NoError(t, err)
-	t.Cleanup(server.Close)
-	server.SetFlag("a", []byte("1"))
-	return server
-}
-
-func saveFile(t *testing.T, content string) string {
-	path := filepath.Join(t.TempDir(), "flags")
-	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
+const sdkKey = relaytest.SDKKey
 
 type command struct {
 	t              *testing.T
@@ -59,6 +46,11 @@ func start(t *testing.T, env environment, args ...string) *command {
 	return c
 }
 
+const (
+	oldKey = "sdk-11111111-aaaa-4aaa-8aaa-111111111111"
+	newKey = "sdk-22222222-bbbb-4bbb-8bbb-222222222222"
+)
+
 var withKey = environment{sdkKey: sdkKey}
 
 func (c *command) await(text string) {
@@ -67,7 +59,7 @@ func (c *command) await(text string) {
 }
 
 func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
-	url := newServer(t).URL()
+	url := relaytest.NewUpstream(t).URL()
 	for _, test := range []struct {
 		key, args  string
 		exitStatus int
@@ -121,7 +113,7 @@ func TestASignalStopsTheProcessCleanly(t *testing.T) {
 		self, err := os.Executable()
 		require.NoError(t, err)
 		cache, c := filepath.Join(t.TempDir(), "flags.cache"), &command{t: t}
-		process := exec.CommandContext(t.Context(), self, "watch", "--base-url", newServer(t).URL(), "--cache", cache)
+		process := exec.CommandContext(t.Context(), self, "watch", "--base-url", relaytest.NewUpstream(t).URL(), "--cache", cache)
 		process.Env, process.Stdout = append(os.Environ(), "FLAGPIPE_TEST_AS_COMMAND=1", "LD_SDK_KEY="+sdkKey), &c.stdout
 		require.NoError(t, process.Start())
 		c.await("ready")
@@ -131,4 +123,14 @@ func TestASignalStopsTheProcessCleanly(t *testing.T) {
 		assert.NotContains(t, c.stdout.String(), "\x1b", "a pipe gets no colour")
 		assert.FileExists(t, cache)
 	}
+}
+
+func TestASignalWhileTheKeyFileSettles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for name, exitStatus := range map[string]int{"watch": 0, "dump": 1} {
+			c := start(t, environment{}, name, "--file", "unread.yaml", "--key-file", relaytest.SaveFile(t, oldKey))
+			c.interrupt()
+			assert.Equal(t, exitStatus, c.wait(), c.stderr.String())
+		}
+	})
 }

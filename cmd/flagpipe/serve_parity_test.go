@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
@@ -56,16 +57,16 @@ const (
 
 type scenario struct {
 	*servedRelay
-	upstream, base, events *account
+	upstream, base, events *relaytest.Account
 	production, staging    *flagtest.Server
 	metricsURL             string
 }
 
 func playScenario(t *testing.T, commandLine func(address string) []string) {
 	port, metricsPort := freePort(t), freePort(t)
-	s := &scenario{upstream: newAccount(t), base: newAccount(t), events: newAccount(t), metricsURL: "http://127.0.0.1:" + metricsPort}
-	s.production, s.staging = s.upstream.add(t, "production", productionKey), s.upstream.add(t, "staging", stagingKey)
-	s.servedRelay = &servedRelay{command: &command{t: t}, url: "http://127.0.0.1:" + port, client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	s := &scenario{upstream: relaytest.NewAccount(t), base: relaytest.NewAccount(t), events: relaytest.NewAccount(t), metricsURL: "http://127.0.0.1:" + metricsPort}
+	s.production, s.staging = s.upstream.Add(t, "production", productionKey), s.upstream.Add(t, "staging", stagingKey)
+	s.servedRelay = &servedRelay{command: &command{t: t}, Client: relaytest.NewClient(t, "http://127.0.0.1:"+port, "")}
 
 	args := commandLine("127.0.0.1:" + port)
 	process := exec.Command(args[0], args[1:]...)
@@ -91,15 +92,15 @@ func playScenario(t *testing.T, commandLine func(address string) []string) {
 	s.checkPHPRoutes()
 	s.checkKeysAndPorts()
 	s.checkSDKsThroughAnOutage()
-	assert.Empty(t, s.base.seen(), "BASE_URI gets no request")
-	assert.NotContains(t, s.upstream.seen(), "POST")
-	assert.NotContains(t, s.events.seen(), "GET")
+	assert.Empty(t, s.base.Seen(), "BASE_URI gets no request")
+	assert.NotContains(t, s.upstream.Seen(), "POST")
+	assert.NotContains(t, s.events.Seen(), "GET")
 	assert.NotContains(t, s.stderr.String(), "4567890")
 }
 
 func (s *scenario) checkStatus() {
-	s.awaitBody(s.url+"/status", `"healthy"`)
-	body := strings.TrimPrefix(s.ask(http.MethodGet, s.url+"/status", ""), "200 ")
+	s.AwaitBody(s.URL+"/status", `"healthy"`)
+	body := strings.TrimPrefix(s.Ask(http.MethodGet, s.URL+"/status", ""), "200 ")
 	for varying, fixed := range map[string]string{
 		`"stateSince":\d+`:       `"stateSince":1`,
 		`ersion":"[^"]+"`:        `ersion":"v"`,
@@ -117,32 +118,32 @@ func (s *scenario) checkStatus() {
 //nolint:bodyclose // in the cleanup
 func (s *scenario) checkPHPRoutes() {
 	t := s.t
-	assert.Regexp(t, `^200 .*"variations":\["production"\]`, s.flagA(productionKey))
-	assert.Regexp(t, `^200 {"a":.*"variations":\["staging"\]`, s.ask(http.MethodGet, s.url+"/sdk/flags", stagingKey))
-	assert.Regexp(t, "^404 ", s.ask(http.MethodGet, s.url+"/sdk/segments/missing", stagingKey))
+	assert.Regexp(t, `^200 .*"variations":\["production"\]`, s.FlagA(productionKey))
+	assert.Regexp(t, `^200 {"a":.*"variations":\["staging"\]`, s.Ask(http.MethodGet, s.URL+"/sdk/flags", stagingKey))
+	assert.Regexp(t, "^404 ", s.Ask(http.MethodGet, s.URL+"/sdk/segments/missing", stagingKey))
 
-	header := s.open(http.MethodGet, s.url+"/sdk/flags/a", productionKey).Header
+	header := s.Open(http.MethodGet, s.URL+"/sdk/flags/a", productionKey).Header
 	expires, err := http.ParseTime(header.Get("Expires"))
 	require.NoError(t, err)
 	assert.WithinDuration(t, time.Now().Add(5*time.Minute), expires, time.Minute)
 	assert.Contains(t, header.Get("Vary"), "Authorization")
 	assert.Empty(t, header.Get("Cache-Control"))
-	again := s.send(http.MethodGet, s.url+"/sdk/flags/a", nil, "Authorization", productionKey, "If-None-Match", header.Get("ETag"))
+	again := s.Send(http.MethodGet, s.URL+"/sdk/flags/a", nil, "Authorization", productionKey, "If-None-Match", header.Get("ETag"))
 	assert.Equal(t, http.StatusNotModified, again.StatusCode)
-	assert.Empty(t, s.open(http.MethodGet, s.url+"/sdk/flags/a", stagingKey).Header.Get("Expires"))
+	assert.Empty(t, s.Open(http.MethodGet, s.URL+"/sdk/flags/a", stagingKey).Header.Get("Expires"))
 }
 
 func (s *scenario) checkKeysAndPorts() {
 	t := s.t
-	assert.Regexp(t, "^401 ", s.flagA(""))
-	assert.Regexp(t, "^401 ", s.ask(http.MethodGet, s.url+"/all", "sdk-wrong"))
-	assert.Regexp(t, "^200 ", s.flagA("api_key "+stagingKey))
-	assert.Regexp(t, "^200 ", s.ask(http.MethodGet, s.metricsURL+"/metrics", ""))
-	for _, url := range []string{s.metricsURL + "/status", s.metricsURL + "/flagz", s.metricsURL + "/readyz", s.url + "/metrics", s.url + "/flagz"} {
-		assert.Regexp(t, "^404 ", s.ask(http.MethodGet, url, stagingKey), url)
+	assert.Regexp(t, "^401 ", s.FlagA(""))
+	assert.Regexp(t, "^401 ", s.Ask(http.MethodGet, s.URL+"/all", "sdk-wrong"))
+	assert.Regexp(t, "^200 ", s.FlagA("api_key "+stagingKey))
+	assert.Regexp(t, "^200 ", s.Ask(http.MethodGet, s.metricsURL+"/metrics", ""))
+	for _, url := range []string{s.metricsURL + "/status", s.metricsURL + "/flagz", s.metricsURL + "/readyz", s.URL + "/metrics", s.URL + "/flagz"} {
+		assert.Regexp(t, "^404 ", s.Ask(http.MethodGet, url, stagingKey), url)
 	}
 
-	stream, err := io.ReadAll(s.open(http.MethodGet, s.url+"/all", stagingKey).Body) //nolint:bodyclose // in the cleanup
+	stream, err := io.ReadAll(s.Open(http.MethodGet, s.URL+"/all", stagingKey).Body) //nolint:bodyclose // in the cleanup
 	require.NoError(t, err, "the stream ends in order, at its time")
 	assert.Regexp(t, `(?s)event: put\n.*"staging".*\n:`, string(stream), "the flags, and then heartbeats")
 	assert.NotContains(t, string(stream), "production")
@@ -152,7 +153,7 @@ func (s *scenario) checkSDKsThroughAnOutage() {
 	t := s.t
 	connect := func(key string) *ld.LDClient {
 		client, err := ld.MakeCustomClient(key, ld.Config{
-			ServiceEndpoints: ldcomponents.RelayProxyEndpoints(s.url), Logging: ldcomponents.NoLogging(), DiagnosticOptOut: true,
+			ServiceEndpoints: ldcomponents.RelayProxyEndpoints(s.URL), Logging: ldcomponents.NoLogging(), DiagnosticOptOut: true,
 		}, 30*time.Second)
 		require.NoError(t, err)
 		t.Cleanup(func() { _ = client.Close() })
@@ -167,21 +168,21 @@ func (s *scenario) checkSDKsThroughAnOutage() {
 	testkit.Await(t, "the change", func() bool { return valueIn(production) == "changed" })
 	assert.Equal(t, "staging", valueIn(staging))
 	staging.Flush()
-	testkit.Await(t, "the events", func() bool { return strings.Contains(s.events.seen(), "POST /bulk "+stagingKey) })
+	testkit.Await(t, "the events", func() bool { return strings.Contains(s.events.Seen(), "POST /bulk "+stagingKey) })
 
 	s.staging.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
 	s.staging.Drop()
-	s.awaitBody(s.url+"/status", `"degraded"`)
-	status := s.status().Environments
+	s.AwaitBody(s.URL+"/status", `"degraded"`)
+	status := s.Status().Environments
 	assert.Equal(t, "connected", status["production"].Status)
 	assert.Equal(t, "disconnected INTERRUPTED", status["staging"].Status+" "+status["staging"].ConnectionStatus.State)
 	testkit.Await(t, "the last error", func() bool {
-		return s.status().Environments["staging"].ConnectionStatus.LastError.Kind == "ERROR_RESPONSE"
+		return s.Status().Environments["staging"].ConnectionStatus.LastError.Kind == "ERROR_RESPONSE"
 	})
 	assert.Equal(t, "staging", valueIn(connect(stagingKey)), "a new client is served during the outage")
 
 	s.staging.SetFlag("a", json.RawMessage(`"after"`))
 	s.staging.Restore()
 	testkit.Await(t, "the change made during the outage", func() bool { return valueIn(staging) == "after" })
-	s.awaitBody(s.url+"/status", `"healthy"`)
+	s.AwaitBody(s.URL+"/status", `"healthy"`)
 }

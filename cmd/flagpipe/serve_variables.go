@@ -8,11 +8,10 @@ import (
 	"math"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/keyfile"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
 )
 
@@ -43,7 +42,7 @@ func (f *serveFlags) fill(variables proxyenv.Variables) (err error) {
 		return err
 	}
 	if f.keyDir != "" {
-		if f.keyFiles, err = keyFilesIn(f.keyDir); err != nil {
+		if f.keyFiles, err = keyfile.InFolder(f.keyDir); err != nil {
 			return fmt.Errorf("--key-dir: %w", err)
 		}
 	}
@@ -87,52 +86,36 @@ func refuseConfigFile(path string) error {
 
 func (f *serveFlags) fillPorts() {
 	if !f.given("listen") {
-		f.listen = ":" + strconv.Itoa(f.settings.Port)
+		f.Listen, f.ListenSetting = ":"+strconv.Itoa(f.settings.Port), "PORT"
 	}
 	if f.settings.MetricsPort != 0 {
-		host, _, _ := net.SplitHostPort(f.listen) // so that --listen can keep both ports on loopback
-		f.metrics = net.JoinHostPort(host, strconv.Itoa(f.settings.MetricsPort))
+		host, _, _ := net.SplitHostPort(f.Listen) // so that --listen can keep both ports on loopback
+		f.Metrics = net.JoinHostPort(host, strconv.Itoa(f.settings.MetricsPort))
 	}
 	if !f.given("tls-cert", "tls-key") {
-		f.tlsCert, f.tlsKey = f.settings.TLSCert, f.settings.TLSKey
+		f.TLSCert, f.TLSKey = f.settings.TLSCert, f.settings.TLSKey
 	}
 	if !f.given("max-streams") {
-		f.maxStreams = math.MaxInt32 // the Relay Proxy has no limit
+		f.MaxStreams = math.MaxInt32 // the Relay Proxy has no limit
 	}
 }
 
 // fillUpstream sends keys and events only where the Relay Proxy would: it streams from
 // STREAM_URI, and never polls. BASE_URI is used only if the user also asks for polling.
 func (f *serveFlags) fillUpstream() {
-	f.eventsOff = f.events() == "" && f.eventsURL == "" && len(f.sources.files) == 0
-	sources, o := f.sources, &f.sources.options
-	if sources.baseURL != "" {
+	f.RefuseEvents = f.events() == "" && f.eventsTo == "" && len(f.sources.Files) == 0
+	f.FilterEventHeaders = true
+	sources, o := f.sources, &f.sources.Options
+	sources.SDKKey = "" // the Relay Proxy does not read LD_SDK_KEY
+	if sources.BaseURL != "" {
 		return
 	}
 	o.StreamURL = cmp.Or(o.StreamURL, f.settings.StreamURL)
 	if o.StreamURL == "" && o.PollURL == "" {
 		o.StreamURL = proxyenv.DefaultStreamURL
 	}
-	sources.streamOnly = !f.given("mode", "fdv1", "poll-url", "poll-interval")
-	if !sources.streamOnly {
+	sources.StreamOnly = !f.given("mode", "fdv1", "poll-url", "poll-interval")
+	if !sources.StreamOnly {
 		o.PollURL = cmp.Or(o.PollURL, f.settings.PollURL)
 	}
-}
-
-// keyFilesIn returns each file's path by its name. It skips hidden entries, which a mounted Secret has.
-func keyFilesIn(dir string) (map[string]string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, errors.Unwrap(err) // without the path, which may be a key given by mistake
-	}
-	paths := map[string]string{}
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") && !entry.IsDir() {
-			paths[entry.Name()] = filepath.Join(dir, entry.Name())
-		}
-	}
-	if len(paths) == 0 {
-		return nil, errors.New("the folder has no key file")
-	}
-	return paths, nil
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -18,9 +19,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
+
+// variables sets up the named environments on an account, and adds more, which spaces separate.
+func variables(a *relaytest.Account, more string, names ...string) environment {
+	list := []string{"STREAM_URI=" + a.URL, "EVENTS_HOST=" + a.URL}
+	for _, name := range names {
+		list = append(list, "LD_ENV_"+name+"="+relaytest.KeyOf(name))
+	}
+	return environment{variables: append(list, strings.Fields(more)...)}
+}
 
 // No request is made here, so the default hosts are safe to name.
 func TestKeysGoOnlyWhereTheRelayProxyWouldSendThem(t *testing.T) {
@@ -40,9 +51,9 @@ func TestKeysGoOnlyWhereTheRelayProxyWouldSendThem(t *testing.T) {
 	} {
 		flags, err := parseServeFlags(strings.Fields("--from-env "+test.args), environment{variables: strings.Fields(test.variables)})
 		require.NoError(t, err)
-		streamURL, pollURL := flags.sources.urls()
+		streamURL, pollURL := flags.sources.URLs()
 		got := "stream " + streamURL
-		if !flags.sources.streamOnly {
+		if !flags.sources.StreamOnly {
 			got += " poll " + pollURL
 		}
 		if flags.events() != "" {
@@ -62,73 +73,89 @@ func TestFlagsWinOverVariablesWhichCountOnlyIfAskedFor(t *testing.T) {
 	} {
 		f, err := parseServeFlags(strings.Fields(args), env)
 		require.NoError(t, err)
-		assert.Equal(t, want, strings.Join([]string{f.listen, f.admin, f.metrics, f.drain.String(), strings.Join(f.peers, ",")}, " "))
+		assert.Equal(t, want, strings.Join([]string{f.Listen, f.Admin, f.Metrics, f.Drain.String(), strings.Join(f.Peers, ",")}, " "))
 		assert.Equal(t, f.fromEnv, len(f.settings.Environments) == 1)
 	}
 	bare, err := parseServeFlags([]string{"--from-env"}, environment{})
 	require.NoError(t, err)
-	assert.Equal(t, ":8030", bare.listen+bare.admin+bare.metrics, "the Relay Proxy opens one port")
+	assert.Equal(t, ":8030", bare.Listen+bare.Admin+bare.Metrics, "the Relay Proxy opens one port")
+}
+
+func TestFoldersPeersAndLimitsReachTheServer(t *testing.T) {
+	keys := t.TempDir()
+	relaytest.SaveIn(t, keys, "prod", "key")
+	env := environment{variables: strings.Fields("LD_ENV_test=key FLAGPIPE_KEY_DIR=" + keys +
+		" FLAGPIPE_CACHE_DIR=c FLAGPIPE_OVERRIDES_DIR=o FLAGPIPE_PEERS=http://a FLAGPIPE_MAX_STREAMS=3")}
+	flags, err := parseServeFlags(strings.Fields("--from-env --cache-dir flag"), env)
+	require.NoError(t, err)
+	cfg := flags.config(env)
+	assert.Equal(t, "flag o [http://a] 3", fmt.Sprintf("%s %s %s %d", cfg.CacheDir, cfg.OverridesDir, cfg.Peers, cfg.MaxStreams))
+	var environments [][3]string
+	for _, e := range cfg.Environments {
+		environments = append(environments, [3]string{e.Name, e.SDKKey, e.KeyFile})
+	}
+	assert.Equal(t, [][3]string{{"prod", "", filepath.Join(keys, "prod")}, {"test", "key", ""}}, environments)
 }
 
 func TestBaseURIGetsNoRequestThroughAFallbackAndAnOutage(t *testing.T) {
 	t.Parallel()
-	account, base := newAccount(t, "prod"), newAccount(t, "prod")
-	server := account.servers[keyOf("prod")]
-	r := startServe(t, account.variables("DISCONNECTED_STATUS_TIME=0s BASE_URI="+base.URL, "prod"), "--from-env")
-	assert.Equal(t, "healthy", r.status().Status)
-	assert.Regexp(t, "^503 .*USE_EVENTS", r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod")))
+	account, base := relaytest.NewAccount(t, "prod"), relaytest.NewAccount(t, "prod")
+	server := account.Upstream("prod")
+	r := startServe(t, variables(account, "DISCONNECTED_STATUS_TIME=0s BASE_URI="+base.URL, "prod"), "--from-env")
+	assert.Equal(t, "healthy", r.Status().Status)
+	assert.Regexp(t, "^503 .*USE_EVENTS", r.Ask(http.MethodPost, r.URL+"/bulk", relaytest.KeyOf("prod")))
 
 	server.FallBack(time.Hour)
-	r.awaitBody(r.url+"/status", `"fallback":true`)
+	r.AwaitBody(r.URL+"/status", `"fallback":true`)
 	server.SetFlag("a", []byte("2"))
-	testkit.Await(t, "a change over FDv1", func() bool { return strings.Contains(r.flagA(keyOf("prod")), "[2]") })
+	testkit.Await(t, "a change over FDv1", func() bool { return strings.Contains(r.FlagA(relaytest.KeyOf("prod")), "[2]") })
 	server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
 	server.Drop()
-	r.awaitBody(r.url+"/status", `"degraded"`)
+	r.AwaitBody(r.URL+"/status", `"degraded"`)
 
-	assert.Empty(t, base.seen())
-	assert.Regexp(t, `^(GET /(sdk/stream|all) \S+prod\n?)+$`, account.seen())
+	assert.Empty(t, base.Seen())
+	assert.Regexp(t, `^(GET /(sdk/stream|all) \S+prod\n?)+$`, account.Seen())
 }
 
 func TestStatusHidesAShortInterruption(t *testing.T) {
-	account := newAccount(t, "prod")
-	r := startServe(t, account.variables("", "prod"), "--from-env")
-	account.servers[keyOf("prod")].Override(flagtest.Override{Status: http.StatusServiceUnavailable})
-	account.servers[keyOf("prod")].Drop()
-	r.awaitBody(r.url+"/status", `"INTERRUPTED"`)
-	status := r.status()
+	account := relaytest.NewAccount(t, "prod")
+	r := startServe(t, variables(account, "", "prod"), "--from-env")
+	account.Upstream("prod").Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	account.Upstream("prod").Drop()
+	r.AwaitBody(r.URL+"/status", `"INTERRUPTED"`)
+	status := r.Status()
 	assert.Equal(t, "healthy", status.Status)
 	assert.NotNil(t, status.Environments["prod"].DataAgeSeconds)
 }
 
 func TestStreamURIMayBeAServerWithoutFDv2(t *testing.T) {
 	t.Parallel()
-	account := newAccount(t, "prod")
-	account.servers[keyOf("prod")].Override(flagtest.Override{Status: http.StatusNotFound}, flagtest.Stream, flagtest.Poll, flagtest.FDv1Poll)
-	r := startServe(t, account.variables("EXIT_ON_ERROR=true", "prod"), "--from-env")
-	assert.Contains(t, r.flagA(keyOf("prod")), `["prod"]`)
+	account := relaytest.NewAccount(t, "prod")
+	account.Upstream("prod").Override(flagtest.Override{Status: http.StatusNotFound}, flagtest.Stream, flagtest.Poll, flagtest.FDv1Poll)
+	r := startServe(t, variables(account, "EXIT_ON_ERROR=true", "prod"), "--from-env")
+	assert.Contains(t, r.FlagA(relaytest.KeyOf("prod")), `["prod"]`)
 }
 
 func TestEventsGoWithTheirEnvironmentsKeyAndWithinTheLimit(t *testing.T) {
-	account, events := newAccount(t, "prod", "test"), newAccount(t)
-	r := startServe(t, account.variables("USE_EVENTS=true EVENTS_MAX_INBOUND_PAYLOAD_SIZE=1KiB EVENTS_HOST="+events.URL, "prod", "test"), "--from-env")
+	account, events := relaytest.NewAccount(t, "prod", "test"), relaytest.NewAccount(t)
+	r := startServe(t, variables(account, "USE_EVENTS=true EVENTS_MAX_INBOUND_PAYLOAD_SIZE=1KiB EVENTS_HOST="+events.URL, "prod", "test"), "--from-env")
 	post := func(key string, body io.Reader) int {
-		return r.send(http.MethodPost, r.url+"/bulk", body, "Authorization", key).StatusCode //nolint:bodyclose // in the cleanup
+		return r.Send(http.MethodPost, r.URL+"/bulk", body, "Authorization", key).StatusCode //nolint:bodyclose // in the cleanup
 	}
 	list := func(size int) io.Reader { return strings.NewReader("[" + strings.Repeat(" ", size-2) + "]") }
-	assert.Equal(t, http.StatusAccepted, post("api_key "+keyOf("test"), list(1024)))
-	testkit.Await(t, "the post", func() bool { return events.seen() == "POST /bulk "+keyOf("test") })
-	assert.Equal(t, http.StatusBadRequest, post(keyOf("prod"), list(1025)))
-	assert.Equal(t, http.StatusBadRequest, post(keyOf("prod"), io.MultiReader(list(1025))), "of unknown length")
-	assert.NotContains(t, account.seen(), "POST")
+	assert.Equal(t, http.StatusAccepted, post("api_key "+relaytest.KeyOf("test"), list(1024)))
+	testkit.Await(t, "the post", func() bool { return events.Seen() == "POST /bulk "+relaytest.KeyOf("test") })
+	assert.Equal(t, http.StatusBadRequest, post(relaytest.KeyOf("prod"), list(1025)))
+	assert.Equal(t, http.StatusBadRequest, post(relaytest.KeyOf("prod"), io.MultiReader(list(1025))), "of unknown length")
+	assert.NotContains(t, account.Seen(), "POST")
 }
 
 func TestOnlyTheSDKsOwnHeadersReachTheEventsHost(t *testing.T) {
 	headers := make(chan http.Header, 1)
 	events := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { headers <- r.Header }))
 	defer events.Close()
-	r := startServe(t, newAccount(t, "prod").variables("USE_EVENTS=true EVENTS_HOST="+events.URL, "prod"), "--from-env")
-	r.send(http.MethodPost, r.url+"/bulk", strings.NewReader("[]"), "Authorization", keyOf("prod"), //nolint:bodyclose // in the cleanup
+	r := startServe(t, variables(relaytest.NewAccount(t, "prod"), "USE_EVENTS=true EVENTS_HOST="+events.URL, "prod"), "--from-env")
+	r.Send(http.MethodPost, r.URL+"/bulk", strings.NewReader("[]"), "Authorization", relaytest.KeyOf("prod"), //nolint:bodyclose // in the cleanup
 		"X-LaunchDarkly-Event-Schema", "4", "Content-Type", "application/json", "Cookie", "c=1", "X-Internal-Token", "t")
 	got := <-headers
 	assert.Equal(t, "4 application/json", got.Get("X-LaunchDarkly-Event-Schema")+" "+got.Get("Content-Type"))
@@ -136,9 +163,9 @@ func TestOnlyTheSDKsOwnHeadersReachTheEventsHost(t *testing.T) {
 }
 
 func TestCacheableAnswersVaryByKey(t *testing.T) {
-	r := startServe(t, newAccount(t, "prod", "test").variables("LD_TTL_prod=1h", "prod", "test"), "--from-env")
+	r := startServe(t, variables(relaytest.NewAccount(t, "prod", "test"), "LD_TTL_prod=1h", "prod", "test"), "--from-env")
 	headerOf := func(method, name, path string) http.Header {
-		header := r.open(method, r.url+path, keyOf(name)).Header //nolint:bodyclose // in the cleanup
+		header := r.Open(method, r.URL+path, relaytest.KeyOf(name)).Header //nolint:bodyclose // in the cleanup
 		assert.Contains(t, header.Get("Vary"), "Authorization", path)
 		return header
 	}
@@ -156,72 +183,62 @@ func TestCacheableAnswersVaryByKey(t *testing.T) {
 }
 
 func TestAStreamBeatsAndThenEndsAtItsTime(t *testing.T) {
-	r := startServe(t, newAccount(t, "prod").variables("HEARTBEAT_INTERVAL=10ms MAX_CLIENT_CONNECTION_TIME=1s", "prod"), "--from-env")
-	rest, err := io.ReadAll(r.stream(keyOf("prod")))
+	r := startServe(t, variables(relaytest.NewAccount(t, "prod"), "HEARTBEAT_INTERVAL=10ms MAX_CLIENT_CONNECTION_TIME=1s", "prod"), "--from-env")
+	rest, err := io.ReadAll(r.Stream(relaytest.KeyOf("prod")))
 	require.NoError(t, err)
 	assert.Contains(t, string(rest), "\n:")
 }
 
-func TestStreamLifetimesAreSpreadBelowTheLimit(t *testing.T) {
-	minutes := map[time.Duration]bool{}
-	for range 1000 {
-		lifetime := streamLifetime(time.Hour)
-		require.True(t, lifetime >= 45*time.Minute && lifetime <= time.Hour, lifetime)
-		minutes[lifetime.Truncate(time.Minute)] = true
-	}
-	assert.GreaterOrEqual(t, len(minutes), 15)
-}
-
 func TestThePrometheusPortHasOnlyMetricsAndNoFlagsKey(t *testing.T) {
 	port := freePort(t)
-	env := newAccount(t, "prod").variables("USE_PROMETHEUS=true PROMETHEUS_PORT="+port, "prod")
-	r := startServe(t, env, "--from-env", "--overrides", saveFile(t, "flagValues: {unannounced: 1}"))
+	env := variables(relaytest.NewAccount(t, "prod"), "USE_PROMETHEUS=true PROMETHEUS_PORT="+port, "prod")
+	r := startServe(t, env, "--from-env", "--overrides", relaytest.SaveFile(t, "flagValues: {unannounced: 1}"))
 	url := "http://127.0.0.1:" + port
 
 	for _, path := range []string{"/sdk/evalx/users/someone", "/sdk/evalx/context", "/mping"} {
-		assert.Regexp(t, "^404 .*run a Relay Proxy", r.ask(http.MethodGet, r.url+path, keyOf("prod")))
+		assert.Regexp(t, "^404 .*run a Relay Proxy", r.Ask(http.MethodGet, r.URL+path, relaytest.KeyOf("prod")))
 	}
 	assert.Regexp(t, "does not have this route.* environment=prod .*route=/sdk/evalx\n", r.stderr.String())
 	assert.NotContains(t, r.stderr.String(), "someone")
 
-	metrics := r.get(url + "/metrics")
+	metrics := r.Get(url + "/metrics")
 	assert.Contains(t, metrics, `flagpipe_relay_unsupported_requests_total{route="/sdk/evalx"} 2`)
 	assert.NotContains(t, metrics, "unannounced")
-	assert.Contains(t, r.get(r.adminURL+"/metrics"), "unannounced")
+	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), "unannounced")
 	for _, path := range []string{"/flagz", "/flagz/prod", "/readyz", "/status", "/all"} {
-		assert.Regexp(t, "^404 ", r.get(url+path))
+		assert.Regexp(t, "^404 ", r.Get(url+path))
 	}
 }
 
 func TestTLSVariables(t *testing.T) {
 	path, roots := filepath.Join(t.TempDir(), "tls.pem"), x509.NewCertPool()
-	roots.AddCert(saveCertificate(t, path))
-	r := startServe(t, newAccount(t, "prod").variables("TLS_ENABLED=true TLS_MIN_VERSION=1.3 TLS_CERT="+path+" TLS_KEY="+path, "prod"), "--from-env")
-	address := strings.TrimPrefix(r.url, "https://")
+	roots.AddCert(relaytest.SaveCertificate(t, path))
+	r := startServe(t, variables(relaytest.NewAccount(t, "prod"), "TLS_ENABLED=true TLS_MIN_VERSION=1.3 TLS_CERT="+path+" TLS_KEY="+path, "prod"), "--from-env")
+	address := strings.TrimPrefix(r.URL, "https://")
 	_, err := tls.Dial("tcp", address, &tls.Config{RootCAs: roots, MaxVersion: tls.VersionTLS12})
 	require.ErrorContains(t, err, "protocol version")
-	r.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
-	assert.Contains(t, r.flagA(keyOf("prod")), `["prod"]`)
+	r.HTTP = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	assert.Contains(t, r.FlagA(relaytest.KeyOf("prod")), `["prod"]`)
 }
 
 func TestFlagsAndEventsGoThroughTheProxy(t *testing.T) {
-	bypassed, behindProxy := newAccount(t, "prod"), newAccount(t, "prod")
+	bypassed, behindProxy := relaytest.NewAccount(t, "prod"), relaytest.NewAccount(t, "prod")
 	var anonymous atomic.Bool
 	proxy := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		anonymous.CompareAndSwap(false, r.Header.Get("Proxy-Authorization") == "")
 		behindProxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
-	ca := saveFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
-	r := startServe(t, bypassed.variables("USE_EVENTS=true PROXY_CA_CERTS="+ca+" PROXY_URL=https://u:p@"+proxy.Listener.Addr().String(), "prod"), "--from-env")
-	assert.Equal(t, "202 ", r.ask(http.MethodPost, r.url+"/bulk", keyOf("prod")))
-	testkit.Await(t, "the post", func() bool { return strings.Contains(behindProxy.seen(), "POST /bulk") })
-	assert.Empty(t, bypassed.seen())
+	ca := relaytest.SaveFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: proxy.Certificate().Raw})))
+	r := startServe(t, variables(bypassed, "USE_EVENTS=true PROXY_CA_CERTS="+ca+" PROXY_URL=https://u:p@"+proxy.Listener.Addr().String(), "prod"), "--from-env")
+	assert.Equal(t, "202 ", r.Ask(http.MethodPost, r.URL+"/bulk", relaytest.KeyOf("prod")))
+	testkit.Await(t, "the post", func() bool { return strings.Contains(behindProxy.Seen(), "POST /bulk") })
+	assert.Empty(t, bypassed.Seen())
 	assert.False(t, anonymous.Load())
 }
 
 func TestLogLevelsAndWarnings(t *testing.T) {
-	r := startServe(t, newAccount(t, "prod", "test").variables("LD_LOG_LEVEL_test=none EVENTS_CAPACITY=5", "prod", "test"), "--from-env")
+	r := startServe(t, variables(relaytest.NewAccount(t, "prod", "test"), "LD_LOG_LEVEL_test=none EVENTS_CAPACITY=5", "prod", "test"), "--from-env")
 	assert.NotEmpty(t, r.stderr.With("environment=prod"))
 	assert.Empty(t, r.stderr.With("environment=test"))
 	require.Len(t, r.stderr.Warnings(), 1)
@@ -230,7 +247,7 @@ func TestLogLevelsAndWarnings(t *testing.T) {
 
 func TestVariablesThatStopTheStart(t *testing.T) {
 	t.Parallel()
-	account := newAccount(t, "prod")
+	account := relaytest.NewAccount(t, "prod")
 	for _, test := range []struct {
 		variables, args string
 		exitStatus      int
@@ -238,30 +255,30 @@ func TestVariablesThatStopTheStart(t *testing.T) {
 	}{
 		{"USE_REDIS=true LD_MOBILE_KEY_prod=mob-secret", "", 2, "USE_REDIS: .*\nflagpipe: LD_MOBILE_KEY_prod: "},
 		{"", "--config /etc/relay.conf", 2, "--config: .*Give its settings as variables"},
-		{"LD_ENV_second=" + keyOf("prod"), "", 2, "environment second: .*belongs to another environment"},
+		{"LD_ENV_second=" + relaytest.KeyOf("prod"), "", 2, "environment second: .*belongs to another environment"},
 		{"LD_ENV_second=key", "--cache flags.cache", 2, "for several, give --key-dir"},
 		{"TLS_ENABLED=true TLS_CERT=c TLS_KEY=k FLAGPIPE_PEERS=http://127.0.0.1:1", "", 2, "give peers as https://"},
 		{"FLAGPIPE_DRAIN=5", "", 2, "FLAGPIPE_DRAIN: .*as in 5s"},
 		{"FLAGPIPE_KEY_DIR=" + t.TempDir(), "", 2, "has no key file"},
-		{"FLAGPIPE_KEY_DIR=" + keyOf("prod"), "", 2, "--key-dir: no such file"},
-		{"PROXY_CA_CERTS=" + saveFile(t, "text"), "", 1, "PROXY_CA_CERTS: .*no PEM certificate"},
+		{"FLAGPIPE_KEY_DIR=" + relaytest.KeyOf("prod"), "", 2, "--key-dir: no such file"},
+		{"PROXY_CA_CERTS=" + relaytest.SaveFile(t, "text"), "", 1, "PROXY_CA_CERTS: .*no PEM certificate"},
 		{"EXIT_ON_ERROR=true LD_ENV_revoked=key", "", 1, "environment revoked: .*HTTP 401"},
-		{"EXIT_ON_ERROR=true INIT_TIMEOUT=1s LD_ENV_slow=" + keyOf("slow"), "", 1, "environment .*: no flags within 1s"},
+		{"EXIT_ON_ERROR=true INIT_TIMEOUT=1s LD_ENV_slow=" + relaytest.KeyOf("slow"), "", 1, "environment .*: no flags within 1s"},
 	} {
-		c := start(t, account.variables(test.variables, "prod"), append(anyPorts, strings.Fields("--from-env "+test.args)...)...)
+		c := start(t, variables(account, test.variables, "prod"), append(anyPorts, strings.Fields("--from-env "+test.args)...)...)
 		assert.Equal(t, test.exitStatus, c.wait(), test)
 		assert.Regexp(t, "(^|\n)flagpipe: .*"+test.want+".*\n$", c.stderr.String())
 		assert.NotContains(t, c.stderr.String(), "secret")
 	}
-	env := account.variables("")
-	env.sdkKey = keyOf("prod") // LD_SDK_KEY, which the Relay Proxy does not read
+	env := variables(account, "")
+	env.sdkKey = relaytest.KeyOf("prod") // LD_SDK_KEY, which the Relay Proxy does not read
 	c := start(t, env, append(anyPorts, "--from-env")...)
 	assert.Equal(t, 2, c.wait())
 	assert.Contains(t, c.stderr.String(), "set LD_ENV_name")
 }
 
 func TestTheImagesConfigFileIsRefusedIfItIsThere(t *testing.T) {
-	path := saveFile(t, "[Main]\ntlsEnabled = true\n")
+	path := relaytest.SaveFile(t, "[Main]\ntlsEnabled = true\n")
 	require.ErrorContains(t, refuseConfigFile(path), path+": flagpipe does not read")
 	require.NoError(t, refuseConfigFile(path+".missing"))
 }

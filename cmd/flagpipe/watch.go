@@ -5,6 +5,7 @@ import (
 	"flag"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 )
 
 const watchHelp = `
@@ -18,21 +19,24 @@ any data, it exits with 1; once there is data, it keeps trying.
 
 func watch(ctx context.Context, args []string, env environment) error {
 	set := flag.NewFlagSet("watch", flag.ContinueOnError)
-	sources := addSourceFlags(set)
+	sources := addSourceFlags(set, env)
 	asJSON := set.Bool("json", false, "print a line of JSON for each update")
 	if err := parse(set, args, env); err != nil {
 		return err
 	}
-	f, err := sources.open(ctx, env, newLogger(env.stderr, sources.verbose))
+	if err := sources.checkFiles(); err != nil {
+		return err
+	}
+	f, err := sources.Open(ctx, newLogger(env.stderr, sources.verbose))
 	if err != nil {
 		return err
 	}
 	show := display(env, *asJSON)
-	return f.follow(ctx, func(u flagpipe.Update) error {
+	return f.Follow(ctx, func(u flagpipe.Update) error {
 		if err := show(u); err != nil {
 			return err
 		}
-		return exhaustion(u.Status)
+		return feed.Exhaustion(u.Status)
 	})
 }
 

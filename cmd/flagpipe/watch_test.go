@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -52,7 +53,7 @@ off           -            stopped
 
 func TestTimeline(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	for i := range 99 {
 		server.SetFlag(fmt.Sprint(i), []byte("1"))
 	}
@@ -76,7 +77,7 @@ func TestTimeline(t *testing.T) {
 
 func TestJSONLines(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	c := start(t, withKey, "watch", "--json", "--verbose", "--base-url", server.URL(), "--mode", "streaming", "--fdv1", "none")
 	testkit.Await(t, "the stream", func() bool { return server.Streams() == 1 })
 	server.Apply(pipeline.Delete(pipeline.KindFlag, "a", 2), pipeline.Put(pipeline.KindSegment, "s\u009b", 3, []byte(`{"x":1}`)))
@@ -99,14 +100,14 @@ func TestJSONLines(t *testing.T) {
 
 func TestWatchingFiles(t *testing.T) {
 	t.Parallel()
-	c := start(t, environment{}, "watch", "--file", saveFile(t, "flagValues: {a: 1}"), "--file", saveFile(t, `{"segments": {"s": {}}}`))
+	c := start(t, environment{}, "watch", "--file", relaytest.SaveFile(t, "flagValues: {a: 1}"), "--file", relaytest.SaveFile(t, `{"segments": {"s": {}}}`))
 	c.await("flag a added")
 	c.await("segment s added")
 }
 
 func TestWatchingOverrides(t *testing.T) {
 	t.Parallel()
-	server, path := newServer(t), filepath.Join(t.TempDir(), "overrides.yaml")
+	server, path := relaytest.NewUpstream(t), filepath.Join(t.TempDir(), "overrides.yaml")
 	args := []string{"watch", "--base-url", server.URL(), "--overrides", path}
 	c, asJSON := start(t, withKey, args...), start(t, withKey, append(args, "--json")...)
 	c.await("flag a added")
@@ -127,7 +128,7 @@ func TestWatchingOverrides(t *testing.T) {
 
 func TestANewKeyIsTriedAtOnceAndKeepsTheCache(t *testing.T) {
 	t.Parallel()
-	server := newServer(t)
+	server := relaytest.NewUpstream(t)
 	var valid atomic.Pointer[string]
 	valid.Store(new(oldKey))
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -137,7 +138,7 @@ func TestANewKeyIsTriedAtOnceAndKeepsTheCache(t *testing.T) {
 		server.ServeHTTP(w, r)
 	}))
 	t.Cleanup(front.Close)
-	keyFile := saveFile(t, oldKey)
+	keyFile := relaytest.SaveFile(t, oldKey)
 	args := []string{"--base-url", front.URL, "--cache", filepath.Join(t.TempDir(), "cache"), "--cache-scope", "staging"}
 	c := start(t, environment{sdkKey: "ignored"}, append([]string{"watch", "--key-file", keyFile}, args...)...)
 	testkit.Await(t, "the stream", func() bool { return server.Streams() == 1 })

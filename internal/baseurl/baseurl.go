@@ -14,11 +14,11 @@ var hosted = regexp.MustCompile(`^(?:stream|sdk|app)(\.(?:\w+\.)?launchdarkly\.(
 // Pair fills in an empty URL from the other, so that a service which names only
 // its relay never sends its key to a default host. Two empty URLs stay empty.
 func Pair(stream, poll string) (_, _ string) {
-	return cmp.Or(stream, sibling(poll, "stream")), cmp.Or(poll, sibling(stream, "sdk"))
+	return cmp.Or(stream, Sibling(poll, "stream")), cmp.Or(poll, Sibling(stream, "sdk"))
 }
 
-// sibling returns the URL of another service in the same LaunchDarkly region. Any other server has them all.
-func sibling(raw, service string) string {
+// Sibling returns the URL of another service in the same LaunchDarkly region. Any other server has them all.
+func Sibling(raw, service string) string {
 	u, err := url.Parse(strings.TrimSpace(raw))
 	if err != nil {
 		return raw

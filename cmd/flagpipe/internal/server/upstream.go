@@ -1,24 +1,23 @@
-package main
+package server
 
 import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
-
-	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
 )
 
 // newUpstreamTransport carries flags and events, through the proxy if there is one.
-func newUpstreamTransport(settings proxyenv.Settings) (*http.Transport, error) {
+func newUpstreamTransport(proxy *url.URL, caCertFiles []string) (*http.Transport, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transport.MaxIdleConns // a whole fleet posts its events through it
-	if settings.ProxyURL != nil {
-		transport.Proxy = http.ProxyURL(settings.ProxyURL)
+	if proxy != nil {
+		transport.Proxy = http.ProxyURL(proxy)
 	}
-	if len(settings.CACertFiles) > 0 {
-		roots, err := systemRootsAnd(settings.CACertFiles)
+	if len(caCertFiles) > 0 {
+		roots, err := systemRootsAnd(caCertFiles)
 		if err != nil {
 			return nil, fmt.Errorf("PROXY_CA_CERTS: %w", err)
 		}

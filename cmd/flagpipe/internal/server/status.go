@@ -1,14 +1,12 @@
-package main
+package server
 
 import (
 	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
@@ -52,16 +50,9 @@ type proxyError struct {
 	Time int64  `json:"time"`
 }
 
-var buildVersion = sync.OnceValue(func() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
-})
-
 // serveStatus answers 200 in every state.
-func (s *relayProcess) serveStatus(w http.ResponseWriter, _ *http.Request) {
-	all := proxyStatus{Environments: map[string]proxyEnvStatus{}, Status: "healthy", Version: buildVersion(), ClientVersion: buildVersion()}
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	all := proxyStatus{Environments: map[string]proxyEnvStatus{}, Status: "healthy", Version: s.cfg.Version, ClientVersion: s.cfg.Version}
 	for _, e := range s.envs {
 		status := s.statusOf(e)
 		all.Environments[cmp.Or(e.name, defaultName)] = status
@@ -73,12 +64,12 @@ func (s *relayProcess) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	_ = json.NewEncoder(w).Encode(all) // fails only if the client has gone
 }
 
-func (s *relayProcess) statusOf(e *servedEnv) proxyEnvStatus {
-	status, keys := e.feed.composite.Status(), e.acceptedKeys()
+func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
+	status, keys := e.feed.Composite.Status(), e.acceptedKeys()
 	out := proxyEnvStatus{
 		SDKKey:           census.Obscure(keys[0]),
 		Status:           "disconnected",
-		ConnectionStatus: proxyState{connectionState(status), status.Since.UnixMilli(), lastErrorIn(e.feed.composite.History())},
+		ConnectionStatus: proxyState{connectionState(status), status.Since.UnixMilli(), lastErrorIn(e.feed.Composite.History())},
 		DataStoreStatus:  proxyState{State: "VALID", StateSince: s.startedAt.UnixMilli()}, // it is memory
 		Fallback:         status.Fallback,
 		Overridden:       len(status.Overrides.Items) > 0,
@@ -90,7 +81,7 @@ func (s *relayProcess) statusOf(e *servedEnv) proxyEnvStatus {
 		out.DataAgeSeconds = new(time.Since(status.ConfirmedAt).Round(time.Millisecond).Seconds())
 	}
 	// A short interruption is not reported. A start from an old cache is no interruption: it never was connected.
-	briefly := status.Ready && status.ConfirmedAt.After(s.startedAt) && time.Since(status.Since) < s.flags.settings.DisconnectedAfter
+	briefly := status.Ready && status.ConfirmedAt.After(s.startedAt) && time.Since(status.Since) < s.cfg.DisconnectedAfter
 	if status.State == flagpipe.Valid || briefly {
 		out.Status = "connected"
 	}

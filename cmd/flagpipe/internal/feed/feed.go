@@ -1,4 +1,5 @@
-package main
+// Package feed builds and runs the pipeline of one environment, for every subcommand that needs one.
+package feed
 
 import (
 	"context"
@@ -11,39 +12,40 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/keyfile"
 	"github.com/flagpipe/flagpipe/monitor"
 )
 
-// errDone ends follow without an error.
-var errDone = errors.New("done")
+// ErrDone ends [Feed.Follow] without an error.
+var ErrDone = errors.New("done")
 
-// A feed is a pipeline and the keys that it runs on.
-type feed struct {
-	composite *flagpipe.Composite
-	keys      *keyring
-	logger    *slog.Logger
+// A Feed is a pipeline and the keys that it runs on.
+type Feed struct {
+	Composite *flagpipe.Composite
+	Keys      *keyfile.Keys
 
-	hasOverrides bool
-	newKey       chan struct{}
+	logger *slog.Logger
+	newKey chan struct{}
 }
 
-func newFeed(cfg flagpipe.Config, keys *keyring) (*feed, error) {
+// New returns a feed that is not yet running.
+func New(cfg flagpipe.Config, keys *keyfile.Keys) (*Feed, error) {
 	composite, err := flagpipe.New(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &feed{composite: composite, keys: keys, logger: cfg.Logger, hasOverrides: cfg.Overrides != nil, newKey: make(chan struct{}, 1)}, nil
+	return &Feed{Composite: composite, Keys: keys, logger: cfg.Logger, newKey: make(chan struct{}, 1)}, nil
 }
 
-// run runs the pipeline and follows the key file, and returns what
+// Run runs the pipeline and follows the key file, and returns what
 // [flagpipe.Composite.Run] does. It calls keysChanged after each change of keys.
-func (f *feed) run(ctx context.Context, keysChanged func(upstreamToo bool)) error {
+func (f *Feed) Run(ctx context.Context, keysChanged func(upstreamToo bool)) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	helpers.Go(func() { f.keys.follow(ctx, f.logger, keysChanged) })
+	helpers.Go(func() { f.Keys.Follow(ctx, f.logger, keysChanged) })
 	helpers.Go(func() {
 		for {
 			select {
@@ -54,11 +56,11 @@ func (f *feed) run(ctx context.Context, keysChanged func(upstreamToo bool)) erro
 			}
 		}
 	})
-	return f.composite.Run(ctx)
+	return f.Composite.Run(ctx)
 }
 
-// tryNewKey has the pipeline ask for the key and try it at once. It does not block.
-func (f *feed) tryNewKey() {
+// TryNewKey has the pipeline ask for the key and try it at once. It does not block.
+func (f *Feed) TryNewKey() {
 	select {
 	case f.newKey <- struct{}{}:
 	default:
@@ -66,26 +68,26 @@ func (f *feed) tryNewKey() {
 }
 
 // refresh logs a failure only for debugging, since the pipeline warns of it too.
-func (f *feed) refresh(ctx context.Context) {
+func (f *Feed) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := f.composite.Refresh(ctx); err != nil {
+	if err := f.Composite.Refresh(ctx); err != nil {
 		f.logger.Debug("no data yet with the new key", "error", err)
 	}
 }
 
-// follow runs the feed and gives each update to handle, until ctx ends or handle
+// Follow runs the feed and gives each update to handle, until ctx ends or handle
 // returns an error. After ctx ends, handle still gets the last updates.
-func (f *feed) follow(ctx context.Context, handle func(flagpipe.Update) error) error {
+func (f *Feed) Follow(ctx context.Context, handle func(flagpipe.Update) error) error {
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
-	updates := f.composite.Watch(watching)
+	updates := f.Composite.Watch(watching)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		_ = f.run(ctx, func(upstreamToo bool) { // its one error also comes to handle, in the status
+		_ = f.Run(ctx, func(upstreamToo bool) { // its one error also comes to handle, in the status
 			if upstreamToo {
-				f.tryNewKey()
+				f.TryNewKey()
 			}
 		})
 		return nil
@@ -98,15 +100,15 @@ func (f *feed) follow(ctx context.Context, handle func(flagpipe.Update) error) e
 		}
 		return nil
 	})
-	if err := group.Wait(); !errors.Is(err, errDone) {
+	if err := group.Wait(); !errors.Is(err, ErrDone) {
 		return err
 	}
 	return nil
 }
 
-// exhaustion returns one cause if no source is left. The pipeline's own error
+// Exhaustion returns one cause if no source is left. The pipeline's own error
 // lists every source's, and after a wrong key they all say the same.
-func exhaustion(status flagpipe.Status) error {
+func Exhaustion(status flagpipe.Status) error {
 	if !errors.Is(status.LastError, flagpipe.ErrExhausted) {
 		return nil
 	}

@@ -1,11 +1,11 @@
-package baseurl_test
+package feed_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flagpipe/flagpipe/internal/baseurl"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 )
 
 func TestEventsStayWithTheServerOrItsRegion(t *testing.T) {
@@ -16,6 +16,6 @@ func TestEventsStayWithTheServerOrItsRegion(t *testing.T) {
 		"https://sdk.launchdarkly.us":           "https://events.launchdarkly.us",
 		"http://relay:8030/prod?filter=a":       "http://relay:8030/prod",
 	} {
-		assert.Equal(t, want, baseurl.Events(poll))
+		assert.Equal(t, want, feed.Sources{BaseURL: poll}.EventsURL())
 	}
 }

@@ -1,31 +1,23 @@
-package main
+package feed
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 
-	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
-	"github.com/flagpipe/flagpipe/transport/file"
 )
 
 const maxWarnings = 20
 
-// overridesIn returns the source for --overrides.
-func overridesIn(path string) (pipeline.Source, error) {
-	return file.New(file.Config{Name: "overrides", Paths: []string{path}, Optional: true})
-}
-
-// likelyMistakes warns of each override that stands for no item of the server's, or has
+// LikelyMistakes warns of each override that stands for no item of the server's, or has
 // a value of a type that its live flag does not, such as "false" for false. Neither is
 // an error: an override may add a flag, and a JSON flag may hold any type.
-func likelyMistakes(data *store.Snapshot) (warnings []string) {
+func LikelyMistakes(data *store.Snapshot) (warnings []string) {
 	for _, override := range data.Overrides().Diff(nil) {
 		live, found := data.WithoutOverrides().Get(override.Kind, override.Key)
 		if !found {
@@ -43,19 +35,19 @@ func likelyMistakes(data *store.Snapshot) (warnings []string) {
 	return warnings
 }
 
-// warnOfMistakes logs each of [likelyMistakes] when it appears, until the pipeline ends.
-func warnOfMistakes(ctx context.Context, flags *flagpipe.Composite, logger *slog.Logger) {
+// WarnOfMistakes logs each of [LikelyMistakes] when it appears, until the pipeline ends.
+func (f *Feed) WarnOfMistakes(ctx context.Context) {
 	var checked *store.Snapshot
 	var told []string
-	for u := range flags.Watch(ctx) {
+	for u := range f.Composite.Watch(ctx) {
 		if !u.Status.Ready || u.Snapshot.Overrides() == checked {
 			continue
 		}
-		warnings := likelyMistakes(u.Snapshot)
+		warnings := LikelyMistakes(u.Snapshot)
 		warnings = warnings[:min(len(warnings), maxWarnings)]
 		for _, warning := range warnings {
 			if !slices.Contains(told, warning) {
-				logger.Warn("an override may be a mistake", "reason", warning)
+				f.logger.Warn("an override may be a mistake", "reason", warning)
 			}
 		}
 		checked, told = u.Snapshot.Overrides(), warnings

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"maps"
@@ -33,7 +33,7 @@ func newRegistry(envs []*servedEnv, sdks *sdkHandler) (*prometheus.Registry, err
 		if e.name != "" {
 			attributes = append(attributes, attribute.String(environmentLabel, e.name))
 		}
-		if _, err := otelmetrics.Register(provider, e.feed.composite, attributes...); err != nil {
+		if _, err := otelmetrics.Register(provider, e.feed.Composite, attributes...); err != nil {
 			return nil, err
 		}
 	}

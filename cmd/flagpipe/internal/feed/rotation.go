@@ -1,4 +1,4 @@
-package main
+package feed
 
 import (
 	"log/slog"
@@ -12,12 +12,12 @@ import (
 // cacheKeyTimeout keeps a file system that hangs from holding up the start.
 const cacheKeyTimeout = time.Second
 
-// configForRotation lets a restart carry on with a rotation of keys. If the cache belongs to
+// ConfigForRotation lets a restart carry on with a rotation of keys. If the cache belongs to
 // an accepted key other than the first, the pipeline starts with that key and then hears of
 // the first, as it did before the restart. So it loads the cache, and goes on with the old
 // key if the new one is refused.
-func (f *sourceFlags) configForRotation(firstKey func() string, accepted []string, logger *slog.Logger) (flagpipe.Config, error) {
-	cfg, err := f.configWithKey(firstKey, logger)
+func (s Sources) ConfigForRotation(firstKey func() string, accepted []string, logger *slog.Logger) (flagpipe.Config, error) {
+	cfg, err := s.Config(firstKey, logger)
 	if err == nil && len(accepted) > 1 && cfg.Cache.Path != "" && cfg.Cache.ScopeFunc != nil {
 		cfg.Keyring.SetWorking(keyOfCache(cfg, accepted), nil)
 	}

@@ -1,4 +1,5 @@
-package main
+// Package keyfile reads SDK keys from a file, and follows its changes.
+package keyfile
 
 import (
 	"context"
@@ -21,9 +22,9 @@ const (
 	keyRemindEvery = 5 * time.Minute
 )
 
-// A keyring holds the SDK keys in force: LD_SDK_KEY, or those of a key file,
-// which it follows. Its methods are safe for concurrent use.
-type keyring struct {
+// Keys are the SDK keys in force: a fixed one, or those of a key file.
+// The methods are safe for concurrent use.
+type Keys struct {
 	path string // empty if there is no file to follow
 
 	mu   sync.Mutex
@@ -31,71 +32,72 @@ type keyring struct {
 	err  error
 }
 
-func fixedKey(key string) *keyring {
+// Fixed returns keys that never change. A blank key gives none.
+func Fixed(key string) *Keys {
 	if key = strings.TrimSpace(key); key == "" {
-		return &keyring{}
+		return &Keys{}
 	}
-	return &keyring{keys: []string{key}}
+	return &Keys{keys: []string{key}}
 }
 
-// openKeyFile waits for a save that may be under way, and then fails if the file is bad.
-func openKeyFile(ctx context.Context, path string) (*keyring, error) {
-	for state := range watchKeyFile(ctx, path) {
+// Open waits for a save that may be under way, and then fails if the file is bad.
+func Open(ctx context.Context, path string) (*Keys, error) {
+	for state := range watch(ctx, path) {
 		keys, err := keysIn(state, nil)
 		if err != nil {
 			return nil, err
 		}
-		return &keyring{path: path, keys: keys}, nil
+		return &Keys{path: path, keys: keys}, nil
 	}
 	return nil, ctx.Err()
 }
 
-func watchKeyFile(ctx context.Context, path string) iter.Seq[filewatch.State] {
+func watch(ctx context.Context, path string) iter.Seq[filewatch.State] {
 	tooLarge := fmt.Errorf("it is larger than the limit of %d bytes", maxKeyFileSize)
 	return filewatch.Files{Paths: []string{path}, MaxBytes: maxKeyFileSize, TooLarge: tooLarge}.Watch(ctx)
 }
 
-// upstream returns the key to send to the server, or "" if there is none.
-func (k *keyring) upstream() string {
-	if keys := k.accepted(); len(keys) > 0 {
+// Upstream returns the key to send to the server, or "" if there is none.
+func (k *Keys) Upstream() string {
+	if keys := k.Accepted(); len(keys) > 0 {
 		return keys[0]
 	}
 	return ""
 }
 
-// accepted returns the keys that clients may use. The caller must not change the list.
-func (k *keyring) accepted() []string {
+// Accepted returns the keys that clients may use. The caller must not change the list.
+func (k *Keys) Accepted() []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.keys
 }
 
-// fault says why the key file cannot be used, or is nil. The last keys stay meanwhile.
-func (k *keyring) fault() error {
+// Fault says why the key file cannot be used, or is nil. The last keys stay meanwhile.
+func (k *Keys) Fault() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.err
 }
 
-func (k *keyring) set(keys []string, err error) {
+func (k *Keys) set(keys []string, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.keys, k.err = keys, err
 }
 
-// follow keeps the keys current until ctx ends, and calls changed after each change.
-func (k *keyring) follow(ctx context.Context, logger *slog.Logger, changed func(upstreamToo bool)) {
+// Follow keeps the keys current until ctx ends, and calls changed after each change.
+func (k *Keys) Follow(ctx context.Context, logger *slog.Logger, changed func(upstreamToo bool)) {
 	if k.path == "" {
 		return
 	}
 	logger = logger.With("path", k.path)
 	var saved filewatch.State
 	var warnedAt time.Time
-	for state := range watchKeyFile(ctx, k.path) {
+	for state := range watch(ctx, k.path) {
 		if state.Changed {
 			saved, warnedAt = state, time.Time{}
 		}
-		held := k.accepted()
+		held := k.Accepted()
 		switch keys, err := keysIn(saved, held); {
 		case err == nil:
 			if state.Still < keyRemovalTime {
@@ -110,8 +112,8 @@ func (k *keyring) follow(ctx context.Context, logger *slog.Logger, changed func(
 	}
 }
 
-func (k *keyring) adopt(keys []string, logger *slog.Logger, changed func(upstreamToo bool)) {
-	held, fault := k.accepted(), k.fault()
+func (k *Keys) adopt(keys []string, logger *slog.Logger, changed func(upstreamToo bool)) {
+	held, fault := k.Accepted(), k.Fault()
 	k.set(keys, nil)
 	if fault != nil {
 		logger.Warn("key file usable again") // so that whoever saw the fault sees its end

@@ -1,4 +1,4 @@
-package main
+package keyfile
 
 import (
 	"os"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
@@ -21,9 +22,9 @@ const (
 	newKey = "sdk-22222222-bbbb-4bbb-8bbb-222222222222"
 )
 
-// A followedKeys is a keyring that follows a file, on synctest's clock.
+// followedKeys follow a file, on synctest's clock.
 type followedKeys struct {
-	*keyring
+	*Keys
 	t    *testing.T
 	logs testkit.Logs
 
@@ -32,10 +33,10 @@ type followedKeys struct {
 }
 
 func followKeys(t *testing.T, path string) *followedKeys {
-	keys, err := openKeyFile(t.Context(), path)
+	keys, err := Open(t.Context(), path)
 	require.NoError(t, err)
-	f := &followedKeys{keyring: keys, t: t}
-	go keys.follow(t.Context(), f.logs.Logger(), func(upstreamToo bool) {
+	f := &followedKeys{Keys: keys, t: t}
+	go keys.Follow(t.Context(), f.logs.Logger(), func(upstreamToo bool) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.upstreamMoves = append(f.upstreamMoves, upstreamToo)
@@ -68,7 +69,7 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 		"with comments":       "# new in May\none\n#zero\ntwo\n",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			assert.Equal(t, []string{"one", "two"}, followKeys(t, saveFile(t, content)).accepted(), name)
+			assert.Equal(t, []string{"one", "two"}, followKeys(t, relaytest.SaveFile(t, content)).Accepted(), name)
 		})
 	}
 }
@@ -76,7 +77,7 @@ func TestAKeyFileAsPeopleSaveIt(t *testing.T) {
 func TestARelaysOwnKeysMayHaveAnyForm(t *testing.T) {
 	keys := []string{"local", "q3Zx+Vb/8mT0aK1yLw9RcE5uHn2s7JdPoIgF4vBkM6A=", "q3Zx-Vb_8mT0aK1yLw9RcE==", "p@ss:w0rd!", "team-sdk-key.2"}
 	synctest.Test(t, func(t *testing.T) {
-		assert.Equal(t, keys, followKeys(t, saveFile(t, strings.Join(keys, "\n"))).accepted())
+		assert.Equal(t, keys, followKeys(t, relaytest.SaveFile(t, strings.Join(keys, "\n"))).Accepted())
 	})
 }
 
@@ -105,17 +106,17 @@ func TestABadKeyFileKeepsTheLastKeys(t *testing.T) {
 		strings.Repeat("k", maxKeyFileSize+1): "larger than the limit",
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := followKeys(t, saveFile(t, oldKey))
+			f := followKeys(t, relaytest.SaveFile(t, oldKey))
 			f.save(content, 6*time.Minute)
-			assert.Equal(t, []string{oldKey}, f.accepted())
+			assert.Equal(t, []string{oldKey}, f.Accepted())
 			assert.Empty(t, f.changes())
-			require.ErrorContains(t, f.fault(), want)
+			require.ErrorContains(t, f.Fault(), want)
 			assert.Len(t, f.logs.With(want), 2, "a warning, and a reminder")
 			assert.NotRegexp(t, "sdk-[12]", f.logs.String())
 
 			f.save(newKey, 2*time.Second)
-			assert.Equal(t, newKey, f.upstream())
-			require.NoError(t, f.fault())
+			assert.Equal(t, newKey, f.Upstream())
+			require.NoError(t, f.Fault())
 			assert.Len(t, f.logs.With("key file usable again"), 1)
 		})
 	}
@@ -123,15 +124,15 @@ func TestABadKeyFileKeepsTheLastKeys(t *testing.T) {
 
 func TestARotation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := followKeys(t, saveFile(t, oldKey))
+		f := followKeys(t, relaytest.SaveFile(t, oldKey))
 		f.save(oldKey+"\n"+newKey, 2*time.Second)
-		assert.Equal(t, []string{oldKey, newKey}, f.accepted())
+		assert.Equal(t, []string{oldKey, newKey}, f.Accepted())
 		f.save(newKey+"\n"+oldKey, 2*time.Second)
-		assert.Equal(t, newKey, f.upstream())
+		assert.Equal(t, newKey, f.Upstream())
 		f.save(newKey, 4*time.Second)
-		assert.Equal(t, []string{newKey, oldKey}, f.accepted(), "the writer may only have paused")
+		assert.Equal(t, []string{newKey, oldKey}, f.Accepted(), "the writer may only have paused")
 		time.Sleep(2 * time.Second)
-		assert.Equal(t, []string{newKey}, f.accepted())
+		assert.Equal(t, []string{newKey}, f.Accepted())
 		assert.Equal(t, []bool{false, true, false}, f.changes())
 		assert.Empty(t, f.logs.Warnings())
 	})
@@ -140,11 +141,11 @@ func TestARotation(t *testing.T) {
 func TestASaveThatPausesAtAnyByteLosesNoKey(t *testing.T) {
 	const content = newKey + "\r\n" + oldKey + "\r\n"
 	synctest.Test(t, func(t *testing.T) {
-		f := followKeys(t, saveFile(t, oldKey))
+		f := followKeys(t, relaytest.SaveFile(t, oldKey))
 		for cut := range len(content) {
 			f.save(content[:cut], 4*time.Second)
-			require.Contains(t, f.accepted(), oldKey, cut)
-			require.Subset(t, []string{newKey, oldKey}, f.accepted(), cut)
+			require.Contains(t, f.Accepted(), oldKey, cut)
+			require.Subset(t, []string{newKey, oldKey}, f.Accepted(), cut)
 		}
 		assert.Equal(t, []bool{true}, f.changes())
 	})
@@ -152,35 +153,25 @@ func TestASaveThatPausesAtAnyByteLosesNoKey(t *testing.T) {
 
 func TestAKeyFileCaughtMidSaveAtTheStart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		path := saveFile(t, newKey[:9])
+		path := relaytest.SaveFile(t, newKey[:9])
 		time.AfterFunc(500*time.Millisecond, func() { assert.NoError(t, os.WriteFile(path, []byte(newKey), 0o600)) })
-		assert.Equal(t, []string{newKey}, followKeys(t, path).accepted())
+		assert.Equal(t, []string{newKey}, followKeys(t, path).Accepted())
 	})
 }
 
 func TestAKeyFileBehindASwappedLink(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		link := filepath.Join(t.TempDir(), "key")
-		require.NoError(t, os.Symlink(saveFile(t, oldKey), link))
+		require.NoError(t, os.Symlink(relaytest.SaveFile(t, oldKey), link))
 		f := followKeys(t, link)
 
 		require.NoError(t, os.Remove(link))
 		time.Sleep(time.Minute)
-		require.ErrorIs(t, f.fault(), os.ErrNotExist)
-		assert.Equal(t, oldKey, f.upstream())
+		require.ErrorIs(t, f.Fault(), os.ErrNotExist)
+		assert.Equal(t, oldKey, f.Upstream())
 
-		require.NoError(t, os.Symlink(saveFile(t, newKey), link))
+		require.NoError(t, os.Symlink(relaytest.SaveFile(t, newKey), link))
 		time.Sleep(2 * time.Second)
-		assert.Equal(t, newKey, f.upstream())
-	})
-}
-
-func TestASignalWhileTheKeyFileSettles(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for name, exitStatus := range map[string]int{"watch": 0, "dump": 1} {
-			c := start(t, environment{}, name, "--file", "unread.yaml", "--key-file", saveFile(t, oldKey))
-			c.interrupt()
-			assert.Equal(t, exitStatus, c.wait(), c.stderr.String())
-		}
+		assert.Equal(t, newKey, f.Upstream())
 	})
 }

@@ -1,7 +1,6 @@
-package main
+package server
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,12 +11,11 @@ import (
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 )
 
-// adminHandler's readiness fails for good once ctx has ended.
-func adminHandler(ctx context.Context, s *relayProcess, metrics prometheus.Gatherer) http.Handler {
+func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		writeReadiness(ctx, w, s.readiness.ready(s.envs), s.envs)
+		s.writeReadiness(w, s.readiness.ready(s.envs), s.envs)
 	})
 	if !s.named() {
 		mux.Handle("GET /flagz", s.envs[0].statusPage())
@@ -33,12 +31,12 @@ func adminHandler(ctx context.Context, s *relayProcess, metrics prometheus.Gathe
 		e.statusPage().ServeHTTP(w, r)
 	}))
 	mux.Handle("GET /readyz/{name}", s.byName(func(w http.ResponseWriter, _ *http.Request, e *servedEnv) {
-		writeReadiness(ctx, w, e.hasData(), []*servedEnv{e})
+		s.writeReadiness(w, e.hasData(), []*servedEnv{e})
 	}))
 	return mux
 }
 
-func (s *relayProcess) byName(serve func(http.ResponseWriter, *http.Request, *servedEnv)) http.HandlerFunc {
+func (s *Server) byName(serve func(http.ResponseWriter, *http.Request, *servedEnv)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		at := slices.IndexFunc(s.envs, func(e *servedEnv) bool { return e.name == r.PathValue("name") })
 		if at < 0 {
@@ -50,23 +48,23 @@ func (s *relayProcess) byName(serve func(http.ResponseWriter, *http.Request, *se
 }
 
 func (e *servedEnv) statusPage() statuspage.Environment {
-	return statuspage.Environment{Composite: e.feed.composite, Name: e.name, Clients: e.clientReport, KeyFileFault: e.keyFileFault}
+	return statuspage.Environment{Composite: e.feed.Composite, Name: e.name, Clients: e.clientReport, KeyFileFault: e.keyFileFault}
 }
 
 // writeReadiness gives the verdict, and then a line for each named environment that has no flags.
-func writeReadiness(ctx context.Context, w http.ResponseWriter, ready bool, envs []*servedEnv) {
+func (s *Server) writeReadiness(w http.ResponseWriter, ready bool, envs []*servedEnv) {
 	code, text := http.StatusServiceUnavailable, "not ready"
 	switch {
-	case ctx.Err() != nil:
+	case s.stopping.Load():
 		text, envs = "not ready: draining", nil
 	case ready:
 		code, text = http.StatusOK, "ready"
 	case len(envs) == 1:
-		text, envs = "not ready: "+string(envs[0].feed.composite.Status().State), nil
+		text, envs = "not ready: "+string(envs[0].feed.Composite.Status().State), nil
 	}
 	for _, e := range envs {
 		if e.name != "" && !e.hasData() {
-			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.feed.composite.Status().State)
+			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.feed.Composite.Status().State)
 		}
 	}
 	statuspage.SetHeaders(w, "text/plain; charset=utf-8")

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -46,7 +46,7 @@ func (r *readiness) follow(ctx context.Context, envs []*servedEnv) {
 
 func countStarting(envs []*servedEnv) (n int) {
 	for _, e := range envs {
-		if !e.hasData() && !refused(e.feed.composite.Status()) {
+		if !e.hasData() && !refused(e.feed.Composite.Status()) {
 			n++
 		}
 	}

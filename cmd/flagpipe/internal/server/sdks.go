@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"context"
@@ -24,16 +24,16 @@ var streamProtocols = map[string]string{"/sdk/stream": "fdv2", "/all": "fdv1"}
 // applies the settings that the environment's relay does not have.
 type sdkHandler struct {
 	*http.ServeMux
-	process *relayProcess
-	envs    map[*relay.Handler]*servedEnv
+	server *Server
+	envs   map[*relay.Handler]*servedEnv
 
 	unknownKeys atomic.Int64
 	unsupported map[string]*atomic.Int64 // by route
 	logLimit    loglimit.Limiter
 }
 
-func newSDKHandler(s *relayProcess) *sdkHandler {
-	h := &sdkHandler{ServeMux: http.NewServeMux(), process: s, envs: map[*relay.Handler]*servedEnv{}, unsupported: map[string]*atomic.Int64{}}
+func newSDKHandler(s *Server) *sdkHandler {
+	h := &sdkHandler{ServeMux: http.NewServeMux(), server: s, envs: map[*relay.Handler]*servedEnv{}, unsupported: map[string]*atomic.Int64{}}
 	for _, e := range s.envs {
 		h.envs[e.relay] = e
 	}
@@ -53,7 +53,7 @@ func (h *sdkHandler) serveSDK(w http.ResponseWriter, r *http.Request) {
 		r = r.Clone(r.Context())
 		r.Header.Set("Authorization", strings.TrimSpace(key))
 	}
-	e := h.envs[h.process.router.Handler(r)]
+	e := h.envs[h.server.router.Handler(r)]
 	if e == nil {
 		h.refuseKey(w, r)
 		return
@@ -70,7 +70,7 @@ func (h *sdkHandler) serveSDK(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *sdkHandler) serveStream(w http.ResponseWriter, r *http.Request, e *servedEnv, protocol string) {
-	if limit := h.process.flags.settings.MaxStreamTime; limit > 0 {
+	if limit := h.server.cfg.MaxStreamTime; limit > 0 {
 		ctx, cancel := context.WithTimeout(r.Context(), streamLifetime(limit))
 		defer cancel()
 		r = r.WithContext(ctx)
@@ -88,12 +88,12 @@ func (h *sdkHandler) serveStream(w http.ResponseWriter, r *http.Request, e *serv
 func streamLifetime(limit time.Duration) time.Duration { return limit - rand.N(limit/4+1) }
 
 func (h *sdkHandler) serveEvents(w http.ResponseWriter, r *http.Request, e *servedEnv) {
-	if h.process.flags.fromEnv { // the Relay Proxy passes on no cookie, and no token that a gateway added
+	if h.server.cfg.FilterEventHeaders {
 		r = r.Clone(r.Context())
 		maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return !describesEvents(name) })
 	}
-	switch limit := h.process.flags.settings.MaxEventBytes; {
-	case h.process.flags.eventsOff:
+	switch limit := h.server.cfg.MaxEventBytes; {
+	case h.server.cfg.RefuseEvents:
 		h.logLimit.Log(e.logger, slog.LevelWarn, "events refused: USE_EVENTS is not set", slog.String("client", r.RemoteAddr))
 		http.Error(w, "this relay does not forward events: USE_EVENTS is not set", http.StatusServiceUnavailable)
 	case limit == 0:
@@ -121,12 +121,12 @@ func servePoll(w http.ResponseWriter, r *http.Request, e *servedEnv) {
 }
 
 func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
-	if !h.process.named() {
-		h.process.envs[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
+	if !h.server.named() {
+		h.server.envs[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
 		return
 	}
 	h.unknownKeys.Add(1)
-	h.logLimit.Log(h.process.logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
+	h.logLimit.Log(h.server.cfg.Logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
 	http.Error(w, "the SDK key is wrong or missing", http.StatusUnauthorized)
 }
 
@@ -134,8 +134,8 @@ func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
 func (h *sdkHandler) refuseRoute(w http.ResponseWriter, r *http.Request, route string) {
 	const message = "flagpipe does not have this route of the Relay Proxy"
 	h.unsupported[route].Add(1)
-	logger := h.process.logger
-	if e := h.envs[h.process.router.Handler(r)]; e != nil {
+	logger := h.server.cfg.Logger
+	if e := h.envs[h.server.router.Handler(r)]; e != nil {
 		logger = e.logger
 	}
 	h.logLimit.Log(logger, slog.LevelWarn, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", route))

@@ -1,4 +1,4 @@
-package main
+package server
 
 import (
 	"cmp"
@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -17,7 +15,8 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
-	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/internal/peers"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -34,12 +33,13 @@ const (
 // A servedEnv is one environment: its pipeline, its relay and its clients.
 type servedEnv struct {
 	// name is empty for the one environment of LD_SDK_KEY or --key-file.
-	name    string
-	ttl     time.Duration
-	feed    *feed
-	relay   *relay.Handler
-	clients census.Census
-	logger  *slog.Logger
+	name         string
+	ttl          time.Duration
+	hasOverrides bool
+	feed         *feed.Feed
+	relay        *relay.Handler
+	clients      census.Census
+	logger       *slog.Logger
 
 	// keys are those in force. They differ from the feed's while the key file has a key
 	// of another environment, which would bring that environment's flags to this one's clients.
@@ -47,61 +47,45 @@ type servedEnv struct {
 	keysConflict atomic.Bool
 }
 
-func newServedEnv(ctx context.Context, flags *serveFlags, settings proxyenv.Environment, upstream *http.Transport, logger *slog.Logger) (*servedEnv, error) {
-	e := &servedEnv{name: settings.Name, ttl: settings.TTL, logger: logger}
-	sources := flags.sourcesOf(settings.Name)
-	sources.options.Client = &http.Client{Transport: upstream}
-	keys, err := sources.keys(ctx, settings.SDKKey)
-	switch {
-	case err != nil:
-		return nil, err
-	case keys.upstream() == "" && flags.fromEnv:
-		return nil, usageError{errors.New("there is no environment: set LD_ENV_name to a server-side SDK key, or FLAGPIPE_KEY_DIR to a folder of key files")}
-	case keys.upstream() == "" && len(sources.files) > 0:
-		return nil, usageError{errors.New("clients need a key with --file too: set LD_SDK_KEY to any text, or give --key-file")}
+func newServedEnv(ctx context.Context, shared *Config, settings Environment, upstream *http.Transport) (*servedEnv, error) {
+	logger := cmp.Or(settings.Logger, shared.Logger)
+	if settings.Name != "" {
+		logger = logger.With("environment", settings.Name)
 	}
-	e.keys.Store(new(keys.accepted()))
-
-	cfg, err := sources.configForRotation(e.firstKey, e.acceptedKeys(), logger)
+	sources := shared.sourcesOf(settings)
+	sources.Options.Client = &http.Client{Transport: upstream}
+	keys, err := sources.Keys(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(flags.peers) > 0 {
-		source, err := peers.New(flags.peers, e.firstKey, sources.options.Client)
+	e := &servedEnv{name: settings.Name, ttl: settings.TTL, hasOverrides: sources.Overrides != "", logger: logger}
+	e.keys.Store(new(keys.Accepted()))
+
+	cfg, err := sources.ConfigForRotation(e.firstKey, e.acceptedKeys(), logger)
+	if err != nil {
+		return nil, err
+	}
+	if len(shared.Peers) > 0 {
+		source, err := peers.New(shared.Peers, e.firstKey, sources.Options.Client)
 		if err != nil {
-			return nil, usageError{fmt.Errorf("--peer: %w", err)}
+			return nil, usage.Mistake(fmt.Errorf("--peer: %w", err))
 		}
 		cfg.Backups, cfg.BackupsFirst = []pipeline.Source{source}, true
 	}
-	if e.name != "" && !flags.settings.ExitIfRefused {
+	if e.name != "" && !shared.ExitIfRefused {
 		cfg.RetryRetiredAfter = retryRefusedAfter
 	}
-	if e.feed, err = newFeed(cfg, keys); err != nil {
+	if e.feed, err = feed.New(cfg, keys); err != nil {
 		return nil, err
 	}
-	e.relay, err = relay.New(e.feed.composite, relay.Config{
-		SDKKeys: e.acceptedKeys(), EventsURL: flags.events(), EventsTransport: upstream,
-		MaxStreams: flags.maxStreams, HeartbeatInterval: flags.settings.HeartbeatInterval, Logger: logger,
+	e.relay, err = relay.New(e.feed.Composite, relay.Config{
+		SDKKeys: e.acceptedKeys(), EventsURL: shared.EventsURL, EventsTransport: upstream,
+		MaxStreams: shared.MaxStreams, HeartbeatInterval: shared.HeartbeatInterval, Logger: logger,
 	})
 	if err != nil {
-		return nil, usageError{err}
+		return nil, usage.Mistake(err)
 	}
 	return e, nil
-}
-
-// sourcesOf returns the source flags with one environment's files filled in.
-func (f *serveFlags) sourcesOf(name string) *sourceFlags {
-	sources := *f.sources
-	inFolder := func(dir, extension string) string {
-		if dir == "" {
-			return ""
-		}
-		return filepath.Join(dir, url.PathEscape(cmp.Or(name, defaultName))+extension)
-	}
-	sources.keyFile = cmp.Or(sources.keyFile, f.keyFiles[name])
-	sources.overrides = cmp.Or(sources.overrides, inFolder(f.overridesDir, ".yaml"))
-	sources.options.CachePath = cmp.Or(sources.options.CachePath, inFolder(f.cacheDir, ".cache"))
-	return &sources
 }
 
 func (e *servedEnv) acceptedKeys() []string { return *e.keys.Load() }
@@ -115,7 +99,7 @@ func (e *servedEnv) firstKey() string {
 
 // adoptKeys puts the key file's keys in force, if the router takes them. Calls must not overlap.
 func (e *servedEnv) adoptKeys(router *relay.Router) {
-	keys, before := e.feed.keys.accepted(), e.acceptedKeys()
+	keys, before := e.feed.Keys.Accepted(), e.acceptedKeys()
 	if slices.Equal(keys, before) {
 		e.keysConflict.Store(false)
 		return
@@ -129,7 +113,7 @@ func (e *servedEnv) adoptKeys(router *relay.Router) {
 	e.keys.Store(&keys)
 	e.keysConflict.Store(false)
 	if keys[0] != before[0] {
-		e.feed.tryNewKey()
+		e.feed.TryNewKey()
 	}
 }
 
@@ -137,7 +121,7 @@ func (e *servedEnv) keyFileFault() error {
 	if e.keysConflict.Load() {
 		return errors.New("it has a key that belongs to another environment")
 	}
-	return e.feed.keys.fault()
+	return e.feed.Keys.Fault()
 }
 
 func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(e.acceptedKeys()) }
@@ -147,20 +131,20 @@ func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(
 func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged func()) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		if e.feed.hasOverrides {
+		if e.hasOverrides {
 			e.awaitOverrides(ctx)
 		}
 		return e.relay.Run(ctx)
 	})
 	group.Go(func() error {
-		if e.feed.run(ctx, func(bool) { keysChanged() }) != nil {
-			return exhaustion(e.feed.composite.Status())
+		if e.feed.Run(ctx, func(bool) { keysChanged() }) != nil {
+			return feed.Exhaustion(e.feed.Composite.Status())
 		}
 		return nil
 	})
-	if e.feed.hasOverrides {
+	if e.hasOverrides {
 		group.Go(func() error {
-			warnOfMistakes(ctx, e.feed.composite, e.logger)
+			e.feed.WarnOfMistakes(ctx)
 			return nil
 		})
 	}
@@ -175,7 +159,7 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 func (e *servedEnv) awaitOverrides(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	for u := range e.feed.composite.Watch(ctx) {
+	for u := range e.feed.Composite.Watch(ctx) {
 		if overrides := u.Status.Overrides; overrides.Loaded || overrides.LastError != nil {
 			return
 		}
@@ -188,7 +172,7 @@ func (e *servedEnv) requireData(ctx context.Context, timeout time.Duration) erro
 		return nil
 	case <-time.After(timeout):
 	}
-	status := e.feed.composite.Status()
+	status := e.feed.Composite.Status()
 	if status.Ready {
 		return nil
 	}

@@ -1,0 +1,187 @@
+// Package server is the relay that flagpipe serve runs: its environments, its ports and its pages.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
+	"github.com/flagpipe/flagpipe/relay"
+)
+
+// A Server serves the flags of one or more environments to SDKs.
+type Server struct {
+	cfg       Config
+	startedAt time.Time
+
+	envs      []*servedEnv
+	upstream  *http.Transport
+	router    relay.Router
+	keyChange sync.Mutex
+	readiness readiness
+	stopping  atomic.Bool
+	ports     []*port // the SDKs' comes first, and any admin port second
+}
+
+// New reads the keys and opens the ports. [Server.Run] must follow, since it closes them.
+func New(ctx context.Context, cfg Config) (*Server, error) {
+	if len(cfg.Environments) == 0 || cfg.Listen == "" || cfg.Logger == nil {
+		return nil, errors.New("a server needs an environment, an address and a logger")
+	}
+	upstream, err := newUpstreamTransport(cfg.ProxyURL, cfg.CACertFiles)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{cfg: cfg, startedAt: time.Now(), upstream: upstream}
+	for _, e := range cfg.Environments {
+		if err := s.add(ctx, e); err != nil {
+			return nil, inEnvironment(e.Name, err)
+		}
+	}
+	if err := s.openPorts(); err != nil {
+		s.closePorts()
+		return nil, err
+	}
+	return s, nil
+}
+
+// URL returns the base URL for SDKs.
+func (s *Server) URL() string { return s.ports[0].url() }
+
+// AdminURL returns the base URL of the admin port, or "" if there is none.
+func (s *Server) AdminURL() string {
+	if s.cfg.Admin == "" {
+		return ""
+	}
+	return s.ports[1].url()
+}
+
+func (s *Server) add(ctx context.Context, settings Environment) error {
+	e, err := newServedEnv(ctx, &s.cfg, settings, s.upstream)
+	if err != nil {
+		return err
+	}
+	if err := s.router.Route(e.relay, e.acceptedKeys()); err != nil {
+		return usage.Mistake(err)
+	}
+	s.envs = append(s.envs, e)
+	return nil
+}
+
+// named is false for the one environment of LD_SDK_KEY or --key-file.
+func (s *Server) named() bool { return s.envs[0].name != "" }
+
+// openPorts comes before the pipelines start, so that a port in use costs no connection upstream,
+// and so that peers can ask this replica while it starts.
+func (s *Server) openPorts() error {
+	tlsConfig, err := loadTLS(s.cfg.TLSCert, s.cfg.TLSKey, s.cfg.Logger)
+	if err != nil {
+		return err
+	}
+	if tlsConfig != nil {
+		tlsConfig.MinVersion = s.cfg.TLSMinVersion
+	}
+	sdks := newSDKHandler(s)
+	if err := s.openPort("SDKs", s.cfg.Listen, sdks, tlsConfig); err != nil {
+		return fmt.Errorf("%s: %w", cmp.Or(s.cfg.ListenSetting, "--listen"), err)
+	}
+	if s.cfg.Admin == "" && s.cfg.Metrics == "" {
+		return nil
+	}
+	metrics, err := newRegistry(s.envs, sdks)
+	if err != nil {
+		return err
+	}
+	if err := s.openPort("/readyz, /flagz and /metrics", s.cfg.Admin, s.adminHandler(metrics), nil); err != nil {
+		return fmt.Errorf("--admin: %w", err)
+	}
+	if err := s.openPort("/metrics", s.cfg.Metrics, metricsOnlyHandler(metrics), nil); err != nil {
+		return fmt.Errorf("PROMETHEUS_PORT: %w", err)
+	}
+	return nil
+}
+
+// openPort does nothing if the address is empty.
+func (s *Server) openPort(serves, address string, handler http.Handler, tlsConfig *tls.Config) error {
+	if address == "" {
+		return nil
+	}
+	p, err := listen(address, handler, tlsConfig, s.cfg.Logger)
+	if err != nil {
+		return err
+	}
+	s.ports = append(s.ports, p)
+	s.cfg.Logger.Info("serving "+serves, "url", p.url())
+	return nil
+}
+
+func (s *Server) closePorts() {
+	for _, p := range s.ports {
+		p.close()
+	}
+}
+
+// Run serves until ctx ends and the streams are drained. The pipelines run on
+// through the drain, so that the last client to leave has missed nothing.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.upstream.CloseIdleConnections()
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	group, running := errgroup.WithContext(running)
+	for _, e := range s.envs {
+		group.Go(func() error { return e.run(running, s.cfg.ExitIfNoDataAfter, s.adoptKeys) })
+	}
+	for _, p := range s.ports {
+		group.Go(p.serve)
+	}
+	group.Go(func() error {
+		s.readiness.follow(running, s.envs)
+		return nil
+	})
+
+	select {
+	case <-running.Done():
+	case <-ctx.Done():
+		s.stopping.Store(true)
+		s.drain(running)
+	}
+	s.closePorts()
+	stop()
+	return group.Wait()
+}
+
+func (s *Server) drain(ctx context.Context) {
+	if !slices.ContainsFunc(s.envs, (*servedEnv).hasData) {
+		return // it has had no client
+	}
+	streams := 0
+	for _, e := range s.envs {
+		streams += e.relay.Stats().Streams
+	}
+	s.cfg.Logger.Info("draining; a second signal ends it at once", "streams", streams, "over", s.cfg.Drain)
+	s.ports[0].server.SetKeepAlivesEnabled(false) // so that each client's next request may go elsewhere
+	var drains sync.WaitGroup
+	for _, e := range s.envs {
+		drains.Go(func() { e.relay.Drain(ctx, s.cfg.Drain) })
+	}
+	drains.Wait()
+}
+
+// adoptKeys looks at every environment, since a key that one has given up may be what another waits for.
+func (s *Server) adoptKeys() {
+	s.keyChange.Lock()
+	defer s.keyChange.Unlock()
+	for _, e := range s.envs {
+		e.adoptKeys(&s.router)
+	}
+}

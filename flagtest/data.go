@@ -48,15 +48,6 @@ func (s *Server) DeleteFlag(key string) {
 	s.apply([]pipeline.Change{pipeline.Delete(pipeline.KindFlag, key, s.data.nextVersion(key))})
 }
 
-// StampPayloadVersions makes FDv2 send every put and deletion with the version of the
-// payload that it is in, as ldcli's dev-server does. An item's own version is then only
-// inside its object. Without this call, an item is sent with the Version that it was given.
-func (s *Server) StampPayloadVersions() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.data.stamped = true
-}
-
 func (s *Server) apply(changes []pipeline.Change) {
 	changes = slices.Clone(changes)
 	for i, c := range changes {
@@ -77,7 +68,6 @@ func (s *Server) apply(changes []pipeline.Change) {
 type dataset struct {
 	epoch   string // keeps one server from answering another's basis with a delta
 	version int
-	stamped bool                              // see StampPayloadVersions
 	items   map[pipeline.ItemID]pipeline.Item // a deleted one stays, with no object, for its version
 	history [][]pipeline.Change               // the change sets that led up to version
 }

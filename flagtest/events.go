@@ -25,9 +25,6 @@ func (d *dataset) intent(code string) event {
 func (d *dataset) transfer(code string, changes []pipeline.Change) []event {
 	events := []event{d.intent(code)}
 	for _, c := range changes {
-		if d.stamped {
-			c.Version = d.version
-		}
 		id := fmt.Sprintf(`"kind":%s,"key":%s,"version":%d`, quote(string(c.Kind)), quote(c.Key), c.Version)
 		if c.Deleted {
 			events = append(events, event{"delete-object", "{" + id + "}"})

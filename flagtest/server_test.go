@@ -107,20 +107,6 @@ func TestFDv2Poll(t *testing.T) {
 	assert.Contains(t, c.poll(flagtest.Poll, basis), "xfer-full", "a basis older than the history")
 }
 
-func TestPayloadVersionsOnRequest(t *testing.T) {
-	c := newClient(t)
-	c.StampPayloadVersions()
-	basis := state.FindStringSubmatch(c.poll(flagtest.Poll, ""))[1]
-	c.DeleteFlag("gone")
-	c.SetFlag("b", []byte("true"))
-
-	full := c.poll(flagtest.Poll, "")
-	assert.Contains(t, full, `"key":"a","version":3,"object":{"version":1}`, "an item that has not changed")
-	assert.Contains(t, full, `"key":"b","version":3,"object":{"key":"b","version":1,`)
-	assert.Contains(t, c.poll(flagtest.Poll, basis), `{"kind":"flag","key":"gone","version":3}`)
-	assert.Contains(t, c.poll(flagtest.FDv1Poll, ""), `"a":{"version":1}`)
-}
-
 func TestSetFlagHasTheFieldsThatStrictSDKsNeed(t *testing.T) {
 	c := newClient(t)
 	c.SetFlag("b", []byte("true"))

@@ -4,18 +4,17 @@ go 1.26.0
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0
-	github.com/go-json-experiment/json v1.27.2
+	github.com/go-json-experiment/json v1.27.0
 	github.com/hashicorp/go-retryablehttp v0.7.7
 	github.com/launchdarkly/go-jsonstream/v3 v3.1.1
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk-evaluation/v3 v3.0.1
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4
 	github.com/stretchr/testify v1.9.0
-	go.uber.org/goleak v1.3.0
+	go.uber.org/goleak v0.10.0
 	go.yaml.in/yaml/v4 v4.0.0
 	golang.org/x/sync v0.8.0
-	golang.org/x/text v0.14.0
-	golang.org/x/time v0.3.0
+	golang.org/x/time v0.1.0
 )
 
 require (

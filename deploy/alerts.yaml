@@ -65,7 +65,7 @@ groups:
           runbook: docs/runbook.md#flagsdiverged
 
       - alert: FlagsOverrideForgotten
-        expr: count by (namespace, job, flagpipe_environment) (flagpipe_override_count > 0)
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_items_overridden > 0)
         for: 4h
         labels: {severity: warning}
         annotations:
@@ -83,7 +83,7 @@ groups:
           runbook: docs/runbook.md#flagsoverridesbroken
 
       - alert: FlagsUnparsable
-        expr: count by (namespace, job, flagpipe_environment) (flagpipe_unparsable_count > 0)
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_items_unparsable > 0)
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -149,13 +149,13 @@ tests:
   - name: overrides and unparsable items
     interval: 1m
     input_series:
-      - {series: 'flagpipe_override_count{job="shop", pod="a"}', values: 2x250 0}
-      - {series: 'flagpipe_override_count{job="shop", pod="b"}', values: 2x250 0}
-      - {series: 'flagpipe_override_count{job="shop", pod="c"}', values: 0x251}
+      - {series: 'flagpipe_items_overridden{job="shop", pod="a"}', values: 2x250 0}
+      - {series: 'flagpipe_items_overridden{job="shop", pod="b"}', values: 2x250 0}
+      - {series: 'flagpipe_items_overridden{job="shop", pod="c"}', values: 0x251}
       - {series: 'flagpipe_override_failing{job="shop", pod="a"}', values: 0x9 1x9 0}
       - {series: 'flagpipe_override_failing{job="shop", pod="b"}', values: 0x20}
-      - {series: 'flagpipe_unparsable_count{job="shop", pod="a"}', values: 0x9 5x9}
-      - {series: 'flagpipe_unparsable_count{job="shop", pod="b"}', values: 0x19}
+      - {series: 'flagpipe_items_unparsable{job="shop", pod="a"}', values: 0x9 5x9}
+      - {series: 'flagpipe_items_unparsable{job="shop", pod="b"}', values: 0x19}
     alert_rule_test:
       - {alertname: FlagsOverrideForgotten, eval_time: 239m}
       - alertname: FlagsOverrideForgotten

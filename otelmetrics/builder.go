@@ -20,18 +20,6 @@ func (b *builder) level(name, unit, description string) metric.Int64Observable {
 	return in
 }
 
-// An itemCount is one level under two names, so that dashboards with the first name keep working.
-type itemCount struct{ current, first metric.Int64Observable }
-
-func (b *builder) itemCount(name, firstName, description string) itemCount {
-	return itemCount{b.level(name, "{item}", description), b.level(firstName, "{item}", description)}
-}
-
-func (c itemCount) observe(o metric.Observer, count int, attributes metric.ObserveOption) {
-	o.ObserveInt64(c.current, int64(count), attributes)
-	o.ObserveInt64(c.first, int64(count), attributes)
-}
-
 func (b *builder) counter(name, unit, description string) metric.Int64Observable {
 	in, err := b.meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
 	b.note(in, err)

@@ -22,9 +22,6 @@
 //
 // The counters are flagpipe.change_sets, flagpipe.errors, flagpipe.rejections,
 // flagpipe.passed_over, flagpipe.failovers, flagpipe.fallbacks and flagpipe.recoveries.
-//
-// The three flagpipe.items instruments also have their first names, flagpipe.item.count,
-// flagpipe.override.count and flagpipe.unparsable.count. Prometheus keeps that suffix for histograms.
 package otelmetrics
 
 import (
@@ -73,14 +70,14 @@ func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes .
 		ready:    b.level("flagpipe.ready", "{pipeline}", "Whether the pipeline has data to serve."),
 		source:   b.level("flagpipe.source.active", "{source}", "Whether the given source is the active one."),
 		fallback: b.level("flagpipe.fallback.active", "{fallback}", "Whether the server has ordered a fallback to FDv1."),
-		items:    b.itemCount("flagpipe.items.held", "flagpipe.item.count", "The flags, segments and other items held."),
+		items:    b.level("flagpipe.items.held", "{item}", "The flags, segments and other items held."),
 		age:      b.seconds("flagpipe.data.age", "The time since the server last confirmed the data."),
 		digest:   b.identifier("flagpipe.data.digest", "The first 48 bits of the digest, which is equal where the data is."),
 
-		overrides:        b.itemCount("flagpipe.items.overridden", "flagpipe.override.count", "The items that are overridden."),
+		overrides:        b.level("flagpipe.items.overridden", "{item}", "The items that are overridden."),
 		overridden:       b.level("flagpipe.override.active", "{item}", "Whether the given item is overridden."),
 		overridesFailing: b.level("flagpipe.override.failing", "{source}", "Whether the overrides cannot be read."),
-		unparsables:      b.itemCount("flagpipe.items.unparsable", "flagpipe.unparsable.count", "The items that the SDK cannot parse."),
+		unparsables:      b.level("flagpipe.items.unparsable", "{item}", "The items that the SDK cannot parse."),
 		unparsable:       b.level("flagpipe.unparsable.item", "{item}", "Whether the SDK cannot parse the given item."),
 
 		keyRefused:   b.level("flagpipe.key.refused", "{key}", "Whether the server refuses a new SDK key, so that the one before it is used."),
@@ -109,7 +106,7 @@ type instruments struct {
 	overridden, overridesFailing, unparsable   metric.Int64Observable
 	changeSets, errors, rejections, passedOver metric.Int64Observable
 	failovers, fallbacks, recoveries           metric.Int64Observable
-	items, overrides, unparsables              itemCount
+	items, overrides, unparsables              metric.Int64Observable
 	age                                        metric.Float64Observable
 }
 
@@ -131,7 +128,7 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	o.ObserveInt64(in.fallback, oneIf(status.Fallback), common)
 	o.ObserveInt64(in.keyRefused, oneIf(status.KeyError != nil), common)
 	o.ObserveInt64(in.storeFailing, oneIf(status.StoreError != nil), common)
-	in.items.observe(o, data.Len(), common)
+	o.ObserveInt64(in.items, int64(data.Len()), common)
 	if !status.ConfirmedAt.IsZero() {
 		o.ObserveFloat64(in.age, time.Since(status.ConfirmedAt).Seconds(), common)
 	}
@@ -156,8 +153,8 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 }
 
 // observeItems counts a sorted list, and names its first items.
-func (in instruments) observeItems(o metric.Observer, count itemCount, each metric.Int64Observable, items []pipeline.ItemID) {
-	count.observe(o, len(items), in.with())
+func (in instruments) observeItems(o metric.Observer, count, each metric.Int64Observable, items []pipeline.ItemID) {
+	o.ObserveInt64(count, int64(len(items)), in.with())
 	for _, id := range items[:min(len(items), maxNamedItems)] {
 		o.ObserveInt64(each, 1, in.with(kindKey.String(labelText(string(id.Kind))), keyKey.String(labelText(id.Key))))
 	}

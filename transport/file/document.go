@@ -11,9 +11,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 var (
@@ -42,8 +39,8 @@ func lastLine(text []byte) int { return bytes.Count(text, []byte("\n")) + 1 }
 
 // decode reads one file, whose YAML may expand to room bytes.
 func decode(ctx context.Context, raw []byte, room int64) (doc document, err error) {
-	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), raw)
-	if err != nil {
+	text, ok := toUTF8(raw)
+	if !ok {
 		return doc, notText(raw, lastLine(text))
 	}
 	if startsAsJSON.Match(text) {

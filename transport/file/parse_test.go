@@ -3,6 +3,7 @@ package file_test
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,11 +13,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -63,6 +64,14 @@ func valueFlag(key, value string) string {
 	return fmt.Sprintf(`flag/%s:1={"fallthrough":{"variation":0},"variations":[%s],"version":1}`, key, value)
 }
 
+func inUTF16(text string, order binary.AppendByteOrder) string {
+	var encoded []byte
+	for _, unit := range utf16.Encode([]rune("\uFEFF" + text)) {
+		encoded = order.AppendUint16(encoded, unit)
+	}
+	return string(encoded)
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const (
 		inJSON = "{\n\t\"flags\": {\"a\": {\"on\": true, \"version\": 3}, \"gone\": null},\n\t\"flagValues\": {\"b\": \"caf\\u00e9\"},\n" +
@@ -70,11 +79,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		inYAML = "# Our flags\nshared: &on {on: true}\nflags:\n  a:\n    <<: *on\n  gone: ~\nflagValues:\n  b: café # note\nsegments:\n  a:\n    included:\n    - x\n"
 	)
 	for text, a := range map[string]string{inJSON: `3={"on":true,"version":3}`, inYAML: `0={"on":true}`} {
-		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
-		require.NoError(t, err)
 		for name, content := range map[string]string{
 			"clean": text, "a BOM": "\uFEFF" + text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "CR": strings.ReplaceAll(text, "\n", "\r"),
-			"UTF-16": utf16, "no last newline": strings.TrimSpace(text), "blank lines": "\n \n" + text + "\n\n",
+			"UTF-16LE": inUTF16(text, binary.LittleEndian), "UTF-16BE": inUTF16(text, binary.BigEndian),
+			"no last newline": strings.TrimSpace(text), "blank lines": "\n \n" + text + "\n\n",
 			"document marks": "---\n" + text + "---\n", "capitals": strings.Replace(text, "flagValues", "FlagValues", 1),
 		} {
 			set, err := read(t, 0, content)
@@ -163,6 +171,7 @@ func TestAnErrorNamesTheFileAndTheCause(t *testing.T) {
 		"flagValues:\n  [a]: 1":                      "line 2: a key must be plain text",
 		"flagValues:\n  <<: 1":                       "line 2: not valid YAML",
 		"flagValues:\n  a: &a [*a]":                  "line 2: an anchor contains itself",
+		"\xff\xfe{\x00\n\x00}":                       "line 2: not plain UTF-8 text: save the file as UTF-8",
 		"flagValues:\n  a: caf\xe9":                  "line 2: not plain UTF-8 text: save the file as UTF-8",
 		"\uFEFF{\"flagValues\":\n{\"a\": \"\xe9\"}}": "line 2: not plain UTF-8 text: save the file as UTF-8",
 		"f\x00l\x00a\x00g\x00":                       "binary data",

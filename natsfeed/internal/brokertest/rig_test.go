@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"context"
@@ -20,6 +20,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/natsfeed"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -28,7 +29,8 @@ const (
 	patience = time.Minute
 	never    = time.Hour
 
-	sdkKey = "test-key"
+	sdkKey      = "test-key"
+	beatSubject = "flagpipe.flags.beat"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -41,7 +43,7 @@ type rig struct {
 	t        *testing.T
 	upstream *flagtest.Server
 	broker   *broker
-	feed     Config
+	feed     natsfeed.Config
 }
 
 func newRig(t *testing.T) *rig { return newRigOn(t, &server.Options{}) }
@@ -51,7 +53,7 @@ func newRigOn(t *testing.T, options *server.Options) *rig {
 	require.NoError(t, err)
 	t.Cleanup(upstream.Close)
 	b := startBroker(t, options)
-	return &rig{t, upstream, b, Config{URL: b.url(), Stream: "flags", Heartbeat: 50 * time.Millisecond, DeadAfter: never, Logger: quiet}}
+	return &rig{t, upstream, b, natsfeed.Config{URL: b.url(), Stream: "flags", Heartbeat: 50 * time.Millisecond, DeadAfter: never, Logger: quiet}}
 }
 
 // A task is a goroutine that ends with the test at the latest.
@@ -123,7 +125,7 @@ func (r *rig) startPublisher(adjust ...func(*flagpipe.Config)) *testPublisher {
 	c, err := flagpipe.New(cfg)
 	require.NoError(r.t, err)
 	feed := r.feed
-	return &testPublisher{c, start(r.t, c.Run), start(r.t, func(ctx context.Context) error { return Publish(ctx, feed, c) })}
+	return &testPublisher{c, start(r.t, c.Run), start(r.t, func(ctx context.Context) error { return natsfeed.Publish(ctx, feed, c) })}
 }
 
 // kill stops the publishing first, so that followers get no word of it.
@@ -140,7 +142,7 @@ type testFollower struct {
 }
 
 func (r *rig) source() pipeline.Source {
-	source, err := NewSource(r.feed)
+	source, err := natsfeed.NewSource(r.feed)
 	require.NoError(r.t, err)
 	return source
 }

@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"net/http"
@@ -97,7 +97,7 @@ func TestOnlyTheUpstreamConfirmsData(t *testing.T) {
 	r.converge(p, "a", 1, f)
 	confirmedAt := f.Status().ConfirmedAt
 
-	beats, err := r.jetStream().Conn().SubscribeSync(beatSubject(r.feed.Stream))
+	beats, err := r.jetStream().Conn().SubscribeSync(beatSubject)
 	require.NoError(t, err)
 	for range 5 {
 		_, err := beats.NextMsg(patience)

@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"context"
@@ -11,7 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/natsfeed"
 	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// The publisher writes a new snapshot after this many deltas, or bytes of them.
+const (
+	maxDeltas     = 256
+	minDeltaBytes = 1 << 20
 )
 
 // batch returns n changes of 1 KB, all at one version.
@@ -179,7 +186,7 @@ func TestEmptySelectorsDoNotMatch(t *testing.T) {
 	fdv1, err := flagpipe.New(r.preset(flagpipe.ModeFDv1))
 	require.NoError(t, err)
 	start(t, fdv1.Run)
-	start(t, func(ctx context.Context) error { return Publish(ctx, r.feed, fdv1) })
+	start(t, func(ctx context.Context) error { return natsfeed.Publish(ctx, r.feed, fdv1) })
 
 	results, _ := r.attempt(pipeline.Selector{})
 	set := receive(t, results).Data

@@ -1,10 +1,9 @@
-package natsfeed
+package brokertest
 
 import (
 	"context"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -31,22 +30,6 @@ func TestFollowersReportThePublishersAge(t *testing.T) {
 	script.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}, Age: 10 * time.Minute}))
 	eventually(t, func(c *assert.CollectT) {
 		assert.WithinDuration(c, time.Now().Add(-10*time.Minute), f.Status().ConfirmedAt, patience)
-	})
-}
-
-func TestAgeOfABeatHeardEarlier(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for field, want := range map[string]time.Duration{
-			``:                       3 * time.Second, // a publisher that sends no age
-			`,"ageNanos":2000000000`: 5 * time.Second,
-			`,"ageNanos":-1`:         -1,
-		} {
-			out := make(chan pipeline.Result, 1)
-			f := &follower{out: out, epoch: "e"}
-			data := `{"format":1,"epoch":"e","confirmedAt":"2026-01-01T00:00:00Z"` + field + "}"
-			require.NoError(t, f.heard(t.Context(), arrival{[]byte(data), time.Now().Add(-3 * time.Second)}))
-			assert.Equal(t, want, (<-out).Age, field)
-		}
 	})
 }
 

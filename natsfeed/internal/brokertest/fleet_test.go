@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"testing"

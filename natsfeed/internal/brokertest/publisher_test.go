@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"fmt"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
+	"github.com/flagpipe/flagpipe/natsfeed"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
@@ -31,7 +32,7 @@ func TestNewPublisherTakesOverOnceItIsValid(t *testing.T) {
 	r.converge(old, "a", 2, f)
 
 	r.upstream.Restore()
-	require.ErrorIs(t, old.publishing.result(t), ErrReplaced)
+	require.ErrorIs(t, old.publishing.result(t), natsfeed.ErrReplaced)
 	r.set("a", 3)
 	r.converge(successor, "a", 3, f)
 	assert.Len(t, f.received(pipeline.Full), 1)

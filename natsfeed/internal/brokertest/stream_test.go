@@ -1,6 +1,7 @@
-package natsfeed
+package brokertest
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,6 +17,9 @@ import (
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
+
+// minMaxMsgSize is the lowest limit on messages that the publisher accepts.
+const minMaxMsgSize = 256
 
 // newRigOnAccount gives the account's JetStream limits, as a server's file has them.
 func newRigOnAccount(t *testing.T, limits string) *rig {
@@ -95,12 +99,13 @@ func TestPublisherBeatsDuringALongWrite(t *testing.T) {
 	for writing := false; ; {
 		msg, err := all.NextMsg(patience)
 		require.NoError(t, err)
-		if msg.Subject != beatSubject("flags") {
+		if msg.Subject != beatSubject {
 			writing = true
 		} else if writing {
-			b, err := parseBeat(msg.Data)
-			require.NoError(t, err)
-			assert.Zero(t, b.Head.Revision, "a beat came before the delta was whole, and does not name it")
+			var beat struct{ Head *struct{ Revision uint64 } }
+			require.NoError(t, json.Unmarshal(msg.Data, &beat))
+			require.NotNil(t, beat.Head)
+			assert.Zero(t, beat.Head.Revision, "a beat came before the delta was whole, and does not name it")
 			return
 		}
 	}
@@ -166,7 +171,7 @@ func TestPublisherClaimsAStreamThatIsFull(t *testing.T) {
 	for err == nil {
 		_, err = js.Publish(t.Context(), "flagpipe.flags.log.earlier.claim", nil)
 	}
-	require.True(t, hasCode(err, codeStoreFailed), err)
+	require.ErrorContains(t, err, "maximum bytes exceeded")
 
 	r.set("a", 1)
 	r.converge(r.startPublisher(), "a", 1, r.startFollower())

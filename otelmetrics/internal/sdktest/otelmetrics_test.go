@@ -1,4 +1,4 @@
-package otelmetrics_test
+package sdktest
 
 import (
 	"context"
@@ -108,11 +108,8 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 			"flagpipe.source.active{env=test,flagpipe.source.name=fdv1}":   1,
 			"flagpipe.ready{env=test}":                                     1,
 			"flagpipe.fallback.active{env=test}":                           1,
-			"flagpipe.item.count{env=test}":                                2,
 			"flagpipe.data.age{env=test}":                                  42,
-			"flagpipe.override.count{env=test}":                            0,
 			"flagpipe.override.failing{env=test}":                          0,
-			"flagpipe.unparsable.count{env=test}":                          0,
 			"flagpipe.items.held{env=test}":                                2,
 			"flagpipe.items.overridden{env=test}":                          0,
 			"flagpipe.items.unparsable{env=test}":                          0,
@@ -168,11 +165,10 @@ func TestItemsAreNamedWithinBounds(t *testing.T) {
 		const digest, named = "flagpipe.data.digest{}", "flagpipe.override.active{flagpipe.item.key=%s,flagpipe.item.kind=flag}"
 
 		plain := after()
-		assert.InDelta(t, 1, plain["flagpipe.unparsable.count{}"], 0)
+		assert.InDelta(t, 1, plain["flagpipe.items.unparsable{}"], 0)
 		assert.Contains(t, plain, "flagpipe.unparsable.item{flagpipe.item.key=?"+strings.Repeat("é", 127)+",flagpipe.item.kind=segment}")
 
 		overridden := after(full(strings.Split("zyxwvutsrqponmlkjihgfedcba", "")...), pipelinetest.Send(pipeline.Result{Err: errors.New("bad file")}))
-		assert.InDelta(t, 26, overridden["flagpipe.override.count{}"], 0)
 		assert.InDelta(t, 26, overridden["flagpipe.items.overridden{}"], 0)
 		assert.InDelta(t, 1, overridden["flagpipe.items.unparsable{}"], 0)
 		assert.InDelta(t, 1, overridden["flagpipe.override.failing{}"], 0)

@@ -1,4 +1,4 @@
-package natsfeed
+package brokertest
 
 import (
 	"bufio"
@@ -12,11 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe/natsfeed"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // dialledBy starts an attempt against a listener, and returns the listener's end of the connection.
-func dialledBy(t *testing.T, feed Config) (net.Conn, <-chan pipeline.Result, *task) {
+func dialledBy(t *testing.T, feed natsfeed.Config) (net.Conn, <-chan pipeline.Result, *task) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer func() { _ = listener.Close() }()
@@ -31,17 +32,17 @@ func dialledBy(t *testing.T, feed Config) (net.Conn, <-chan pipeline.Result, *ta
 
 func TestCancellingEndsAHandshakeThatHangs(t *testing.T) {
 	t.Parallel()
-	conn, _, attempt := dialledBy(t, Config{})
+	conn, _, attempt := dialledBy(t, natsfeed.Config{})
 	began := time.Now()
 	attempt.stop()
-	assert.Less(t, time.Since(began), requestTimeout/2)
+	assert.Less(t, time.Since(began), 5*time.Second, "half of the time allowed for connecting")
 	_, err := conn.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, io.EOF)
 }
 
 func TestBrokerThatGoesQuietEndsTheAttempt(t *testing.T) {
 	t.Parallel()
-	conn, results, attempt := dialledBy(t, Config{Heartbeat: 20 * time.Millisecond})
+	conn, results, attempt := dialledBy(t, natsfeed.Config{Heartbeat: 20 * time.Millisecond})
 	_, err := io.WriteString(conn, `INFO {"max_payload":1048576,"headers":true}`+"\r\n")
 	require.NoError(t, err)
 	for lines := bufio.NewScanner(conn); lines.Text() != "PING"; {

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0
-	github.com/flagpipe/flagpipe v0.0.0-20261229145854-fb7b17707f74
+	github.com/flagpipe/flagpipe v0.0.0-20270101061705-6c6e294b1a6b
 	github.com/nats-io/nats.go v1.37.0
 	github.com/stretchr/testify v1.9.0
 	golang.org/x/sync v0.8.0

@@ -27,7 +27,8 @@ type relay struct {
 func findRelays(ctx context.Context, dir string) ([]relay, error) {
 	built := filepath.Join(dir, "flagpipe")
 	build := exec.CommandContext(ctx, "go", "build", "-o", built, "github.com/flagpipe/flagpipe/cmd/flagpipe") //nolint:gosec // into its own folder
-	build.Env = append(build.Environ(), "GOWORK=") // the command is another module, which only the clone's go.work finds
+	// The command is another module, which only the clone's go.work finds.
+	build.Env = append(build.Environ(), "GOWORK=")
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("building flagpipe: %w\n%s", err, output)
 	}

@@ -3,7 +3,7 @@ module github.com/flagpipe/flagpipe/internal/rig/modeltest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101061705-6c6e294b1a6b
+	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
 	github.com/stretchr/testify v1.9.0
 	pgregory.net/rapid v1.3.0
 )

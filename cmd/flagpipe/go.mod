@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/cmd/flagpipe
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101061705-6c6e294b1a6b
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101061955-3e44c4958922
+	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101062419-a663ec2bc890
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk-evaluation/v3 v3.0.1
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4

@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/otelmetrics/internal/sdktest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101061705-6c6e294b1a6b
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101061955-3e44c4958922
+	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101062419-a663ec2bc890
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

@@ -17,7 +17,7 @@ const week = 7 * 24 * time.Hour
 
 // aged is a Full that the server confirmed so long before it is sent.
 func aged(age time.Duration, selector string, items ...string) step {
-	return send(result{Data: changeSet(pipeline.Full, selector, items...), Age: age})
+	return send(result{Data: changeSet(pipeline.Full, selector, items...), ConfirmedAt: time.Now().Add(-age)})
 }
 
 // dated is a Full that the server confirmed at a time.
@@ -39,7 +39,7 @@ func TestOlderDataIsPassedOver(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(stream, bucket)})
 		status := s.at(61 * minute).is("interrupted ready on bucket").holds("a=2").Status()
 		require.ErrorIs(t, status.LastError, pipeline.ErrBehind)
-		require.ErrorContains(t, status.LastError, "bucket: its data was confirmed 59m0s before the data held")
+		require.ErrorContains(t, status.LastError, "bucket: its data was confirmed 2h0m0s before the data held")
 		assert.Equal(t, s.began.Add(time.Hour), status.ConfirmedAt)
 		assert.Equal(t, monitor.Counts{ChangeSets: 2, Errors: 2, Failovers: 1, PassedOver: 1}, status.Counts)
 
@@ -51,7 +51,7 @@ func TestOlderDataIsPassedOver(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(v2)})
 		s.at(second + 2*tick).is("interrupted ready on v2").holds("a=2")
 		assert.NotZero(t, v2.Attempts()[0].Ended)
-		s.at(minute)
+		s.at(5 * second)
 		assert.Equal(t, []string{"", "s2"}, selectorsSent(v2), "the next attempt builds on the data held")
 	})
 
@@ -65,7 +65,7 @@ func TestOlderDataIsPassedOver(t *testing.T) {
 	})
 
 	for name, old := range map[string]result{
-		"never confirmed":     {Age: -1},
+		"never confirmed":     {CutOff: errDown},
 		"dated in the future": {ConfirmedAt: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)},
 	} {
 		story(t, "if it is "+name, func(t *testing.T) {
@@ -90,12 +90,15 @@ func TestWhatStillGetsThrough(t *testing.T) {
 		after(t, full("s1", "a=1")).is("valid ready on v2").holds("a=1")
 	})
 
-	story(t, "a restore that is passed on", func(t *testing.T) {
-		after(t, aged(second, "s1", "a=1")).is("valid ready on v2").holds("a=1")
+	story(t, "a restore that is passed on with only its date, once that is a minute later", func(t *testing.T) {
+		v2 := script("v2", full("s2", "a=2"))
+		s := play(t, config{Synchronizers: sources(v2)}).at(minute)
+		s.then(v2, aged(second, "s1", "a=1")).is("interrupted ready on v2").holds("a=2")
+		s.at(minute+tick).then(v2, send(result{Data: changeSet(pipeline.None, ""), ConfirmedAt: time.Now()})).is("valid ready on v2").holds("a=1")
 	})
 
 	story(t, "the same data, however old, which keeps its later time", func(t *testing.T) {
-		s := after(t, aged(time.Hour, "s2", "a=2"), send(result{Data: changeSet(pipeline.None, ""), Age: week})).is("valid ready on v2")
+		s := after(t, aged(time.Hour, "s2", "a=2"), send(result{Data: changeSet(pipeline.None, ""), ConfirmedAt: time.Now().Add(-week)})).is("valid ready on v2")
 		assert.Equal(t, s.began, s.Status().ConfirmedAt)
 		assert.Zero(t, s.Status().Counts.Errors)
 	})
@@ -105,7 +108,9 @@ func TestWhatStillGetsThrough(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(v2)}).at(minute)
 		digest := s.Snapshot().Digest()
 		relayed := func(digest, item string) step {
-			return send(result{Data: changeSet(pipeline.Full, "", item), Age: time.Hour, CutOff: errDown, ServerDigest: digest})
+			set := changeSet(pipeline.Full, "", item)
+			set.Provenance.Digest = digest
+			return send(result{ConfirmedAt: time.Now().Add(-time.Hour), CutOff: errDown, Data: set})
 		}
 		s.then(v2, relayed(digest, "a=9")).holds("a=9").then(v2, relayed(digest, "a=2")).holds("a=2")
 		assert.Equal(t, s.began, s.Status().ConfirmedAt, "an override makes nothing newer")

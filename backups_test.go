@@ -2,6 +2,7 @@ package flagpipe_test
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flagpipe/flagpipe"
+	sim "github.com/flagpipe/flagpipe/internal/rig/simserver"
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -24,7 +27,7 @@ func trickling(takes time.Duration, items ...string) pipeline.Source {
 				return ctx.Err()
 			}
 		}
-		return pipeline.Send(ctx, out, result{Data: changeSet(pipeline.Full, "", items...), Age: tick})
+		return pipeline.Send(ctx, out, result{Data: changeSet(pipeline.Full, "", items...), ConfirmedAt: time.Now().Add(-tick)})
 	})
 }
 
@@ -43,7 +46,7 @@ func TestBackups(t *testing.T) {
 		)}).run()
 		require.NoError(t, s.WaitReady(t.Context()))
 		status := s.is("interrupted ready on v2").holds("a=3").Status()
-		assert.Equal(t, s.began.Add(second/10-minute), status.ConfirmedAt)
+		assert.Equal(t, s.began.Add(-minute), status.ConfirmedAt)
 		assert.Equal(t, monitor.SourceStatus{Name: "older", Role: monitor.Backup, Standing: monitor.Available}, status.Sources[3])
 	})
 
@@ -65,11 +68,29 @@ func TestBackups(t *testing.T) {
 		requireWithin(t, 48*second, minute, slices.Max(waits(backup)))
 	})
 
-	story(t, "never cause a live source to be detached", func(t *testing.T) {
-		v2, backup := script("v2", send(result{Err: errDown})), script("bucket")
-		play(t, config{Synchronizers: sources(v2), Backups: sources(backup), Cache: cacheAged(t, week, "a=1")}).at(time.Hour).is("interrupted ready on v2")
+	story(t, "are asked at once if a lone source fails to start, and stays connected", func(t *testing.T) {
+		v2, backup := script("v2", send(result{Err: errDown})), script("bucket", aged(minute, "", "a=2"))
+		play(t, config{Synchronizers: sources(v2), Backups: sources(backup), Cache: cacheAged(t, week, "a=1")}).is("interrupted ready on v2").holds("a=2")
+		require.Len(t, v2.Attempts(), 2)
+		assert.False(t, v2.Attempts()[0].Ended.After(backup.Attempts()[0].Started), "never two sources at once")
+	})
+
+	story(t, "are asked if its fault lasts, and not if it passes", func(t *testing.T) {
+		v2 := script("v2", full("s1", "a=1"), send(result{Err: errDown}), sleep(9*second), none(), sleep(time.Hour), send(result{Err: errDown}))
+		backup := script("bucket")
+		s := play(t, config{Synchronizers: sources(v2), Backups: sources(backup)}).at(time.Hour + 18*second)
 		assert.Len(t, v2.Attempts(), 1)
-		assert.Empty(t, backup.Attempts())
+		s.then(backup, aged(second, "", "a=2")).at(time.Hour + 19*second).is("interrupted ready on v2").holds("a=2")
+	})
+
+	story(t, "are asked while a lone poller reads a relay that is cut off, which is polled no more often", func(t *testing.T) {
+		backup, header := script("bucket", failures(999)...), http.Header{"X-Flagpipe-Freshness": {"age=3600000 cut-off"}}
+		s := serve(t, flagpipe.Options{Mode: flagpipe.ModePolling, PollInterval: 90 * second}, always(sim.Reply{Header: header}),
+			func(cfg *config) { cfg.Backups = sources(backup) })
+		s.at(time.Hour)
+		requireWithin(t, 48*second, 70*second, slices.Max(waits(backup)))
+		assert.Equal(t, 90*second, slices.Min(gaps(s.requests(0))))
+		assert.Equal(t, 90*second, slices.Max(gaps(s.requests(0))))
 	})
 
 	story(t, "hold the next attempt up by 5s in all, and each gets a share", func(t *testing.T) {
@@ -87,7 +108,7 @@ func TestBackups(t *testing.T) {
 	})
 
 	story(t, "change nothing by an error or a directive", func(t *testing.T) {
-		backup := script("bucket", end(errForbidden), send(result{Data: changeSet(pipeline.Full, "", "a=1"), Age: second, Fallback: ttl(time.Hour)}))
+		backup := script("bucket", end(errForbidden), send(result{Data: changeSet(pipeline.Full, "", "a=1"), ConfirmedAt: time.Now().Add(-second), Fallback: ttl(time.Hour)}))
 		s := play(t, config{Synchronizers: sources(down()), FDv1: sources(script("v1")), Backups: sources(backup)})
 		status := s.Status()
 		require.ErrorIs(t, status.LastError, errDown)
@@ -110,13 +131,22 @@ func TestBackups(t *testing.T) {
 		assert.True(t, s.began.Add(-minute).Equal(reopen(t, cache).holds("a=2").Status().ConfirmedAt))
 	})
 
+	story(t, "that come first and hang leave the server its time to beat an old cache", func(t *testing.T) {
+		s := stage(t, config{
+			Synchronizers: sources(script("v2", sleep(second/2), full("s2", "a=2"))), Cache: cacheAged(t, week, "a=1"),
+			Backups: sources(script("peer", sleep(2*second), end(errDown))), BackupsFirst: true,
+		}).run()
+		require.NoError(t, s.WaitReady(t.Context()))
+		s.holds("a=2")
+	})
+
 	story(t, "come first on request, and an old cache is not Ready meanwhile", func(t *testing.T) {
 		hanging := script("v2")
 		s := play(t, config{
 			Synchronizers: sources(hanging), Cache: cacheAged(t, week, "a=1"),
 			Backups: sources(script("peer", sleep(3*second), aged(minute, "", "a=2"))), BackupsFirst: true,
 		})
-		s.at(3*second - tick).is("initializing on v2").at(3 * second).is("initializing ready on v2").holds("a=2")
+		s.at(5*second - tick).is("initializing on v2").at(5 * second).is("initializing ready on v2").holds("a=2")
 		assert.Equal(t, []time.Duration{3 * second}, s.starts(hanging))
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/cache"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // A slowDisk reads the real file late, and only notes its writes.
@@ -35,12 +36,12 @@ func (d *slowDisk) wait(length time.Duration) {
 	}
 }
 
-func (d *slowDisk) Read(f cache.File, maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) {
+func (d *slowDisk) Read(f cache.File, maxAge time.Duration) (pipeline.ChangeSet, error) {
 	d.wait(d.read)
 	return f.Read(maxAge)
 }
 
-func (d *slowDisk) Write(_ cache.File, _ pipeline.View, selector pipeline.Selector, _ time.Time) error {
+func (d *slowDisk) Write(_ cache.File, _ *store.Snapshot, selector pipeline.Selector, _ time.Time) error {
 	d.wait(d.write)
 	d.mu.Lock()
 	defer d.mu.Unlock()

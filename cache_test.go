@@ -165,7 +165,7 @@ func TestAnUnusableCacheIsSkippedAndReplaced(t *testing.T) {
 		"cut short":                edit(func(b []byte) []byte { return b[:len(b)-6] }),
 		"checksum":                 edit(func(b []byte) []byte { return bytes.Replace(b, []byte("flag\x02a"), []byte("flag\x02b"), 1) }),
 		"not a flagpipe cache":     edit(func([]byte) []byte { return []byte("{\"flags\": {}}\n") }),
-		"unknown format version 7": edit(func(b []byte) []byte { return bytes.Replace(b, []byte("cache 1"), []byte("cache 7"), 1) }),
+		"unknown format version 7": edit(func(b []byte) []byte { return bytes.Replace(b, []byte("cache 2"), []byte("cache 7"), 1) }),
 		"another scope":            func(_ *testing.T, cache *flagpipe.Cache) { cache.Scope = "staging" },
 		"too old": func(_ *testing.T, cache *flagpipe.Cache) {
 			cache.MaxAge = time.Hour
@@ -177,7 +177,7 @@ func TestAnUnusableCacheIsSkippedAndReplaced(t *testing.T) {
 			spoil(t, &cache)
 			s := play(t, config{Synchronizers: sources(v2), Cache: cache}).at(5 * second).is("initializing on v2").holds("")
 			s.then(v2, full("s2", "a=2")).stop()
-			require.Len(t, s.logs.Warnings(), 1)
+			require.Len(t, s.logs.With("cache skipped"), 1)
 			assert.Contains(t, s.logs.Warnings()[0], want)
 			reopen(t, cache).holds("a=2")
 		})

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -88,17 +90,27 @@ func (c *Composite) Current() (*store.Snapshot, Status) {
 // server more than requests for flags, as a relay does with events.
 func (c *Composite) Keyring() *transport.Keyring { return c.loop.cfg.Keyring }
 
-// Unparsable lists the items held that the official SDK has been found unable to
-// parse, sorted by kind and key. Packages ldsdk and relay look for them.
-func (c *Composite) Unparsable() []pipeline.ItemID {
+// Unparsable lists the items that the official SDK has been found unable to parse,
+// sorted by kind and key. Packages ldsdk and relay look for them.
+func (c *Composite) Unparsable() (ids []pipeline.ItemID) {
 	if list := c.unparsable.Load(); list != nil {
-		return (*list)()
+		ids = slices.Clone((*list)())
 	}
-	return nil
+	for _, faults := range c.loop.hub.Latest().faults {
+		ids = slices.AppendSeq(ids, maps.Keys(faults))
+	}
+	slices.SortFunc(ids, pipeline.ItemID.Compare)
+	return slices.Compact(ids)
 }
 
-// ReportUnparsable makes [Composite.Unparsable] return what list does. It is for code
-// that parses the items. list must not block, and must be safe for concurrent use.
+// SetParser has parse judge each item that would replace another. If it returns an error,
+// the version held stays, in the cache too, and [Composite.Unparsable] lists the item.
+// It is for code that parses the items. The loop waits for parse, and may call it from
+// several goroutines.
+func (c *Composite) SetParser(parse func(pipeline.Item) error) { c.loop.parser.Store(&parse) }
+
+// ReportUnparsable adds what list returns to [Composite.Unparsable]. It is for the items
+// held that do not parse, and had no earlier version. list must not block, and must be safe for concurrent use.
 func (c *Composite) ReportUnparsable(list func() []pipeline.ItemID) { c.unparsable.Store(&list) }
 
 // ReportStore sets [Status.StoreError], or clears it if err is nil. It is for code that
@@ -118,6 +130,7 @@ func (l *loop) run(ctx context.Context) error {
 		l.overrideSource.Detach()
 		l.publish() // data that came just before the stop goes to the cache too
 		l.cache.Close()
+		l.cache = nil
 	}()
 
 	l.begin(ctx)

@@ -35,10 +35,11 @@ type Config struct {
 	// Backups are a last resort, such as a snapshot in a bucket or another relay. Each is
 	// asked for one result when the start fails, and then about once a minute while the
 	// state is Interrupted. They run between the other sources' attempts, and hold the
-	// next one up for 5s at most, unless no data is held and a transfer is advancing.
+	// next one up for 5s at most, unless no data is held and a transfer is advancing. A
+	// source that stays connected through its fault is restarted to make that gap.
 	//
-	// A backup's data is applied if none is held, or if its [pipeline.Result.ConfirmedAt]
-	// or Age shows it to be newer. It makes the Composite Ready, and never Valid. A
+	// A backup's data is applied if [pipeline.Provenance.MayReplace] allows. With no date,
+	// that is only if none is held. It makes the Composite Ready, and never Valid. A
 	// backup's errors and directives change nothing.
 	Backups []pipeline.Source
 	// BackupsFirst also asks the backups before any other source, and has readiness wait
@@ -58,8 +59,8 @@ type Config struct {
 	// SDKKeys returns the keys to mask in every source's errors. It must not block, and
 	// must be safe for concurrent use.
 	SDKKeys func() []string
-	// Keyring is the one that the sources share, if any. The loop only reports on it,
-	// in [Status.KeyError] and the history.
+	// Keyring is the one that the sources share, if any. The history then tells when
+	// a new key has delivered, and [Composite.Keyring] returns it.
 	Keyring *transport.Keyring
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger

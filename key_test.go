@@ -85,9 +85,14 @@ func TestKeyRotation(t *testing.T) {
 		server.Answer(on(sim.Reply{Status: 407}, sim.Stream))
 		s.at(5 * second).refreshTakes(second)
 		assert.Equal(t, []string{"", "", "", ""}, bases(s.requests(0)))
+
+		key.set("sdk-mistyped")
+		server.Answer(accepting(oldKey))
+		_, err = s.at(time.Hour).refresh()
+		require.ErrorContains(t, err, "the new SDK key is refused")
 	})
 
-	story(t, "shows in the history, and warns of another environment", func(t *testing.T) {
+	story(t, "shows in the history, and another environment's key counts as refused", func(t *testing.T) {
 		key := startingKey()
 		s := serve(t, flagpipe.Options{SDKKeyFunc: key.get}, func(r sim.Request) sim.Reply {
 			return sim.Reply{Header: http.Header{"X-Ld-Envid": {map[bool]string{true: "staging", false: "production"}[r.Key == "sdk-staging"]}}}
@@ -99,9 +104,14 @@ func TestKeyRotation(t *testing.T) {
 		assert.Empty(t, s.logs.Warnings())
 
 		key.set("sdk-staging")
-		s.at(3 * second).refreshTakes(0)
-		assert.Equal(t, 2, strings.Count(s.history(), "a new SDK key has delivered"))
-		assert.Contains(t, s.logs.Warnings()[0], "from=production to=staging")
+		s.server.Change()
+		_, err := s.at(3 * second).refresh()
+		require.ErrorIs(t, err, pipeline.ErrOtherEnvironment)
+		status := s.is("valid ready on stream").Status()
+		require.ErrorContains(t, status.KeyError, `the key is that of environment "staging", and not of "production"`)
+		assert.Equal(t, "production", status.EnvironmentID)
+		assert.Equal(t, newKey, s.workingKey())
+		assert.Equal(t, 1, strings.Count(s.history(), "a new SDK key has delivered"))
 	})
 
 	story(t, "a 304 does not vouch for the old key's data", func(t *testing.T) {

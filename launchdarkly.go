@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/baseurl"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
@@ -29,6 +30,7 @@ const (
 // "fdv1-stream" among the synchronizers, change [Config.Standby] with it.
 func LaunchDarkly(o Options) (Config, error) {
 	given := o
+	o.StreamURL, o.PollURL = baseurl.Pair(o.StreamURL, o.PollURL)
 	o.StreamURL = cmp.Or(o.StreamURL, "https://"+defaultStreamHost)
 	o.PollURL = cmp.Or(o.PollURL, "https://"+defaultPollHost)
 	var intervalErr error
@@ -41,9 +43,6 @@ func LaunchDarkly(o Options) (Config, error) {
 	log := cmp.Or(o.Logger, slog.Default())
 	if o.PollInterval != given.PollInterval {
 		log.Warn("poll interval raised to the least that LaunchDarkly's hosts allow", "from", given.PollInterval, "to", o.PollInterval)
-	}
-	if setting, host := given.unsetURL(); setting != "" {
-		log.Warn("only one URL is set, so the SDK key also goes to LaunchDarkly's host", "unset", setting, "host", host)
 	}
 	return cfg, nil
 }
@@ -127,21 +126,6 @@ func (o Options) allowedInterval() (time.Duration, error) {
 func isHosted(host string) bool {
 	host = "." + strings.TrimSuffix(host, ".")
 	return strings.HasSuffix(host, ".launchdarkly.com") || strings.HasSuffix(host, ".launchdarkly.us")
-}
-
-// unsetURL names the URL that was left to its default host while the other was
-// pointed elsewhere, if any source uses it.
-func (o Options) unsetURL() (setting, host string) {
-	streams := o.Mode != ModePolling || o.FDv1 == FDv1Stream
-	polls := o.Mode != ModeStreaming || cmp.Or(o.FDv1, FDv1Poll) == FDv1Poll
-	switch {
-	case streams && o.StreamURL == "" && o.PollURL != "" && hostOf(o.PollURL) != defaultPollHost:
-		return "StreamURL", defaultStreamHost
-	case polls && o.PollURL == "" && o.StreamURL != "" && hostOf(o.StreamURL) != defaultStreamHost:
-		return "PollURL", defaultPollHost
-	default:
-		return "", ""
-	}
 }
 
 // scope covers what selects the data: the key or the name given in its place, and

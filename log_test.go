@@ -97,15 +97,11 @@ func TestThePresetsWarnings(t *testing.T) {
 		options flagpipe.Options
 		want    string
 	}{
-		"neither URL":         {flagpipe.Options{}, ""},
-		"both":                {flagpipe.Options{StreamURL: relay, PollURL: relay, PollInterval: second}, ""},
-		"only the stream's":   {flagpipe.Options{StreamURL: relay}, "unset=PollURL host=sdk.launchdarkly.com"},
-		"only the poll's":     {flagpipe.Options{PollURL: relay}, "unset=StreamURL host=stream.launchdarkly.com"},
-		"the only one in use": {flagpipe.Options{PollURL: relay, Mode: flagpipe.ModePolling}, ""},
-		"a fallback's unset":  {flagpipe.Options{StreamURL: relay, Mode: flagpipe.ModeStreaming}, "unset=PollURL"},
-		"fast in the EU":      {flagpipe.Options{StreamURL: relay, PollURL: eu, PollInterval: second}, "from=1s to=30s"},
-		"fast in federal":     {flagpipe.Options{StreamURL: relay, PollURL: "https://SDK.launchdarkly.us.", PollInterval: second}, "to=30s"},
-		"a look-alike":        {flagpipe.Options{StreamURL: relay, PollURL: "https://notlaunchdarkly.com", PollInterval: second}, ""},
+		"neither URL":     {flagpipe.Options{}, ""},
+		"both":            {flagpipe.Options{StreamURL: relay, PollURL: relay, PollInterval: second}, ""},
+		"fast in the EU":  {flagpipe.Options{StreamURL: relay, PollURL: eu, PollInterval: second}, "from=1s to=30s"},
+		"fast in federal": {flagpipe.Options{StreamURL: relay, PollURL: "https://SDK.launchdarkly.us.", PollInterval: second}, "to=30s"},
+		"a look-alike":    {flagpipe.Options{StreamURL: relay, PollURL: "https://notlaunchdarkly.com", PollInterval: second}, ""},
 	} {
 		var logs testkit.Logs
 		test.options.SDKKey, test.options.Logger = sdkKey, logs.Logger()

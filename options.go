@@ -46,7 +46,7 @@ type Options struct {
 	// [transport.Keyring]. Call [Composite.Refresh] when its answer has changed.
 	SDKKeyFunc func() string `json:"-"`
 	// StreamURL and PollURL are base URLs, which may have a path and a query.
-	// Each defaults to LaunchDarkly's own host, so for a Relay Proxy set both.
+	// If only one is set, it serves for both. The default is LaunchDarkly's own hosts.
 	StreamURL, PollURL string
 	// CachePath is a file that keeps the last known flags; see [Cache].
 	CachePath string

@@ -11,6 +11,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/plan"
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // The overrides' source has a supervisor and a plan of its own, in which it is the only
@@ -38,8 +39,8 @@ func (c Config) forOverrides() Config {
 
 func (l *loop) beginOverrides(now time.Time) {
 	if l.cfg.Overrides != nil {
-		l.overrideSource.Begin(now, true)
-		l.overrideSource.CacheLoaded(now) // having no override is data too, so a refusal is never fatal
+		l.overrideSource.Begin(now, false)
+		l.overrideSource.CopyLoaded() // having no override is data too, so a refusal is never fatal
 	}
 }
 
@@ -68,30 +69,26 @@ func (l *loop) receiveOverrides(ctx context.Context, r pipeline.Result, open boo
 }
 
 func (l *loop) applyOverrides(ctx context.Context, set pipeline.ChangeSet) error {
-	s, before := l.overrideSource, l.overrides.Data
-	if _, err := l.overrides.Take(ctx, intake.Offer{Set: set, Source: s.Attempt.Name, HasBasis: s.HasBasis}); err != nil {
+	s, now := l.overrideSource, time.Now()
+	set.Provenance = pipeline.Provenance{Trust: pipeline.Firsthand} // the operator's word is always believed
+	changes, err := l.take(ctx, l.overrides, intake.Offer{Set: set, Origin: store.Origin{Source: s.Attempt.Name, Since: now}})
+	if err != nil {
 		return err
 	}
-	s.HasBasis = true
-	s.Applied(l.overrides.TakenAt, plan.Delivery{Intent: set.Intent})
+	s.Applied(now, plan.Delivery{Intent: set.Intent})
 
 	items, status := l.overrides.Data, &l.status.Overrides
 	mended := status.LastError != nil
 	status.Loaded, status.LastError = true, nil
-	if items != before {
-		l.view = l.data.Data.WithOverrides(items)
-	}
-	changes := items.Diff(before)
 	if len(changes) == 0 && !mended {
 		return nil
 	}
-	l.backlog.Add(changes)
 	inForce := items.Diff(nil)
 	status.Items = nil
 	for _, item := range inForce {
 		status.Items = append(status.Items, item.ID())
 	}
-	if e := history.NewEvent(monitor.OverridesChanged, l.overrides.TakenAt, s.Attempt.Name, changes); items.Len() == 0 {
+	if e := history.NewEvent(monitor.OverridesChanged, now, s.Attempt.Name, changes); items.Len() == 0 {
 		l.record(e, slog.LevelInfo, "no override is in force")
 	} else {
 		names := history.Names(history.NewEvent(e.Kind, e.Time, e.Source, inForce))

@@ -11,14 +11,13 @@ import (
 	"github.com/flagpipe/flagpipe/internal/history"
 	"github.com/flagpipe/flagpipe/internal/intake"
 	"github.com/flagpipe/flagpipe/internal/plan"
+	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
-var (
-	errClosedChannel  = errors.New("the source closed the loop's channel")
-	errNeverConfirmed = errors.New("no server has confirmed its data, or its date is in the future")
-)
+var errClosedChannel = errors.New("the source closed the loop's channel")
 
 // receive takes a result down its one way: the checks, the stages, the store, the plan,
 // and out to the readers.
@@ -28,30 +27,28 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	}
 	arrived, attempt := time.Now(), l.sources.Attempt
 	l.sources.TakeReports()
-	environment := l.status.EnvironmentID
-	if r.EnvironmentID != "" && r.EnvironmentID != environment {
-		l.status.EnvironmentID = l.mask(r.EnvironmentID)
-	}
 	rest := plan.Result{HadData: r.Data != nil, Err: l.clean(r.Err), TTL: ttlOf(r.Fallback, l.random)}
 	if !open {
 		rest.Rejected = errClosedChannel
 	}
 	if r.Data != nil {
-		delivery := plan.Delivery{Intent: r.Data.Intent, Resumable: r.Data.Intent == pipeline.None || r.Data.Selector.State != "", CutOff: l.clean(r.CutOff)}
-		dating := intake.DatingOf(r, arrived, l.isLive(attempt.Role, delivery.Resumable))
-		if dating.Trust == intake.IfNotOlder && dating.ConfirmedAt.IsZero() {
-			delivery.CutOff = cmp.Or(delivery.CutOff, errNeverConfirmed)
-		}
-		err := l.apply(ctx, intake.Offer{Set: *r.Data, Source: attempt.Name, HasBasis: l.sources.HasBasis, Dating: dating})
+		set := *r.Data
+		var doubt error
+		set.Provenance, doubt = l.provenanceOf(r, arrived)
+		err := l.apply(ctx, intake.Offer{Set: set, Sender: senderOf(attempt.Role), Origin: store.Origin{Source: attempt.Name, Since: arrived}})
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return
-		case errors.Is(err, pipeline.ErrInvalidData):
-			rest.Rejected = l.clean(err)
+		case errors.Is(err, pipeline.ErrBehind) && !errors.Is(err, pipeline.ErrInvalidData):
+			rest.PassedOver = explained(err, doubt)
 		case err != nil:
-			rest.PassedOver = err
+			rest.Rejected = l.clean(err)
 		default:
-			l.delivered(r, delivery, environment)
+			l.sources.Applied(arrived, plan.Delivery{Intent: set.Intent, Resumable: isResumable(&set), CutOff: l.clean(cmp.Or(r.CutOff, doubt))})
+			if r.OnApplied != nil {
+				r.OnApplied()
+				l.noteKey(arrived, r.KeyRefused)
+			}
 			if rest.Err != nil || rest.TTL > 0 || attempt.Role == monitor.Initializer {
 				l.publish() // watchers see the data, and its source, before the move that follows
 			}
@@ -60,67 +57,66 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 	l.sources.Received(arrived, rest)
 }
 
-// isLive reports whether a source speaks for the server when it states no age. An
-// initializer does if its data has a selector, or if no other source will follow it.
-func (l *loop) isLive(role monitor.Role, resumable bool) bool {
-	if role == monitor.Initializer {
-		return resumable || len(l.cfg.Synchronizers)+len(l.cfg.FDv1) == 0
+func senderOf(role monitor.Role) intake.Sender {
+	if role == monitor.Initializer || role == monitor.Backup {
+		return intake.OneOff
 	}
-	return role != monitor.Backup
-}
-
-func (l *loop) delivered(r pipeline.Result, d plan.Delivery, formerEnvironment string) {
-	l.sources.HasBasis = true
-	l.sources.Applied(l.data.TakenAt, d)
-	if r.OnApplied != nil {
-		r.OnApplied()
-		l.noteKey(formerEnvironment)
-	}
-	if l.sources.Attempt.Role == monitor.Backup && !l.data.ConfirmedAt.IsZero() {
-		l.cache.Offer(l.confirmed()) // so that a restart does not go back to the older cache
-	}
+	return intake.Synchronizer
 }
 
 // apply puts a change set in the store, under the overrides, and in the history.
 func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
-	before := l.data.Data
-	set, err := l.data.Take(ctx, offer)
-	after := l.data.Data
-	if after == before {
+	hadItems := l.data.Data.Len() > 0
+	changes, err := l.take(ctx, l.data, offer)
+	if err != nil {
 		return err
 	}
-	l.view = after.WithOverrides(l.overrides.Data)
-	if set.Intent == pipeline.Full {
-		l.backlog.SetFull(set.Changes)
+	if offer.Set.Intent == pipeline.Full {
+		l.backlog.SetFull(offer.Set.Changes)
+	}
+	if hadItems && l.overrides.Data.Len() > 0 {
+		l.noteHidden(offer.Origin, changes)
 	}
 
 	var e monitor.Event
-	if before.Len() == 0 && after.Len() > history.MaxListed { // a diff would only slow the start
-		l.backlog.Add(set.Changes)
-		e = history.NewEvent(monitor.Changed, l.data.TakenAt, offer.Source, nil)
-		e.Count = after.Len()
+	if !hadItems && len(changes) > history.MaxListed {
+		e = history.NewEvent(monitor.Changed, offer.Since, offer.Source, nil)
+		e.Count = l.data.Data.Len()
 	} else {
-		changes := after.Diff(before)
-		l.backlog.Add(changes)
-		if before.Len() > 0 && l.overrides.Data.Len() > 0 {
-			l.noteHidden(offer.Source, changes)
-		}
-		e = history.NewEvent(monitor.Changed, l.data.TakenAt, offer.Source, changes)
+		e = history.NewEvent(monitor.Changed, offer.Since, offer.Source, changes)
 	}
-	if e.Intent = set.Intent; e.Count > 0 {
+	if e.Intent = offer.Set.Intent; e.Count > 0 {
 		l.history.Add(e)
 	}
 	return nil
 }
 
+// take gives an offer to the intake of the data or of the overrides, and returns what has changed.
+func (l *loop) take(ctx context.Context, in *intake.Intake, offer intake.Offer) ([]pipeline.Change, error) {
+	known := in.Faults
+	changes, err := in.Take(ctx, offer)
+	if err != nil {
+		return nil, err
+	}
+	l.view = l.data.Data.WithOverrides(l.overrides.Data)
+	l.backlog.Add(changes)
+	for _, fault := range in.Faults {
+		if !known.Has(fault.Item) {
+			l.log.Line(slog.LevelError, "item not served: SDKs cannot parse it, so its last good version stays", slog.String("kind", string(fault.Kind)),
+				slog.String("key", redact.Cut(fault.Key, 256)), slog.String("error", redact.Cut(fault.Err.Error(), 256)))
+		}
+	}
+	return changes, nil
+}
+
 // noteHidden tells the operator of changes that an override keeps from being served.
-func (l *loop) noteHidden(source string, changes []pipeline.Change) {
+func (l *loop) noteHidden(origin store.Origin, changes []pipeline.Change) {
 	hidden := slices.DeleteFunc(slices.Clone(changes), func(c pipeline.Change) bool {
 		_, overridden := l.overrides.Data.Get(c.Kind, c.Key)
 		return !overridden
 	})
 	if len(hidden) > 0 {
-		e := history.NewEvent(monitor.HiddenChange, l.data.TakenAt, source, hidden)
+		e := history.NewEvent(monitor.HiddenChange, origin.Since, origin.Source, hidden)
 		l.record(e, slog.LevelWarn, "the server changed an item that is overridden", slog.Any("keys", history.Names(e)))
 	}
 }
@@ -130,10 +126,10 @@ func (l *loop) record(e monitor.Event, level slog.Level, message string, attrs .
 	l.log.Event(e.Kind, level, message, append([]slog.Attr{slog.String("source", e.Source)}, attrs...)...)
 }
 
-// noteKey shows what the keyring has learnt from a delivery.
-func (l *loop) noteKey(formerEnvironment string) {
-	key, refusal := l.cfg.Keyring.Working()
-	e := history.NewEvent(monitor.KeyRefused, l.data.TakenAt, l.sources.Attempt.Name, nil)
+// noteKey records which key has delivered, and whether a newer one is refused.
+func (l *loop) noteKey(now time.Time, refusal error) {
+	key, _ := l.cfg.Keyring.Working()
+	e := history.NewEvent(monitor.KeyRefused, now, l.sources.Attempt.Name, nil)
 	if refusal != nil && l.status.KeyError == nil {
 		e.Err = l.clean(refusal)
 		l.record(e, slog.LevelWarn, "the new SDK key is refused; going on with the one before", slog.Any("error", e.Err))
@@ -141,9 +137,6 @@ func (l *loop) noteKey(formerEnvironment string) {
 	if key != l.key {
 		e.Kind, e.Err = monitor.KeyChanged, nil
 		l.record(e, slog.LevelInfo, "a new SDK key has delivered")
-		if formerEnvironment != "" && formerEnvironment != l.status.EnvironmentID {
-			l.log.Line(slog.LevelWarn, "the new SDK key is another environment's", slog.String("from", formerEnvironment), slog.String("to", l.status.EnvironmentID))
-		}
 	}
 	l.key, l.status.KeyError, l.cacheScope = key, l.clean(refusal), l.cfg.Cache.scope()
 }

@@ -16,27 +16,27 @@ import (
 
 func TestDataThatIsPassedOn(t *testing.T) {
 	cutOff := func(intent pipeline.Intent, age time.Duration) step {
-		return send(result{Data: changeSet(intent, "s1", "a=1"), Age: age, CutOff: errDown})
+		return send(result{Data: changeSet(intent, "s1", "a=1"), ConfirmedAt: time.Now().Add(-age), CutOff: errDown})
 	}
 
 	story(t, "has its upstream's age", func(t *testing.T) {
-		s := play(t, config{Synchronizers: sources(script("v2", send(result{Data: changeSet(pipeline.Full, "s1"), Age: minute})))})
+		s := play(t, config{Synchronizers: sources(script("v2", send(result{Data: changeSet(pipeline.Full, "s1"), ConfirmedAt: time.Now().Add(-minute)})))})
 		assert.Equal(t, s.began.Add(-minute), s.is("valid ready on v2").Status().ConfirmedAt)
 	})
 
-	story(t, "is Ready and never Valid while that is cut off, and is not cached", func(t *testing.T) {
+	story(t, "is Ready and never Valid while that is cut off", func(t *testing.T) {
 		cache, v2 := newCache(t), script("v2", cutOff(pipeline.Full, time.Hour), sleep(minute), cutOff(pipeline.None, 61*minute))
 		s := play(t, config{Synchronizers: sources(v2), Cache: cache}).at(time.Hour).is("interrupted ready on v2").holds("a=1")
 		require.ErrorIs(t, s.Status().LastError, errDown)
 		assert.Equal(t, s.began.Add(-time.Hour), s.Status().ConfirmedAt)
 		assert.Equal(t, s.began, s.Status().Since)
 		assert.Len(t, v2.Attempts(), 1)
-		assert.NoFileExists(t, cache.Path)
+		reopen(t, cache).holds("a=1")
 		assert.Equal(t, time.Now(), s.then(v2, none()).is("valid ready on v2").Status().ConfirmedAt)
 	})
 
 	story(t, "has no age if it was never confirmed", func(t *testing.T) {
-		assert.Zero(t, play(t, config{Synchronizers: sources(script("v2", cutOff(pipeline.Full, -1)))}).Status().ConfirmedAt)
+		assert.Zero(t, play(t, config{Synchronizers: sources(script("v2", send(result{Data: changeSet(pipeline.Full, "s1", "a=1"), CutOff: errDown})))}).Status().ConfirmedAt)
 	})
 
 	story(t, "leads to a failover if there is another server", func(t *testing.T) {

@@ -48,11 +48,8 @@ type Status struct {
 	ConfirmedAt time.Time
 	// LastError is the latest error since the state was last Valid.
 	LastError error
-	// EnvironmentID is the latest that a source reported.
+	// EnvironmentID names the environment of the data held, if that is known.
 	EnvironmentID string
-	// ServerDigest is the latest [pipeline.Result.ServerDigest]. It is empty unless the
-	// data came through a relay.
-	ServerDigest string
 	// KeyError says that the server refuses a new SDK key, while the one before it goes on working.
 	KeyError error
 	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].

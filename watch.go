@@ -32,8 +32,8 @@ type Update struct {
 // what is held for it.
 func (c *Composite) Watch(ctx context.Context) <-chan Update { return c.watch(ctx, watch.News) }
 
-// WatchConfirmations is [Composite.Watch], and also gives an Update when only
-// ConfirmedAt has changed. It is for code that passes the data on with its age.
+// WatchConfirmations is [Composite.Watch], and also gives an Update when only the
+// snapshot's Provenance has changed. It is for code that passes the data on.
 func (c *Composite) WatchConfirmations(ctx context.Context) <-chan Update {
 	return c.watch(ctx, watch.Confirmation)
 }
@@ -61,9 +61,9 @@ func (c *Composite) History() []monitor.Event { return c.loop.history.All() }
 // importanceAfter says which watchers should hear of p.
 func (p *published) importanceAfter(before *published) watch.Importance {
 	switch {
-	case p.data != before.data || p.status.newsSince(&before.status):
+	case !p.data.SameItems(before.data) || p.status.newsSince(&before.status):
 		return watch.News
-	case !p.status.ConfirmedAt.Equal(before.status.ConfirmedAt):
+	case p.data.Provenance() != before.data.Provenance():
 		return watch.Confirmation
 	default:
 		return watch.Routine

@@ -75,7 +75,7 @@ func TestWatch(t *testing.T) {
 		assert.Empty(t, news(updates), "confirmations and identical data")
 		s.then(v2, partial("s2"))
 		assert.Equal(t, []string{"valid ready on v2"}, news(updates), "a new selector")
-		s.then(v2, send(result{EnvironmentID: "production"}))
+		s.then(v2, send(result{Data: changeSet(pipeline.None, ""), EnvironmentID: "production"}))
 		assert.Len(t, news(updates), 1, "an environment ID")
 		s.then(v2, partial("s3", "-b"))
 		assert.Equal(t, []pipeline.Change{pipeline.Delete(pipeline.KindFlag, "b", 7)}, drain(updates)[0].Changes, "the last version held")

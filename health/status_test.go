@@ -21,7 +21,6 @@ import (
 	"github.com/flagpipe/flagpipe/health"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 const browser = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
@@ -142,11 +141,9 @@ func TestFaultsBesideTheState(t *testing.T) {
 		data := func(key string) *pipeline.ChangeSet {
 			return &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, key, 1, []byte(`{}`))}}
 		}
-		keys := transport.NewKeyring("new", nil)
-		refuse := func() { keys.SetWorking("former", errors.New("HTTP 401")) }
-		stream := pipelinetest.NewScript("stream", pipelinetest.Send(pipeline.Result{Data: data("a"), OnApplied: refuse}))
+		stream := pipelinetest.NewScript("stream", pipelinetest.Send(pipeline.Result{Data: data("a"), OnApplied: func() {}, KeyRefused: errors.New("HTTP 401")}))
 		c := run(t, flagpipe.Config{
-			Keyring:       keys,
+
 			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
 		})
 		c.ReportStore(t.Context(), errors.New("read-only"))
@@ -155,7 +152,7 @@ func TestFaultsBesideTheState(t *testing.T) {
 		assert.Contains(t, field(t, c, "", "sources"), `"role": "backup"`)
 		assert.Regexp(t, "Flags are current .*The new SDK key is refused .*HTTP 401 .*store cannot be written .*read-only .*bucket backup", read(t, c, ""))
 
-		stream.Add(pipelinetest.Send(pipeline.Result{Data: data("older"), Age: time.Hour}))
+		stream.Add(pipelinetest.Send(pipeline.Result{Data: data("older"), ConfirmedAt: time.Now().Add(-time.Hour)}))
 		time.Sleep(8 * time.Second)
 		assert.Regexp(t, `"rejections": 0,\s+"passedOver": 1`, field(t, c, "", "counts"))
 		assert.Contains(t, read(t, c, ""), "rejected 0, passed over as older 1")

@@ -105,10 +105,12 @@ func TestStartingFromTheCacheInAnOutage(t *testing.T) {
 
 				server.Override(outage)
 				began := time.Now()
-				c := ready(t, ldsdk.DataSystem(options)).settled()
+				c := ready(t, ldsdk.DataSystem(options))
 				assert.LessOrEqual(t, time.Since(began), 2*time.Second)
 				assert.Equal(t, 1, c.value("a"))
-				assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
+				assert.False(t, c.GetDataSourceStatusProvider().WaitFor(interfaces.DataSourceStateValid, time.Minute))
+				assert.Equal(t, interfaces.DataSourceStateInitializing, c.status().State)
+				assert.Regexp(t, "503|no response", c.status().LastError.Message)
 				require.NoError(t, c.Close())
 
 				server.Restore()

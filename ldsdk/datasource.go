@@ -53,11 +53,7 @@ func (s *dataSource) reportStatuses(states <-chan state, toldFirstData, giveUp f
 			}
 		}
 		first := now.serving && !serving
-		if first { // the SDK leaves INITIALIZING only for VALID, so the true state follows that
-			serving = true
-			told.setValid()
-			s.sink.UpdateStatus(told.state, told.problem)
-		}
+		serving = now.serving
 		if told.update(now) {
 			s.sink.UpdateStatus(told.state, told.problem)
 		}

@@ -22,8 +22,8 @@ func (s dataStore) Get(sdkKind ldstoretypes.DataKind, key string) (model.Parsed,
 		return model.NotFound(), nil
 	}
 	if s.gate.readsStore() {
-		if override, found := s.catalog.Override(kind, key); found {
-			return override, nil
+		if _, found := s.composite.Snapshot().Overrides().Get(kind, key); found {
+			return s.catalog.Get(kind, key), nil
 		}
 		if override, found := (*s.relayed.Load())[pipeline.ItemID{Kind: kind, Key: key}]; found {
 			return override, nil
@@ -50,7 +50,12 @@ func (s dataStore) GetAll(sdkKind ldstoretypes.DataKind) ([]ldstoretypes.KeyedIt
 
 // overrides returns the client's own, and beneath them its relay's.
 func (s dataStore) overrides(kind pipeline.Kind) map[string]model.Parsed {
-	all := s.catalog.Overrides(kind)
+	all := map[string]model.Parsed{}
+	for item := range s.composite.Snapshot().Overrides().All() {
+		if item.Kind == kind {
+			all[item.Key] = s.catalog.Get(kind, item.Key)
+		}
+	}
 	for id, override := range *s.relayed.Load() {
 		if _, own := all[id.Key]; !own && id.Kind == kind {
 			all[id.Key] = override

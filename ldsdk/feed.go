@@ -36,17 +36,15 @@ type feed struct {
 // A state is the pipeline at one moment, as the SDK should see it.
 type state struct {
 	status flagpipe.Status
-	// raw is the pipeline's snapshot. data has the last good version of each item in it
-	// that does not parse.
-	raw, data *store.Snapshot
+	data   *store.Snapshot
 	// serving means that data is for evaluations. It is never withdrawn.
 	serving bool
 }
 
 func (s state) forStore() persist.Data {
 	return persist.Data{
-		Delivered: s.raw.WithoutOverrides(), LastGood: s.data.WithoutOverrides(),
-		ConfirmedAt: s.status.ConfirmedAt, ServerDigest: s.status.ServerDigest, Valid: s.status.State == flagpipe.Valid,
+		Delivered: s.data.WithoutOverrides(), LastGood: s.data.WithoutOverrides(),
+		ConfirmedAt: s.status.ConfirmedAt, ServerDigest: s.data.Provenance().Digest, Valid: s.status.State == flagpipe.Valid,
 	}
 }
 
@@ -68,6 +66,7 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 		}
 	}
 	f.relayed.Store(&relayOverrides{})
+	composite.SetParser(f.catalog.Check)
 	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.gate = &gate{composite: composite, persistent: f.persistent}
 	f.statuses, f.changes = newStateQueue(), newStateQueue()
@@ -115,7 +114,8 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
 				continue // Close must still write the last data to the persistent store
 			}
-			now.status, now.raw, now.data, changed = u.Status, u.Snapshot, f.catalog.Follow(u.Snapshot), len(u.Changes)
+			now.status, now.data, changed = u.Status, u.Snapshot, len(u.Changes)
+			f.catalog.Follow(u.Changes)
 		case <-check.running:
 			check.running = nil
 		}
@@ -146,7 +146,7 @@ func (f *feed) checkStore(check *storeCheck, now state) {
 	if data == check.last {
 		return
 	}
-	relayed := check.finder.find(data.Delivered, now.status.ServerDigest)
+	relayed := check.finder.find(data.Delivered, now.data.Provenance().Digest)
 	f.relayed.Store(&relayed)
 	if check.running == nil {
 		check.last, check.running = data, f.gate.checkStore(now)

@@ -1,36 +1,16 @@
 package ldsdk_test
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
-
-// A pausingLog stops whoever logs an unparsable item, until it is sent a value. That
-// holds the goroutine that parses changes at a known point.
-type pausingLog struct {
-	slog.Handler
-	resume chan struct{}
-}
-
-func (l pausingLog) Enabled(context.Context, slog.Level) bool { return true }
-
-func (l pausingLog) Handle(_ context.Context, r slog.Record) error {
-	if strings.Contains(r.Message, "cannot parse") {
-		<-l.resume
-	}
-	return nil
-}
 
 func largeFlag(key string, value int) pipeline.Change {
 	return pipeline.Put(pipeline.KindFlag, key, value, fmt.Appendf(nil,
@@ -39,29 +19,16 @@ func largeFlag(key string, value int) pipeline.Change {
 
 func TestEvaluationsDoNotWaitForALargeItemToBeParsedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		log, source := pausingLog{slog.DiscardHandler, make(chan struct{})}, serving(largeFlag("large", 1), largeFlag("unread", 1), flag("small", 1, 1))
-		c := ready(t, ldsdk.Custom(flagpipe.Options{Logger: slog.New(log)}, func(flagpipe.Options) (flagpipe.Config, error) {
-			return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, nil
-		}))
-		send := func(changes ...pipeline.Change) {
-			time.Sleep(time.Minute)
-			source.Add(sending(pipeline.Partial, changes...))
-		}
-		values := func() []int { return c.settled().values("large", "small") }
-		assert.Equal(t, []int{1, 1}, values())
+		source := serving(largeFlag("large", 1))
+		c := ready(t, scripted(source, ""))
+		assert.Equal(t, 1, c.value("large"))
 
-		send(unparsable("pause-1"), largeFlag("unread", 2), flag("small", 2, 2))
-		assert.Equal(t, []int{1, 2}, values(), "other changes are evaluated at once")
-		send(unparsable("pause-2"), largeFlag("large", 3), flag("small", 3, 3))
-		assert.Equal(t, []int{1, 2}, values(), "changes that came together wait together")
-		log.resume <- struct{}{}
-		assert.Equal(t, []int{1, 2}, values())
-
-		send(unparsable("pause-3"), largeFlag("large", 4), flag("small", 4, 4))
-		assert.Equal(t, []int{1, 2}, values())
-		log.resume <- struct{}{}
-		assert.Equal(t, []int{3, 3}, values(), "a later edit does not hold this one back")
-		log.resume <- struct{}{}
-		assert.Equal(t, []int{4, 4}, values())
+		source.Add(sending(pipeline.Partial, largeFlag("large", 2)), sending(pipeline.Partial, largeFlag("large", 3)))
+		synctest.Wait()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		assert.Equal(t, 3, c.value("large"))
+		runtime.ReadMemStats(&after)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<19), "a parse would copy its salt")
 	})
 }

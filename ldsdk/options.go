@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
 	"github.com/flagpipe/flagpipe"
@@ -54,9 +55,10 @@ func complete(o flagpipe.Options, sdk subsystems.ClientContext) flagpipe.Options
 
 	endpoints := sdk.GetServiceEndpoints()
 	o.StreamURL, o.PollURL = cmp.Or(o.StreamURL, endpoints.Streaming), cmp.Or(o.PollURL, endpoints.Polling)
-	if !endpoints.PartialSpecificationRequested() {
-		o.StreamURL, o.PollURL = baseurl.Pair(o.StreamURL, o.PollURL)
+	if endpoints.PartialSpecificationRequested() && o.StreamURL+o.PollURL != "" { // the other URL is meant to be LaunchDarkly's
+		o.StreamURL, o.PollURL = cmp.Or(o.StreamURL, ldcomponents.DefaultStreamingBaseURI), cmp.Or(o.PollURL, ldcomponents.DefaultPollingBaseURI)
 	}
+	o.StreamURL, o.PollURL = baseurl.Pair(o.StreamURL, o.PollURL)
 
 	o.PollInterval = max(o.PollInterval, 30*time.Second)
 	if o.Client == nil {

@@ -97,7 +97,7 @@ func TestARelayUserNeverReachesTheDefaultHosts(t *testing.T) {
 		{},
 		{endpoints: interfaces.ServiceEndpoints{Streaming: relay}, stream: relay, poll: relay},
 		{endpoints: interfaces.ServiceEndpoints{Polling: relay}, stream: relay, poll: relay},
-		{endpoints: interfaces.ServiceEndpoints{Streaming: relay}.WithPartialSpecification(), stream: relay},
+		{endpoints: interfaces.ServiceEndpoints{Streaming: relay}.WithPartialSpecification(), stream: relay, poll: ldcomponents.DefaultPollingBaseURI},
 		{endpoints: interfaces.ServiceEndpoints{Polling: "https://app.launchdarkly.com"}, stream: "https://stream.launchdarkly.com", poll: "https://app.launchdarkly.com"},
 		{options: flagpipe.Options{StreamURL: regional}, stream: regional, poll: "https://sdk.eu.launchdarkly.com?filter=web"},
 		{options: flagpipe.Options{StreamURL: "127.0.0.1:1"}, stream: "127.0.0.1:1", poll: "127.0.0.1:1"}, // does not parse

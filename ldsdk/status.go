@@ -22,10 +22,6 @@ type toldStatus struct {
 	environmentID string
 }
 
-func (t *toldStatus) setValid() {
-	t.state, t.problem = interfaces.DataSourceStateValid, interfaces.DataSourceErrorInfo{}
-}
-
 // update takes the state and the error from now, and reports whether they are news.
 func (t *toldStatus) update(now state) bool {
 	state, problem := sdkState(now), sdkError(now.status)

@@ -67,7 +67,7 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 				c := ready(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
 				assert.Equal(t, 1, c.value("a"))
 				time.Sleep(time.Hour)
-				assert.Equal(t, interfaces.DataSourceStateInterrupted, c.status().State)
+				assert.Equal(t, interfaces.DataSourceStateInitializing, c.status().State)
 				assert.Equal(t, "map[]", db.contents(), "it is not written")
 			})
 		})
@@ -81,8 +81,8 @@ func relayed(confirmedAt time.Time, server []pipeline.Change, overrides ...pipel
 	}
 	served := snapshotOf(server).WithOverrides(snapshotOf(overrides))
 	return pipeline.Result{
-		Data:        &pipeline.ChangeSet{Intent: pipeline.Full, Changes: served.Diff(nil), Selector: pipeline.Selector{State: "s"}},
-		ConfirmedAt: confirmedAt, ServerDigest: snapshotOf(server).Digest(),
+		Data:        &pipeline.ChangeSet{Intent: pipeline.Full, Changes: served.Diff(nil), Selector: pipeline.Selector{State: "s"}, Provenance: pipeline.Provenance{Digest: snapshotOf(server).Digest()}},
+		ConfirmedAt: confirmedAt,
 	}
 }
 

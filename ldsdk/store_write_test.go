@@ -56,7 +56,7 @@ func TestAPersistentStoreGetsEveryChange(t *testing.T) {
 			{flag("a", 2, 2), "map[a:2 b:5 s:1]", 1, []string{"a"}},
 			{flag("a", 2, 3), "map[a:2 b:5 s:1]", 1, []string{"a"}},
 			{unparsable("a"), "map[a:2 b:5 s:1]", 0, nil},
-			{unparsable("never-good"), "map[a:2 b:5 s:1]", 0, nil},
+			{unparsable("never-good"), "map[a:2 b:5 s:1]", 0, []string{"never-good"}},
 			{deleted("b"), "map[a:2 s:1]", 0, []string{"b"}},
 			{flag("b", 1, 1), "map[a:2 b:1 s:1]", 1, []string{"b"}},
 			{pipeline.Delete(pipeline.KindSegment, "s", 2), "map[a:2 b:1]", 0, nil},

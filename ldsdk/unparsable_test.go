@@ -53,8 +53,10 @@ func TestTheCacheMayHaveTheLastGoodVersion(t *testing.T) {
 		assert.Equal(t, []int{1, -1, 1}, c.values("a", "b", "c"))
 		require.NoError(t, c.Close())
 
-		c = ready(t, scripted(pipelinetest.NewScript("restarted", sending(pipeline.None)), cache))
-		assert.Equal(t, []int{-1, -1, 1}, c.values("a", "b", "c"), "the cache has the server's bytes, so a restart loses it")
+		restarted := pipelinetest.NewScript("restarted", fault)
+		c = ready(t, scripted(restarted, cache))
+		assert.Equal(t, []int{1, -1, 1}, c.values("a", "b", "c"), "and keeps it through a restart in an outage")
+		assert.Zero(t, restarted.Attempts()[0].Selector, "the server is asked for everything, so that the fault shows again")
 	})
 }
 

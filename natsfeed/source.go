@@ -131,13 +131,11 @@ func (f *follower) interrupt(ctx context.Context, err error) error {
 
 func (f *follower) deliver(ctx context.Context, b beat, to mark, set pipeline.ChangeSet) error {
 	f.epoch, f.held, f.confirmedAt, f.fault = b.Epoch, to, b.ConfirmedAt, ""
-	result := pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID, Age: b.currentAge()}
+	result := pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID}
 	if to.Revision == b.Head.Revision { // a beat's confirmation is of its head alone
 		if at := b.confirmedByOurClock(); at.After(f.deliveredAt) {
 			f.deliveredAt = at
 		}
-	} else if !f.deliveredAt.IsZero() {
-		result.Age = time.Since(f.deliveredAt)
 	}
 	result.ConfirmedAt = f.deliveredAt
 	return pipeline.Send(ctx, f.out, result)

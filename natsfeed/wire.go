@@ -75,14 +75,6 @@ type beat struct {
 	heardAt time.Time // by the follower's clock
 }
 
-// currentAge includes the time that the follower has spent reading since the beat.
-func (b beat) currentAge() time.Duration {
-	if b.Age < 0 {
-		return b.Age
-	}
-	return b.Age + time.Since(b.heardAt)
-}
-
 // confirmedByOurClock is zero for never. The age alone would make the data newer by the
 // time that the beat took to arrive, so ConfirmedAt may take up to 2s off.
 func (b beat) confirmedByOurClock() time.Time {

@@ -2,8 +2,6 @@ package natsfeed
 
 import (
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,22 +21,6 @@ func TestUnusableBeatsAreInvalidData(t *testing.T) {
 		require.ErrorIs(t, err, pipeline.ErrInvalidData, data)
 		assert.ErrorContains(t, err, says)
 	}
-}
-
-func TestAgeOfABeatHeardEarlier(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for field, want := range map[string]time.Duration{
-			``:                       3 * time.Second, // a publisher that sends no age
-			`,"ageNanos":2000000000`: 5 * time.Second,
-			`,"ageNanos":-1`:         -1,
-		} {
-			out := make(chan pipeline.Result, 1)
-			f := &follower{out: out, epoch: "e"}
-			data := `{"format":1,"epoch":"e","confirmedAt":"2026-01-01T00:00:00Z"` + field + "}"
-			require.NoError(t, f.heard(t.Context(), arrival{[]byte(data), time.Now().Add(-3 * time.Second)}))
-			assert.Equal(t, want, (<-out).Age, field)
-		}
-	})
 }
 
 func TestPublishersFaultStaysText(t *testing.T) {

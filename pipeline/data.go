@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/json"
 	"strconv"
 )
@@ -29,6 +30,11 @@ type Item struct {
 type ItemID struct {
 	Kind Kind
 	Key  string
+}
+
+// Compare orders IDs by kind, and then by key.
+func (id ItemID) Compare(other ItemID) int {
+	return cmp.Or(cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Key, other.Key))
 }
 
 // ID returns the item's kind and key.
@@ -93,4 +99,8 @@ type ChangeSet struct {
 	Changes []Change
 	// Selector names the data once the changes are applied. A None's is ignored.
 	Selector Selector
+	// Provenance is the record of the data once the changes are applied. A source that
+	// passes on a copy gives that copy's. With no date and no Trust in it, a
+	// synchronizer's data is the server's own word, and a backup's is [Unconfirmed].
+	Provenance Provenance
 }

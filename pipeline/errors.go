@@ -19,12 +19,15 @@ var ErrSelectorRefused = errors.New("the next request goes without the selector"
 // data held. The loop goes on sending its selector, however often that happens.
 var ErrBehind = errors.New("the data held is kept")
 
+// ErrOtherEnvironment is wrapped by the error for a copy of another environment's flags.
+var ErrOtherEnvironment = errors.New("another environment's flags are refused")
+
 // These say how a server has answered. A transport.StatusError is each of them that fits its status.
 var (
 	// ErrRefused is wrapped by the error for any answer that is not a success.
 	ErrRefused = errors.New("the server refused the request")
 	// ErrNotFound means that the server has no such route. If it is [Terminal] for every
-	// FDv2 source, the loop takes the server to have only FDv1.
+	// FDv2 source, the loop turns to the Config's Standby.
 	ErrNotFound = fmt.Errorf("%w: it has no such route", ErrRefused)
 	// ErrServerFault means that the server itself failed. The selector may be the
 	// cause, so after ten of these the loop leaves it out once.

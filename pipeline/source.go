@@ -30,15 +30,16 @@ type Source interface {
 
 // A Request is what the loop tells a source at the start of an attempt.
 type Request struct {
-	// Selector names the data that the store holds. A source that cannot resume
-	// from it starts with a [Full].
+	// Selector names the data that a [Partial] would build on. A source that cannot
+	// resume from it starts with a [Full].
 	Selector Selector
 	// Logger is tagged with the source's name. The loop never leaves it nil.
 	Logger *slog.Logger
 
-	// ConfirmedAt is when the server last vouched for the data held, or zero. The loop
-	// passes over other data that was confirmed earlier.
+	// ConfirmedAt is when the server last vouched for the data held, or zero.
 	ConfirmedAt time.Time
+	// EnvironmentID names the environment of the data held, if that is known.
+	EnvironmentID string
 	// StartTimeout is how long the loop was configured to wait for the first result.
 	StartTimeout time.Duration
 	// Refresh means that a caller asked for this attempt, and may ask again in a
@@ -59,29 +60,23 @@ type Result struct {
 	Err error
 	// Fallback is the server's order to use FDv1.
 	Fallback *Directive
-	// EnvironmentID names the environment that the data is from, if known.
-	EnvironmentID string
 
-	// Age is for a source that passes on another's data: how long ago that
-	// upstream last confirmed Data. It is negative if it never has. Data that is
-	// older than the data held is passed over, and fails the attempt. A synchronizer
-	// that gives neither Age nor ConfirmedAt is believed as the server itself is.
-	Age time.Duration
-	// ConfirmedAt says the same as a time, and counts in place of Age if it is set.
-	// Prefer it where you have one, such as a date inside a snapshot. A time in the
-	// future counts as never.
+	// EnvironmentID, beside Data, names the environment for which the server has accepted
+	// the SDK key. From a backup it is only the copy's [Provenance.Environment].
+	EnvironmentID string
+	// ConfirmedAt, beside Data, sets its [Provenance.ConfirmedAt]. It is all that a source
+	// of copies must say. Without a date, a synchronizer is believed as the server itself is.
 	ConfirmedAt time.Time
-	// ServerDigest is for a source that passes on data with overrides laid over it:
-	// the snapshot digest of the server's data beneath them. While that stays the same,
-	// an override and its lifting are applied whatever their age.
-	ServerDigest string
-	// CutOff, beside Data, says why that upstream is not confirming it. The data
+	// CutOff, beside Data, says why the source's own upstream is not confirming it. The data
 	// is applied and is enough to be Ready, but the state is Interrupted.
 	CutOff error
 
 	// OnApplied, if set, is called on the loop once Data has been applied, and must not
 	// block. It is for a source that must know, such as one that acknowledges a message.
 	OnApplied func()
+	// KeyRefused, beside OnApplied, says why the source goes on with its former SDK key.
+	// The status shows it until the next result that has OnApplied.
+	KeyRefused error
 }
 
 // A Directive is the server's order to fall back to FDv1.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 // admit returns the view to answer r from, or refuses r and returns nil. The basis
@@ -17,11 +18,15 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 		h.refuse(w, r, notReady)
 		return nil
 	}
+	if asked := pipeline.FilterID(r.URL.Query().Get("filter")); (pipeline.Provenance{Filter: asked}).IsForeignTo(v.report.Provenance) {
+		h.refuse(w, r, wrongFilter)
+		return nil
+	}
 	if h.mayBeAhead(r, basis, v) {
 		h.refuse(w, r, unknownSelector)
 		return nil
 	}
-	v.describe(w.Header())
+	describe(w.Header(), v.report)
 	return v
 }
 
@@ -29,19 +34,19 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 // not rule that out, since the upstream connection may have died in silence. The
 // relay never asks its upstream on a client's behalf: that would cost it its stream.
 func (h *Handler) mayBeAhead(r *http.Request, basis selector, v *view) bool {
-	digest := basis.serverDigest()
-	if basis == "" || v.state.hasHad(digest) {
-		return false
+	if _, isFlagpipe := freshness.FromHeader(r.Header); isFlagpipe || basis == "" {
+		return false // a flagpipe client keeps newer data by itself
 	}
-	fromRelay := digest != ""
-	if client, isFlagpipe := freshness.FromHeader(r.Header); isFlagpipe {
-		// It passes over older data by itself, so a refusal only saves the transfer.
-		return fromRelay && !v.confirmedAt.After(client.ConfirmedAt(time.Now()))
+	if client, dated := basis.record(); dated {
+		own := v.report
+		own.VersionSum = v.state.versionSum
+		return own.AsCopy().MayReplace(client.Provenance, freshness.Compare(own, client)) != nil
 	}
-	if !fromRelay {
-		return !v.valid
+	digest := basis.name().serverDigest()
+	if digest == "" {
+		return v.report.CutOff
 	}
-	return !v.confirmedAt.After(h.sightings.firstSeen(digest, v.confirmedAt))
+	return !v.state.hasHad(digest) && !v.report.ConfirmedAt.After(h.sightings.firstSeen(digest, v.report.ConfirmedAt))
 }
 
 const (
@@ -50,7 +55,8 @@ const (
 	retryWithin = time.Minute
 )
 
-// sightings has the time at which a client first brought each unknown digest. That
+// sightings has the time at which a client first brought each unknown digest with no
+// record, as a relay of 27be299 gives them. That
 // client's data is no newer than whatever the upstream confirms after that time.
 //
 // Forgetting a digest makes its client wait for one more confirmation. So that a

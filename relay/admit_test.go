@@ -27,7 +27,7 @@ func (s *scripted) confirmLater() {
 
 func TestAClientThatMayBeAheadWaitsUntilTheUpstreamNextVouches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).selector()
+		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).flags.Snapshot().Digest() // as a relay of 27be299 names it
 		s := startScripted(t, relay.Config{}, flag("a", 2, "on"))
 		pass(time.Second)
 		stream := s.tap("/sdk/stream?basis=" + ahead)
@@ -103,19 +103,17 @@ func TestAnotherServersSelectorIsRefusedOnlyWhileTheRelayIsCutOff(t *testing.T) 
 	})
 }
 
-func TestAFlagpipeClientIsRefusedOnlyIfItsDataIsNewer(t *testing.T) {
+func TestAFlagpipeClientIsNeverRefusedForItsSelector(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, at := startScripted(t, relay.Config{}, flag("a", 1, "x")), time.Now()
 		pass(time.Minute)
 		s.cutOff()
 		poll := func(basis string, confirmedAt time.Time) string {
-			report := freshness.Of(confirmedAt, true)
-			report.At = confirmedAt
+			report := freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: confirmedAt}}
 			return s.poll(basis, freshnessHeader, report.String())
 		}
 		later := at.Add(time.Microsecond)
-		assert.Equal(t, "503", poll(unknown(1), later))
-		assert.Equal(t, "503", poll(unknown(1), at))
+		assert.Equal(t, "full", poll(unknown(1), later), "32 hexadecimal digits may be an S3 ETag")
 		assert.Equal(t, "full", poll(unknown(1), at.Add(-time.Microsecond)))
 		assert.Equal(t, "full", poll(unknown(1), time.Time{}))
 		assert.Equal(t, "full", poll("(p:abc:7)", later))
@@ -157,7 +155,7 @@ func TestAChainedRelayNamesTheServersDataAndNotItsUpstreamsOverrides(t *testing.
 		chained := &scripted{t: t, replica: startReplica(t, first.clientConfig(flagpipe.ModeDefault), relay.Config{})}
 		pass(time.Second)
 		assert.Equal(t, first.selector(), chained.selector())
-		assert.Equal(t, first.get("/sdk/poll").Header().Get(freshnessHeader), chained.get(peerRoute).Header().Get(freshnessHeader))
+		assert.Equal(t, first.get("/sdk/poll").Header().Get(freshnessHeader), chained.get("/sdk/poll").Header().Get(freshnessHeader))
 
 		first.cutOff()
 		assert.Equal(t, "full", chained.poll(plain))

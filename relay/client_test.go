@@ -62,7 +62,7 @@ func TestAFlagpipeClientReportsTheRelaysAgeAndOutage(t *testing.T) {
 	}
 }
 
-func TestAFlagpipeClientIsNotRolledBackHoweverLongItIsRefused(t *testing.T) {
+func TestAFlagpipeClientIsNotRolledBackByARelayThatIsBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startScripted(t, relay.Config{}, flag("a", 2, "new"))
 		stale := startScripted(t, relay.Config{}, flag("a", 1, "old"))
@@ -75,7 +75,7 @@ func TestAFlagpipeClientIsNotRolledBackHoweverLongItIsRefused(t *testing.T) {
 		front.behind.Store(&member{replica: stale.replica})
 		s.stop()
 		pass(time.Hour)
-		assert.Greater(t, stale.Stats().Refusals.UnknownSelector, int64(20))
+		assert.EqualValues(t, 1, stale.Stats().FullTransfers, "it resumes from the relay's data, which it does not serve")
 		assert.Equal(t, s.flags.Snapshot().Digest(), client.Snapshot().Digest())
 		assert.Equal(t, flagpipe.Interrupted, client.Status().State)
 	})

@@ -11,11 +11,10 @@ import (
 
 // A step is the changes from one state to the next.
 type step struct {
-	from    selector
+	from    name
 	changes []*sharedChange // in the order in which they are sent
 	size    int
-	// needsHistory means that it suits only a client with a known history: it adds
-	// a key, or replaces an item that could not be parsed.
+	// needsHistory means that it suits only a client with a known history: it adds a key.
 	needsHistory bool
 }
 
@@ -81,7 +80,7 @@ func (s *state) latestChanges() []*sharedChange {
 // compareChanges puts a segment before the flags that may use it, and its deletion
 // after them, because FDv1 clients apply changes one at a time.
 func compareChanges(a, b *sharedChange) int {
-	return cmp.Or(cmp.Compare(rank(a.Change), rank(b.Change)), compareIDs(a.ID(), b.ID()))
+	return cmp.Or(cmp.Compare(rank(a.Change), rank(b.Change)), a.ID().Compare(b.ID()))
 }
 
 func rank(c pipeline.Change) int {

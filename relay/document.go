@@ -103,7 +103,7 @@ func (c *documentCache) get(key documentKey, create func() *document) *document 
 func (s *state) transfer(f format, p position) *document {
 	if s.needsFull(p) {
 		return s.documents.get(documentKey{format: f, behind: unplaced}, func() *document {
-			return &document{full: true, head: s.fullChunks(f), tag: string(s.selector)}
+			return &document{full: true, head: s.fullChunks(f), tag: string(s.name)}
 		})
 	}
 	return s.documents.get(documentKey{format: f, behind: p.behind}, func() *document { return s.deltaDocument(f, p.behind) })
@@ -118,7 +118,7 @@ func (s *state) item(item pipeline.Item) *document {
 }
 
 func (s *state) deltaDocument(f format, behind int) *document {
-	d := &document{delta: s.delta(f, behind), tag: string(s.selector)}
+	d := &document{delta: s.delta(f, behind), tag: string(s.name)}
 	if f == fdv1Stream {
 		return d
 	}

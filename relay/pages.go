@@ -88,7 +88,7 @@ func (l *pagedList) encode(s *store.Snapshot, wanted func(pipeline.Kind) bool, a
 
 func (p *page) apply(c pipeline.Change) {
 	p.encoded = nil
-	i, found := slices.BinarySearchFunc(p.items, c.ID(), func(item pipeline.Item, id pipeline.ItemID) int { return compareIDs(item.ID(), id) })
+	i, found := slices.BinarySearchFunc(p.items, c.ID(), func(item pipeline.Item, id pipeline.ItemID) int { return item.ID().Compare(id) })
 	switch {
 	case c.Deleted:
 		p.items = slices.Delete(p.items, i, i+1) // Diff lists a deletion only of what was held

@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/protocol"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -15,12 +14,14 @@ import (
 // view, so that replicas which start together in an outage can help each other.
 func (h *Handler) servePeer(w http.ResponseWriter, r *http.Request) {
 	snapshot, status := h.composite.Current()
-	if !holdsData(snapshot, status) {
+	if !holdsData(snapshot) {
 		h.refuse(w, r, notReady)
 		return
 	}
+	report := reportOf(snapshot, status)
+	report.VersionSum = snapshot.WithoutOverrides().VersionSum()
 	if r.Method == http.MethodHead {
-		provenanceOf(snapshot, status).describe(w.Header())
+		describe(w.Header(), report)
 		return
 	}
 	d, err := h.peerBody.of(snapshot.WithoutOverrides())
@@ -28,7 +29,7 @@ func (h *Handler) servePeer(w http.ResponseWriter, r *http.Request) {
 		unavailable(w, "the data cannot be encoded: "+err.Error())
 		return
 	}
-	provenanceOf(snapshot, status).describe(w.Header())
+	describe(w.Header(), report)
 	h.sendBody(w, r, d)
 }
 
@@ -47,10 +48,10 @@ type peerBody struct {
 func (p *peerBody) of(snapshot *store.Snapshot) (*document, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.snapshot == snapshot {
+	if snapshot.SameItems(p.snapshot) {
 		return p.document, nil
 	}
-	body, err := protocol.EncodePoll(pipeline.ChangeSet{Intent: pipeline.Full, Changes: snapshot.Diff(nil), Selector: snapshot.Selector()})
+	body, err := protocol.EncodePoll(snapshot.Full())
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package relay_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,13 +40,17 @@ func TestAPeerGetsTheDataAsTheUpstreamSentIt(t *testing.T) {
 		s.Drain(t.Context(), time.Second)
 
 		got := s.askAsPeer()
+		assert.Equal(t, s.flags.Status().ConfirmedAt.UnixNano(), got.Data.Provenance.ConfirmedAt.UnixNano())
+		got.Data.Provenance = pipeline.Provenance{}
 		assert.Equal(t, &pipeline.ChangeSet{
 			Intent: pipeline.Full, Changes: []pipeline.Change{stamped, bad}, Selector: pipeline.Selector{State: "upstream", Version: 1},
 		}, got.Data)
 		assert.Equal(t, "env-1", got.EnvironmentID)
 
 		s.send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{flag("a", 2, "y")}}})
-		assert.Equal(t, &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{flag("a", 2, "y")}}, s.askAsPeer().Data)
+		got = s.askAsPeer()
+		assert.Equal(t, []pipeline.Change{flag("a", 2, "y")}, got.Data.Changes)
+		assert.Zero(t, got.Data.Selector)
 	})
 }
 
@@ -60,7 +65,7 @@ func TestAPeerIsAnsweredBeforeTheRelayIsReady(t *testing.T) {
 			w := httptest.NewRecorder()
 			notRun.ServeHTTP(w, request(method, peerRoute, nil))
 			assert.Equal(t, http.StatusOK, w.Code)
-			assert.Equal(t, s.report("age=1000 cut-off", at), w.Header().Get(freshnessHeader))
+			assert.Equal(t, strings.Replace(s.report("age=1000 cut-off", at), "verified", "sum=2", 1), w.Header().Get(freshnessHeader))
 			assert.Equal(t, method == http.MethodGet, w.Body.Len() > 0)
 		}
 	})

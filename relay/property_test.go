@@ -176,7 +176,7 @@ type wanderer struct {
 func (c *wanderer) visit(r *scripted) {
 	c.disconnect()
 	if r.poll(c.selector) == "503" { // the selector is another replica's
-		pass(time.Millisecond)
+		pass(pipeline.MaxLag + time.Second)
 		r.confirm()
 	}
 	var header []string

@@ -12,6 +12,7 @@ type refusal int
 
 const (
 	wrongKey refusal = iota
+	wrongFilter
 	notReady
 	unknownSelector
 	tooManyStreams
@@ -25,24 +26,29 @@ var refusals = [refusalCount]struct {
 	level   slog.Level
 }{
 	wrongKey:        {"the SDK key is wrong or missing", slog.LevelWarn},
+	wrongFilter:     {"the relay holds the flags of another payload filter", slog.LevelWarn},
 	notReady:        {"the relay has no data yet", slog.LevelDebug},
 	unknownSelector: {"the client may have newer data than the relay, whose upstream has yet to confirm its own", slog.LevelWarn},
 	tooManyStreams:  {"the relay has reached its limit of streams", slog.LevelWarn},
 	draining:        {"the relay is shutting down", slog.LevelDebug},
 }
 
-// refuse answers 503 unless the key is at fault, because SDKs give up for good after most 4xx.
+// refuse answers 503 unless the client is at fault, because SDKs give up for good after most 4xx.
 func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, why refusal) {
 	h.counters.refusals[why].Add(1)
 	message := refusals[why].message
 	h.log(refusals[why].level, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", redact.Cut(r.URL.Path, 100)))
-	if why == wrongKey {
+	switch why {
+	case wrongKey:
 		http.Error(w, message, http.StatusUnauthorized)
 		return
+	case wrongFilter:
+		http.Error(w, message, http.StatusBadRequest) // which SDKs retry
+		return
 	}
-	report := freshness.Report{Age: -1, CutOff: true}
+	report := freshness.Report{CutOff: true}
 	if v := h.view.Load(); v != nil {
-		report = v.report()
+		report = v.report
 		report.CutOff = report.CutOff || why == unknownSelector
 	}
 	report.SetHeader(w.Header()) // tells a flagpipe client that its selector is not at fault

@@ -78,6 +78,7 @@ type Handler struct {
 	started   atomic.Bool
 	view      atomic.Pointer[view] // nil while there is nothing to serve
 	keys      atomic.Pointer[keyring]
+	screen    *screen
 	streams   streamSet
 	sightings sightings
 	peerBody  peerBody
@@ -103,6 +104,7 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 
 		heartbeatInterval: cmp.Or(cfg.HeartbeatInterval, defaultHeartbeatInterval),
 		eventQueue:        newEventQueue(),
+		screen:            newScreen(),
 	}
 	if err := h.SetSDKKeys(cfg.SDKKeys); err != nil {
 		return nil, err
@@ -113,6 +115,7 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 			return nil, err
 		}
 	}
+	c.SetParser(h.screen.parse)
 	h.routes.HandleFunc("GET /sdk/stream", h.serveStream(fdv2Stream))
 	h.routes.HandleFunc("GET /all", h.serveStream(fdv1Stream))
 	h.routes.HandleFunc("GET /sdk/poll", h.servePoll)

@@ -28,7 +28,7 @@ func (h *Handler) Run(ctx context.Context) error {
 	heartbeat := time.NewTicker(h.heartbeatInterval)
 	defer heartbeat.Stop()
 
-	states := timeline{screen: newScreen()}
+	states := timeline{screen: h.screen}
 	updates := h.composite.WatchConfirmations(ctx)
 	for {
 		select {
@@ -52,18 +52,17 @@ func (h *Handler) Run(ctx context.Context) error {
 // such as its cache's, is not served. It is remembered, since a client that
 // holds it is not ahead of the relay.
 func (h *Handler) take(states *timeline, u flagpipe.Update) {
-	if !holdsData(u.Snapshot, u.Status) {
+	if !holdsData(u.Snapshot) {
 		return
 	}
-	p := provenanceOf(u.Snapshot, u.Status)
 	previous := states.latest
-	latest := states.advance(u.Snapshot, selectorOf(u.Snapshot, p.serverDigest))
+	latest := states.advance(u.Snapshot)
 	if latest != previous {
 		h.reportFaults(latest, previous)
 	}
-	switch next, served := (&view{state: latest, provenance: p}), h.view.Load(); {
+	switch next, served := (&view{state: latest, report: reportOf(u.Snapshot, u.Status)}), h.view.Load(); {
 	case !u.Status.Ready:
-	case served != nil && served.state == latest && served.valid == p.valid:
+	case served != nil && served.state == latest && served.report.CutOff == next.report.CutOff:
 		h.view.Store(next) // streams hear of a confirmation with the next heartbeat
 	default:
 		h.publish(next)
@@ -73,7 +72,7 @@ func (h *Handler) take(states *timeline, u flagpipe.Update) {
 // publish makes v the view that requests are answered from, and wakes every stream.
 func (h *Handler) publish(v *view) {
 	next := *v
-	next.commentAt, next.sharedComment = time.Now(), next.report().AppendComment(nil)
+	next.commentAt, next.sharedComment = time.Now(), next.report.AppendComment(nil)
 	h.view.Store(&next)
 	h.streams.each((*stream).notify)
 }

@@ -2,14 +2,13 @@ package relay
 
 import (
 	"bytes"
-	"cmp"
 	"log/slog"
 	"maps"
-	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/parallel"
 	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -18,14 +17,15 @@ import (
 // A screen turns the pipeline's snapshots into the data that SDKs are sent. Each item
 // gets the version that is inside its object, since the upstream may have stamped it
 // with a payload's. An item that SDKs cannot parse would cost them the whole transfer,
-// so the upstream's last good version stands in for it, or it is left out.
+// so it is left out. The pipeline has already kept the last good version, if there was one.
 //
-// Only Run touches it.
+// Only Run touches it, but for parse.
 type screen struct {
 	upstream *store.Snapshot // the last that was screened, without overrides
-	good     *store.Snapshot // what passed, of that and of those before it
+	good     *store.Snapshot // what passed, of that
 	faults   faults          // what did not pass
 	served   *store.Snapshot
+	parsed   sync.Map // from an item's ID to its object, if the pipeline has just had it parsed
 }
 
 func newScreen() *screen { return &screen{good: &store.Snapshot{}, served: &store.Snapshot{}} }
@@ -38,11 +38,14 @@ type faults map[pipeline.ItemID]error
 func (s *screen) pass(snapshot *store.Snapshot) (*store.Snapshot, faults) {
 	upstream := snapshot.WithoutOverrides()
 	changes := upstream.Diff(s.upstream)
-	s.upstream, s.faults = upstream, s.faults.after(changes, check(changes))
-	s.good = s.good.Apply(s.faults.passed(changes))
+	s.upstream, s.faults = upstream, s.faults.after(changes, s.check(changes))
+	for i, c := range changes {
+		changes[i].Deleted = c.Deleted || s.faults[c.ID()] != nil
+	}
+	s.good = s.good.Apply(faults(nil).passed(changes))
 
 	overrides := snapshot.Diff(upstream)
-	inForce := s.faults.after(overrides, check(slices.DeleteFunc(slices.Clone(overrides), s.isServed)))
+	inForce := s.faults.after(overrides, s.check(slices.DeleteFunc(slices.Clone(overrides), s.isServed)))
 	s.served = s.good.Apply(inForce.passed(overrides))
 	return s.served, inForce
 }
@@ -72,44 +75,42 @@ func (f faults) passed(changes []pipeline.Change) pipeline.ChangeSet {
 	return pipeline.ChangeSet{Intent: pipeline.Partial, Changes: changes}
 }
 
-// check parses the items on every core, since the relay's start waits for it.
-func check(changes []pipeline.Change) faults {
-	var (
-		mu      sync.Mutex
-		found   = faults{}
-		workers sync.WaitGroup
-	)
-	for share := range slices.Chunk(changes, len(changes)/runtime.GOMAXPROCS(0)+1) {
-		workers.Go(func() {
-			for _, c := range share {
-				if c.Deleted {
-					continue
-				}
-				if err := sdkcheck.Fault(c.Item); err != nil {
-					mu.Lock()
-					found[c.ID()] = err
-					mu.Unlock()
-				}
-			}
-		})
+// parse is the pipeline's parser.
+func (s *screen) parse(item pipeline.Item) error {
+	err := sdkcheck.Fault(item)
+	if err == nil {
+		s.parsed.Store(item.ID(), []byte(item.Object))
 	}
-	workers.Wait()
+	return err
+}
+
+// check parses the items that the pipeline has not, on every core, since the relay's start waits for it.
+func (s *screen) check(changes []pipeline.Change) faults {
+	errs := make([]error, len(changes))
+	parallel.Each(len(changes), func(i int) {
+		c := changes[i]
+		if object, known := s.parsed.LoadAndDelete(c.ID()); !c.Deleted && (!known || !bytes.Equal(object.([]byte), c.Object)) {
+			errs[i] = sdkcheck.Fault(c.Item)
+		}
+	})
+	found := faults{}
+	for i, err := range errs {
+		if err != nil {
+			found[changes[i].ID()] = err
+		}
+	}
 	return found
 }
 
 // reportFaults names the items of a state in the pipeline's status, and logs those
 // that the previous state, if any, did not have.
 func (h *Handler) reportFaults(s, previous *state) {
-	ids := slices.SortedFunc(maps.Keys(s.faults), compareIDs)
-	h.composite.ReportUnparsable(func() []pipeline.ItemID { return slices.Clone(ids) })
+	ids := slices.SortedFunc(maps.Keys(s.faults), pipeline.ItemID.Compare)
+	h.composite.ReportUnparsable(func() []pipeline.ItemID { return ids })
 	for _, id := range ids {
 		if previous == nil || previous.faults[id] == nil {
-			h.log(slog.LevelWarn, "item not served: SDKs cannot parse it, and get its last good version if there is one",
+			h.log(slog.LevelWarn, "item not served: SDKs cannot parse it",
 				slog.String("kind", string(id.Kind)), slog.String("key", id.Key), slog.String("error", s.faults[id].Error()))
 		}
 	}
-}
-
-func compareIDs(a, b pipeline.ItemID) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
 }

@@ -82,7 +82,7 @@ func TestAFlagThatCannotBeParsedCostsNoOtherFlag(t *testing.T) {
 		}
 		assert.Equal(t, http.StatusNotFound, s.get("/sdk/flags/new").Code)
 		assert.Equal(t, idsOf("a", "new"), s.flags.Unparsable())
-		assert.Len(t, s.logs.With("SDKs cannot parse it"), 2)
+		assert.Len(t, s.logs.With("SDKs cannot parse it"), 1, "the pipeline logs those that have a last good version")
 
 		s.change(flag("a", 4, "mended"), deletion("new", 2))
 		assert.Equal(t, "put a@4", stream.summary(t))
@@ -97,10 +97,9 @@ func TestTheLastGoodVersionIsTheUpstreamsAndNeverALiftedOverride(t *testing.T) {
 		s.change(flag("a", 2, "hidden"))
 		s.change(unparsable("a", 3))
 		assert.Contains(t, s.get("/sdk/flags/a").Body.String(), "forced")
-		assert.Empty(t, s.flags.Unparsable())
 
 		s.override(unparsable("a", 10))
-		assert.Contains(t, s.get("/sdk/flags/a").Body.String(), "hidden")
+		assert.Contains(t, s.get("/sdk/flags/a").Body.String(), "forced", "an override has a last good version too")
 		s.override()
 		assert.Contains(t, s.get("/sdk/flags/a").Body.String(), "hidden")
 		assert.Equal(t, idsOf("a"), s.flags.Unparsable())
@@ -115,23 +114,12 @@ func TestTheCacheCanSupplyTheLastGoodVersion(t *testing.T) {
 	})
 }
 
-func TestAClientKeepsAnotherReplicasLastGoodVersionUntilTheFlagChanges(t *testing.T) {
-	for _, next := range []pipeline.Change{deletion("a", 7), flag("a", 4, "restored")} {
-		synctest.Test(t, func(t *testing.T) {
-			saw := startScripted(t, relay.Config{}, flag("a", 5, "good"))
-			saw.change(unparsable("a", 6))
-			client := newModelClient(t)
-			client.read(saw.tap("/sdk/stream").take())
-
-			older := startScripted(t, relay.Config{}, flag("a", 3, "older"))
-			older.change(unparsable("a", 6))
-			for _, s := range []*scripted{older, startScripted(t, relay.Config{}, unparsable("a", 6))} {
-				assert.Equal(t, client.selector, s.selector())
-				stream := s.tap("/sdk/stream?basis=" + client.selector)
-				assert.Equal(t, "none", stream.summary(t))
-				s.change(next)
-				assert.Equal(t, "full", stream.summary(t), "no patch is sure to replace what the client has")
-			}
-		})
-	}
+func TestReplicasWithDifferentLastGoodVersionsNameTheirDataDifferently(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		older, saw := startScripted(t, relay.Config{}, flag("a", 3, "older")), startScripted(t, relay.Config{}, flag("a", 5, "good"))
+		older.change(unparsable("a", 6))
+		saw.change(unparsable("a", 6))
+		assert.Equal(t, "full", saw.poll(older.selector()))
+		assert.Equal(t, "503", older.poll(saw.selector()))
+	})
 }

@@ -2,28 +2,72 @@ package relay
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
+	"strings"
+	"time"
 
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// A selector names a state by its content, so that replicas and restarts agree
-// on it. It is the digest of the pipeline's snapshot, whatever stands in for items
-// that cannot be parsed. If overrides are in force, here or in a relay upstream, a
-// dot and the digest of the server's data follow.
-type selector string
+// A name stands for a state's content, so that replicas and restarts agree on it. It is
+// the digest of the pipeline's snapshot. If that is not the server's own data, as with
+// overrides, a dot and the digest of the server's data follow.
+type name string
 
-func selectorOf(s *store.Snapshot, serverDigest string) selector {
-	if digest := s.Digest(); digest != serverDigest {
-		return selector(digest + "." + serverDigest)
+func nameOf(s *store.Snapshot) name {
+	if digest, server := s.Digest(), s.ServerDigest(); digest != server {
+		return name(digest + "." + server)
 	}
-	return selector(serverDigest)
+	return name(s.ServerDigest())
 }
 
-// serverDigest tells whether a client is ahead of this relay, even if another replica
-// gave it other overrides. It is empty for the selector of another kind of server.
-func (s selector) serverDigest() string { return freshness.DigestIn(string(s)) }
+// serverDigest is empty for the selector of another kind of server.
+func (n name) serverDigest() string { return freshness.DigestIn(string(n)) }
+
+// A selector is a state's name, and then its record. An SDK keeps nothing else of
+// where its data came from, so this is how any replica tells which of the two is behind.
+// A relay of 27be299 gives the name alone.
+type selector string
+
+// recordFormat has the date, the revision, the time of the last lowering and the sum of the versions.
+const recordFormat = "%d_%d_%d_%d"
+
+func selectorOf(s *store.Snapshot) selector {
+	p := s.Provenance()
+	record := fmt.Sprintf(recordFormat, millis(deadline.Later(p.ConfirmedAt, p.ReadAt)), p.Revision, millis(p.LoweredAt), s.WithoutOverrides().VersionSum())
+	return selector(string(nameOf(s)) + "_" + record)
+}
+
+func (s selector) name() name {
+	n, _, _ := strings.Cut(string(s), "_")
+	return name(n)
+}
+
+// record reports false if the selector has none, or one from a clock that is wrong.
+func (s selector) record() (r freshness.Report, ok bool) {
+	var confirmed, lowered int64
+	_, text, _ := strings.Cut(string(s), "_")
+	_, err := fmt.Sscanf(text, recordFormat, &confirmed, &r.Revision, &lowered, &r.VersionSum)
+	r.Trust, r.Digest = pipeline.Unconfirmed, s.name().serverDigest()
+	if confirmed != 0 {
+		r.Trust, r.ConfirmedAt = pipeline.Copied, time.UnixMilli(confirmed)
+	}
+	if lowered != 0 {
+		r.LoweredAt = time.UnixMilli(lowered)
+	}
+	return r, err == nil && r.Digest != "" && time.Until(r.ConfirmedAt) <= pipeline.ClockAllowance
+}
+
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
 
 // A claim is what an FDv2 client says that it holds. If the two differ, either may
 // be true. The Node SDK sends the basis of its stream's first request, however much

@@ -86,7 +86,7 @@ func TestTheHistoryIsBounded(t *testing.T) {
 		}
 		assert.Equal(t, "put a@1000", s.poll(first))
 		s.change(flag("a", 1001, "x"))
-		assert.Equal(t, "503", s.poll(first), "it is forgotten")
+		assert.Equal(t, "full", s.poll(first), "it is forgotten")
 
 		recent, large := s.selector(), strings.Repeat("x", 3<<20)
 		s.change(flag("a", 1002, large))

@@ -10,10 +10,12 @@ import (
 // A state is the data at one moment, and the ways to it from earlier states.
 // Its caches aside, it never changes.
 type state struct {
-	number   int // counts this process's states; a selector may come round again
-	selector selector
-	served   *store.Snapshot // see screen
-	faults   faults
+	number     int // counts this process's states; a name may come round again
+	name       name
+	selector   selector
+	versionSum int64           // of the server's data
+	served     *store.Snapshot // see screen
+	faults     faults
 
 	steps []*step  // the latest that led here, with no full transfer between them
 	seen  []string // the server digests of this state and those before it
@@ -29,8 +31,7 @@ type position struct {
 	// behind counts the states between the client's and the latest, or is unplaced.
 	behind int
 	// knownHistory holds once this process has sent the client a full transfer. A
-	// selector does not tell which deletions the client remembers, or what another
-	// replica gave it in place of an item that cannot be parsed.
+	// selector does not tell which deletions the client remembers.
 	knownHistory bool
 }
 
@@ -40,15 +41,15 @@ const unplaced = -1
 // place finds the position of a client. One that may hold either of two states is
 // placed at the earlier, since the delta from there suits both.
 func (s *state) place(c claim) position {
-	basis, lastEvent := s.stepsFrom(c.basis), s.stepsFrom(c.newest())
+	basis, lastEvent := s.stepsFrom(c.basis.name()), s.stepsFrom(c.newest().name())
 	if basis == unplaced || lastEvent == unplaced {
 		return position{behind: unplaced}
 	}
 	return position{behind: max(basis, lastEvent)}
 }
 
-func (s *state) stepsFrom(earlier selector) int {
-	if earlier == s.selector {
+func (s *state) stepsFrom(earlier name) int {
+	if earlier == s.name {
 		return 0
 	}
 	for i, step := range slices.Backward(s.steps) {

@@ -26,8 +26,10 @@ type Stats struct {
 
 // Refusals counts the requests that were refused, by cause.
 type Refusals struct {
-	// WrongKey counts the 401s. The others are 503s.
+	// WrongKey counts the 401s.
 	WrongKey int64
+	// WrongFilter counts the 400s for a payload filter that is not the upstream's. The others are 503s.
+	WrongFilter int64
 	// NotReady counts requests that came while there was no data.
 	NotReady int64
 	// UnknownSelector counts clients that may have held newer data than the relay.
@@ -58,6 +60,7 @@ func (h *Handler) Stats() Stats {
 		EventBytesQueued: h.eventQueue.size(),
 		Refusals: Refusals{
 			WrongKey:        c.refusals[wrongKey].Load(),
+			WrongFilter:     c.refusals[wrongFilter].Load(),
 			NotReady:        c.refusals[notReady].Load(),
 			UnknownSelector: c.refusals[unknownSelector].Load(),
 			TooManyStreams:  c.refusals[tooManyStreams].Load(),

@@ -20,13 +20,13 @@ type timeline struct {
 	pages      pageCache
 }
 
-// advance returns the state for snapshot, which has this selector.
-func (t *timeline) advance(snapshot *store.Snapshot, name selector) *state {
-	previous := t.latest
-	if previous != nil && previous.selector == name {
+// advance returns the state for snapshot.
+func (t *timeline) advance(snapshot *store.Snapshot) *state {
+	previous, name := t.latest, nameOf(snapshot)
+	if previous != nil && previous.name == name {
 		return previous // only the status, or the upstream's selector, has changed
 	}
-	next := &state{selector: name, pages: &t.pages}
+	next := &state{name: name, selector: selectorOf(snapshot), versionSum: snapshot.WithoutOverrides().VersionSum(), pages: &t.pages}
 	next.served, next.faults = t.screen.pass(snapshot)
 	t.latest = next
 	if previous == nil {
@@ -47,7 +47,7 @@ func (t *timeline) advance(snapshot *store.Snapshot, name selector) *state {
 
 // stepBetween fails if only a full transfer takes every client from one state to the next.
 func (t *timeline) stepBetween(from, to *state) (*step, bool) {
-	s := &step{from: from.selector}
+	s := &step{from: from.name}
 	for _, c := range to.served.Diff(from.served) {
 		if s.size += encodedSize(c.Item); s.size > maxStepBytes {
 			return nil, false
@@ -58,12 +58,9 @@ func (t *timeline) stepBetween(from, to *state) (*step, bool) {
 			if c, wins = t.tombstones.winning(c, held, wasHeld); !wins {
 				return nil, false
 			}
-			s.needsHistory = s.needsHistory || !wasHeld || from.faults[c.ID()] != nil
+			s.needsHistory = s.needsHistory || !wasHeld
 		}
 		s.changes = append(s.changes, &sharedChange{Change: c, stateNumber: to.number})
-	}
-	for id := range from.faults {
-		s.needsHistory = s.needsHistory || to.faults[id] == nil
 	}
 	slices.SortFunc(s.changes, compareChanges)
 	return s, true

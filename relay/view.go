@@ -11,8 +11,8 @@ import (
 
 // A view is what requests are answered from. It never changes.
 type view struct {
-	state *state
-	provenance
+	state  *state
+	report freshness.Report
 
 	sharedComment []byte // the report as of commentAt
 	commentAt     time.Time
@@ -26,49 +26,26 @@ func (v *view) comment() []byte {
 	if time.Since(v.commentAt) < shareCommentFor {
 		return v.sharedComment
 	}
-	return v.report().AppendComment(nil)
+	return v.report.AppendComment(nil)
 }
 
-// A provenance says where one snapshot's data is from, and how current it is.
-type provenance struct {
-	environmentID string
-	serverDigest  string // of the data without this relay's overrides or any other's
-	confirmedAt   time.Time
-	valid         bool
-}
-
-// provenanceOf needs a snapshot and a status that were published together.
-func provenanceOf(snapshot *store.Snapshot, status flagpipe.Status) provenance {
-	p := provenance{
-		environmentID: status.EnvironmentID,
-		serverDigest:  status.ServerDigest,
-		confirmedAt:   status.ConfirmedAt,
-		valid:         status.State == flagpipe.Valid,
-	}
-	if p.serverDigest == "" {
-		p.serverDigest = snapshot.WithoutOverrides().Digest()
-	}
-	return p
-}
-
-func (p provenance) report() freshness.Report {
-	r := freshness.Of(p.confirmedAt, p.valid)
-	r.At, r.ServerDigest = p.confirmedAt, p.serverDigest
+// reportOf needs a snapshot and a status that were published together.
+func reportOf(snapshot *store.Snapshot, status flagpipe.Status) freshness.Report {
+	r := freshness.Report{Provenance: snapshot.Provenance(), CutOff: status.State != flagpipe.Valid}
+	r.Digest = snapshot.ServerDigest()
 	return r
 }
 
 // describe sets the headers of a response that has the data.
-func (p provenance) describe(header http.Header) {
-	p.report().SetHeader(header)
+func describe(header http.Header, r freshness.Report) {
+	r.SetHeader(header)
 	header.Set("Cache-Control", "no-cache")
 	header.Set("X-Content-Type-Options", "nosniff")
-	if p.environmentID != "" {
-		header.Set("X-LD-EnvID", p.environmentID)
+	if r.Environment != "" {
+		header.Set("X-LD-EnvID", r.Environment)
 	}
 }
 
 // holdsData reports whether a source or the cache has given the pipeline data.
 // An empty environment counts, and overrides alone do not.
-func holdsData(snapshot *store.Snapshot, status flagpipe.Status) bool {
-	return status.Ready || !status.ConfirmedAt.IsZero() || snapshot.WithoutOverrides().Len() > 0
-}
+func holdsData(snapshot *store.Snapshot) bool { return snapshot.Provenance().Trust != 0 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,7 +23,7 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const object = `{"key":"a","version":3}`
 		s := startScripted(t, relay.Config{}, pipeline.Put(pipeline.KindFlag, "a", 3, []byte(object)))
-		digest := s.flags.Snapshot().Digest()
+		digest := fmt.Sprintf("%s_%d_0_0_4", s.flags.Snapshot().Digest(), time.Now().UnixMilli())
 		intent := `{"payloads":[{"id":"flagpipe","target":1,"intentCode":"xfer-full","reason":"payload-missing"}]}`
 		put := `{"kind":"flag","key":"a","version":3,"object":` + object + `}`
 		transferred := `{"state":"` + digest + `","version":1}`
@@ -56,7 +57,8 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 		stream.take()
 		s.change(segment("s", 1), deletion("a", 4))
 		assert.Equal(t, "event: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
-			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n"+s.comment("age=0", time.Now()), stream.take())
+			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n"+
+			strings.Replace(s.comment("age=0", time.Now()), "traced", fmt.Sprint("lowered=", time.Now().UnixNano(), " traced"), 1), stream.take())
 	})
 }
 
@@ -118,7 +120,8 @@ func TestLargeDataIsTheSameOnEveryReplicaAndAfterAChange(t *testing.T) {
 		slices.Reverse(items)
 		fresh := startScripted(t, relay.Config{}, items...)
 		for _, route := range pollRoutes {
-			assert.Equal(t, fresh.get(route).Body.String(), changed.get(route).Body.String(), route)
+			want := strings.Replace(fresh.get(route).Body.String(), fresh.selector(), changed.selector(), 1) // only one has seen a deletion
+			assert.Equal(t, want, changed.get(route).Body.String(), route)
 		}
 		var all struct{ Flags, Segments map[string]json.RawMessage }
 		require.NoError(t, json.Unmarshal(changed.get("/sdk/latest-all").Body.Bytes(), &all))

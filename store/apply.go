@@ -8,9 +8,8 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// Apply returns the snapshot that set leads to, and leaves s as it was. If set
-// changes nothing, as with a None, an invalid intent or a Full of the same
-// data, the result is s itself.
+// Apply returns the snapshot that set leads to, with set's Provenance, and leaves s as
+// it was. If that changes nothing, or the intent is invalid, the result is s itself.
 func (s *Snapshot) Apply(set pipeline.ChangeSet) *Snapshot { return s.apply(set, nil) }
 
 // ApplyFrom is [Snapshot.Apply], and records origin for the items that set changes.
@@ -19,10 +18,14 @@ func (s *Snapshot) ApplyFrom(set pipeline.ChangeSet, origin Origin) *Snapshot {
 }
 
 func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
-	if set.Intent != pipeline.Full && set.Intent != pipeline.Partial {
+	switch set.Intent {
+	case pipeline.Full, pipeline.Partial:
+	case pipeline.None:
+		set.Intent, set.Changes, set.Selector = pipeline.Partial, nil, s.selector
+	default:
 		return s
 	}
-	next := Snapshot{limbs: s.limbs, size: s.size, selector: set.Selector}
+	next := Snapshot{limbs: s.limbs, size: s.size, selector: set.Selector, record: set.Provenance}
 	if set.Selector.State == "" {
 		next.selector = pipeline.Selector{}
 	}
@@ -50,7 +53,7 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 			next.setLeaf(s, at, scratch)
 		}
 	}
-	if next.limbs == s.limbs && next.selector == s.selector {
+	if next.limbs == s.limbs && next.selector == s.selector && next.record == s.record {
 		return s
 	}
 	return &next

@@ -24,21 +24,30 @@ func (s *Snapshot) Digest() string {
 		s.base.sum() // later snapshots are built from the base, and inherit its sums
 	}
 	var encoded []byte
-	for _, word := range s.sum() {
+	for _, word := range s.sum().hashes {
 		encoded = binary.BigEndian.AppendUint64(encoded, word)
 	}
 	digest := sha256.Sum256(encoded)
 	return hex.EncodeToString(digest[:16])
 }
 
+// VersionSum adds up the items' versions, and 1 for each item. It rises with every change
+// but a deletion or a restore, so it can order two copies without their items. It costs
+// what [Snapshot.Digest] does, and shares that work.
+func (s *Snapshot) VersionSum() int64 { return s.sum().versions }
+
 // A sum is the items' SHA-256 hashes added up, so their order does not matter.
-type sum [4]uint64
+type sum struct {
+	hashes   [4]uint64
+	versions int64
+}
 
 func (s *sum) add(other sum) {
 	var carry uint64
-	for i := range s {
-		s[i], carry = bits.Add64(s[i], other[i], carry)
+	for i := range s.hashes {
+		s.hashes[i], carry = bits.Add64(s.hashes[i], other.hashes[i], carry)
 	}
+	s.versions += other.versions
 }
 
 func (s *Snapshot) sum() (total sum) {
@@ -59,15 +68,16 @@ func (l leaf) sum() (total sum) {
 		e := &l[i]
 		buffer = append(binary.AppendUvarint(buffer[:0], uint64(len(e.Kind))), e.Kind...)
 		buffer = append(binary.AppendUvarint(buffer, uint64(len(e.Key))), e.Key...)
-		buffer = binary.AppendVarint(buffer, int64(label.Version(e.Item)))
+		version := int64(label.Version(e.Item))
+		buffer = binary.AppendVarint(buffer, version)
 		hasher.Reset()
 		hasher.Write(buffer)
 		hasher.Write(e.Object)
 		buffer = hasher.Sum(buffer[:0])
 
-		var item sum
-		for word := range item {
-			item[word] = binary.BigEndian.Uint64(buffer[8*word:])
+		item := sum{versions: version + 1}
+		for word := range item.hashes {
+			item.hashes[word] = binary.BigEndian.Uint64(buffer[8*word:])
 		}
 		total.add(item)
 	}

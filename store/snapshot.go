@@ -14,12 +14,13 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// A Snapshot is a set of items and the selector that names it. It never
+// A Snapshot is a set of items, the selector that names it, and its record. It never
 // changes, and is safe for concurrent use. The zero value is empty.
 type Snapshot struct {
 	limbs    [fanout]*limb
 	size     int
 	selector pipeline.Selector
+	record   pipeline.Provenance
 
 	base, overrides *Snapshot // both nil unless overrides are in force
 
@@ -78,3 +79,22 @@ func (s *Snapshot) Len() int { return s.size }
 // Selector returns the selector of the last Full or Partial applied. It is empty
 // while overrides are in force, since no server has that data.
 func (s *Snapshot) Selector() pipeline.Selector { return s.selector }
+
+// Provenance says whose flags these are, and how recent. Overrides do not change it.
+func (s *Snapshot) Provenance() pipeline.Provenance { return s.WithoutOverrides().record }
+
+// Full returns the data without overrides as a change set, to be stored or passed on.
+func (s *Snapshot) Full() pipeline.ChangeSet {
+	s = s.WithoutOverrides()
+	return pipeline.ChangeSet{Intent: pipeline.Full, Changes: s.Diff(nil), Selector: s.selector, Provenance: s.record.AsCopy()}
+}
+
+// SameItems reports, at once, whether s has come from other with no change to an item
+// or the selector. A confirmation makes such a snapshot.
+func (s *Snapshot) SameItems(other *Snapshot) bool {
+	if s == nil || other == nil || s.overrides != other.overrides {
+		return s == other
+	}
+	s, other = s.WithoutOverrides(), other.WithoutOverrides()
+	return s.limbs == other.limbs && s.selector == other.selector
+}

@@ -83,3 +83,18 @@ func TestAnEchoedKeyIsMaskedBeforeItIsCut(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEchoedHeaderIsMasked(t *testing.T) {
+	eachKindInFakeTime(t, func(t *testing.T, k kind) {
+		e := inMemory(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "gateway-secret")
+			flush(w, `event: error`+"\n"+`data: {"reason":"bad token gateway-secret"}`+"\n\n"+`event: patch`+"\n"+`data: gateway-secret`+"\n\n"+
+				`event: goodbye`+"\n"+`data: {"reason":"Bearer gateway-secret"}`+"\n\n")
+		})
+		e.Header = http.Header{"X-Gateway": {"Bearer gateway-secret"}}
+		a := k.start(t, e)
+		shown := fmt.Sprint(a.End(), &a.Logs)
+		assert.Contains(t, shown, "[redacted]")
+		assert.NotContains(t, shown, "gateway-secret")
+	})
+}

@@ -213,7 +213,7 @@ func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
 	t.Parallel()
 	server := relaytest.NewUpstream(t)
 	header := http.Header{}
-	freshness.Report{Age: time.Hour, CutOff: true}.SetHeader(header)
+	freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: time.Now().Add(-time.Hour)}, CutOff: true}.SetHeader(header)
 	server.Override(flagtest.Override{Header: header})
 	text, notes := dumped(t, "--base-url", server.URL(), "--timeout", "2s")
 	assert.Contains(t, text, `"a"`)

@@ -74,11 +74,11 @@ func (l *loadFlags) open(ctx context.Context, env environment) (*feed.Feed, erro
 }
 
 func (l *loadFlags) openCache(env environment, logger *slog.Logger) (*feed.Feed, error) {
-	set, confirmedAt, err := cache.ReadAnyScope(l.Options.CachePath)
+	set, err := cache.ReadAnyScope(l.Options.CachePath)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", l.Options.CachePath, err)
 	}
-	env.tell(cachedNote(confirmedAt))
+	env.tell(cachedNote(set.Provenance.ConfirmedAt))
 	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
 	})

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 const (
@@ -33,35 +34,41 @@ var errNotRegular = errors.New("the path is not a regular file")
 // A File is a cache at a path, for the data of one scope.
 type File struct{ Path, Scope string }
 
-// Read returns the data as a Full, and when it was confirmed. A maxAge of zero
+// Read returns the data as a Full. A maxAge of zero
 // means no limit. The error says why the file cannot be used.
-func (f File) Read(maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) {
+func (f File) Read(maxAge time.Duration) (pipeline.ChangeSet, error) {
 	// The header is judged last, so that damage to it is reported as damage.
 	h, changes, err := f.decode(func(header) error { return nil })
-	switch age := time.Since(h.confirmedAt); {
+	switch age := time.Since(h.record.ConfirmedAt); {
 	case err != nil:
 	case h.scope != f.scope():
 		err = errors.New("of another scope: it was written for another key, filter or Cache.Scope")
 	case maxAge > 0 && age > maxAge:
 		err = fmt.Errorf("too old: confirmed %v ago, and MaxAge is %v", age.Round(time.Second), maxAge)
 	default:
-		return pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Selector: h.selector}, h.confirmedAt, nil
+		return h.with(changes), nil
 	}
-	return pipeline.ChangeSet{}, time.Time{}, err
+	return pipeline.ChangeSet{}, err
 }
 
 // IsOfScope reports whether the file's header has f's scope. It reads no further.
-func (f File) IsOfScope() (is bool) {
-	_, _, _ = f.decode(func(h header) error {
-		is = h.scope == f.scope()
-		return errors.New("the header is enough")
-	})
-	return is
+func (f File) IsOfScope() bool {
+	scope, found := scopeIn(f.Path)
+	return found && scope == f.scope()
 }
 
-// Write replaces the file, unless another process has put there a whole one of
-// the same scope that was confirmed later. It writes through a symbolic link.
-func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {
+func scopeIn(path string) (scope [sha256.Size]byte, found bool) {
+	_, _, _ = File{Path: path}.decode(func(h header) error {
+		scope, found = h.scope, true
+		return errors.New("the header is enough")
+	})
+	return scope, found
+}
+
+// Write replaces the file, unless another process has put there a whole one of the same
+// scope that data may not replace. own is the date of the file that this process last read or
+// wrote. It writes through a symbolic link.
+func (f File) Write(data *store.Snapshot, selector pipeline.Selector, own time.Time) error {
 	var err error
 	if f.Path, err = followLinks(f.Path); err != nil {
 		return err
@@ -80,14 +87,14 @@ func (f File) Write(items pipeline.View, selector pipeline.Selector, confirmedAt
 	}
 	defer func() { _ = os.Remove(temp.Name()) }() // already gone after a rename
 
-	if err = encode(temp, header{f.scope(), confirmedAt, selector}, items); err == nil {
+	if err = encode(temp, header{f.scope(), data.Provenance(), selector}, data); err == nil {
 		err = temp.Sync()
 	}
 	if err = errors.Join(err, temp.Close()); err != nil {
 		return err
 	}
-	switch err := f.checkLater(confirmedAt); {
-	case err == nil:
+	switch err := f.mayTake(data, own); {
+	case errors.Is(err, pipeline.ErrBehind):
 		return nil
 	case errors.Is(err, errNotOurs): // perhaps a flag file, given as the cache by mistake
 		if err := os.Rename(f.Path, f.Path+keptSuffix+rand.Text()[:8]); err != nil {
@@ -119,17 +126,24 @@ func followLinks(path string) (string, error) {
 
 func (f File) scope() [sha256.Size]byte { return sha256.Sum256([]byte(f.Scope)) }
 
-// checkLater returns nil if the file is whole, of this scope, and confirmed after t.
-// A date in the future does not count: it came from a wrong clock, or one that has
-// since been set back, and would block every write until then.
-func (f File) checkLater(t time.Time) error {
-	_, _, err := f.decode(func(h header) error {
-		if h.scope != f.scope() || !h.confirmedAt.After(t) || h.confirmedAt.After(time.Now()) {
-			return errors.New("not later")
+// mayTake returns an error that wraps [pipeline.ErrBehind] if the file is whole, of this
+// scope, and newer than data. A date past the allowance does not count: it came from a wrong
+// clock, or one that has since been set back, and would block every write until then.
+func (f File) mayTake(data *store.Snapshot, own time.Time) error {
+	h, items, err := f.decode(func(h header) error {
+		if at := h.record.ConfirmedAt; h.scope != f.scope() || at.Equal(own) || time.Until(at) > pipeline.ClockAllowance {
+			return errors.New("the items need not be read")
 		}
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	held := new(store.Snapshot).Apply(h.with(items))
+	if err := data.MayReplace(held); err != nil || held.Provenance().ConfirmedAt.Sub(data.Provenance().ConfirmedAt) <= pipeline.MaxLag {
+		return err
+	}
+	return pipeline.ErrBehind // it has the same items, and a far later date
 }
 
 func (f File) decode(wanted func(header) error) (header, []pipeline.Change, error) {

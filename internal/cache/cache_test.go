@@ -30,17 +30,31 @@ func snapshotOf(changes []pipeline.Change) *store.Snapshot {
 	return new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes})
 }
 
+func dated(changes []pipeline.Change, at time.Time) *store.Snapshot {
+	return new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes, Provenance: pipeline.Provenance{Trust: pipeline.Copied, ConfirmedAt: at}})
+}
+
 func newFile(t *testing.T) File {
 	return File{Path: filepath.Join(t.TempDir(), "flags.cache"), Scope: "production"}
 }
 
 func TestVersion1AlwaysOpens(t *testing.T) {
-	set, confirmedAt, err := File{Path: version1, Scope: "production"}.Read(0)
+	set, err := File{Path: version1, Scope: "production"}.Read(0)
 	require.NoError(t, err)
 	assert.Equal(t, pipeline.ChangeSet{
 		Intent: pipeline.Full, Changes: version1Items, Selector: pipeline.Selector{State: "(p:example:42)", Version: 42},
+		Provenance: pipeline.Provenance{Trust: pipeline.Copied, ConfirmedAt: time.Date(2026, 1, 2, 15, 4, 5, 6, time.UTC).Local()},
 	}, set)
-	assert.Equal(t, time.Date(2026, 1, 2, 15, 4, 5, 6, time.UTC), confirmedAt.UTC())
+}
+
+func TestVersion2AlwaysOpens(t *testing.T) {
+	noon := time.Date(2026, 1, 2, 12, 0, 0, 6, time.UTC).Local()
+	want := pipeline.Provenance{Environment: "6a1f", Trust: pipeline.Copied, ConfirmedAt: noon, Revision: 42, LoweredAt: noon.Add(-time.Hour), Traced: true}
+	set, err := File{Path: "testdata/version-2.cache", Scope: "production"}.Read(0)
+	require.NoError(t, err)
+	assert.ElementsMatch(t, version1Items, set.Changes)
+	assert.Equal(t, pipeline.Selector{State: "(p:example:42)", Version: 42}, set.Selector)
+	assert.Equal(t, want, set.Provenance)
 }
 
 func decodeBytes(content []byte) (header, []pipeline.Change, error) {
@@ -79,7 +93,7 @@ func FuzzCache(f *testing.F) {
 		require.NoError(t, encode(&rewritten, h, snapshotOf(changes)))
 		again, changesAgain, err := decodeBytes(rewritten.Bytes())
 		require.NoError(t, err)
-		require.Equal(t, h, again)
+		require.Equal(t, h.selector, again.selector)
 		require.ElementsMatch(t, snapshotOf(changes).Diff(nil), changesAgain)
 	})
 }
@@ -97,12 +111,12 @@ func TestWhichFileAWriteReplaces(t *testing.T) {
 		"one from a clock far out":               {ahead: 48 * time.Hour, replaced: true},
 	} {
 		f, now := newFile(t), time.Now().Add(-time.Minute)
-		require.NoError(t, f.Write(snapshotOf(version1Items), pipeline.Selector{State: "theirs"}, now.Add(test.ahead)))
+		require.NoError(t, f.Write(dated(version1Items, now.Add(test.ahead)), pipeline.Selector{State: "theirs"}, time.Time{}))
 		if test.cut {
 			require.NoError(t, os.Truncate(f.Path, 100))
 		}
-		require.NoError(t, f.Write(snapshotOf(nil), pipeline.Selector{State: "ours"}, now))
-		set, _, err := f.Read(0)
+		require.NoError(t, f.Write(dated(nil, now), pipeline.Selector{State: "ours"}, time.Time{}))
+		set, err := f.Read(0)
 		require.NoError(t, err)
 		assert.Equal(t, test.replaced, set.Selector.State == "ours", name)
 	}
@@ -115,7 +129,7 @@ func TestAFileThatIsNoCacheIsKept(t *testing.T) {
 		for range 2 {
 			require.NoError(t, f.Write(snapshotOf(nil), pipeline.Selector{}, time.Now()))
 		}
-		_, _, err := f.Read(0)
+		_, err := f.Read(0)
 		require.NoError(t, err)
 		kept, err := filepath.Glob(f.Path + ".kept-*")
 		require.NoError(t, err)

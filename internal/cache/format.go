@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -19,7 +20,7 @@ import (
 // version released before it.
 const (
 	magic   = "flagpipe-cache "
-	version = 1
+	version = 2
 
 	checksumSize = 4
 	bufferSize   = 64 << 10
@@ -33,9 +34,13 @@ var (
 )
 
 type header struct {
-	scope       [sha256.Size]byte
-	confirmedAt time.Time
-	selector    pipeline.Selector
+	scope    [sha256.Size]byte
+	record   pipeline.Provenance
+	selector pipeline.Selector
+}
+
+func (h header) with(items []pipeline.Change) pipeline.ChangeSet {
+	return pipeline.ChangeSet{Intent: pipeline.Full, Changes: items, Selector: h.selector, Provenance: h.record}
 }
 
 func encode(dst io.Writer, h header, items pipeline.View) error {
@@ -44,7 +49,8 @@ func encode(dst io.Writer, h header, items pipeline.View) error {
 
 	b := fmt.Appendf(nil, "%s%d\n", magic, version)
 	b = append(b, h.scope[:]...)
-	b = binary.AppendVarint(b, h.confirmedAt.UnixNano())
+	record, _ := h.record.MarshalText()
+	b = appendText(b, record)
 	b = appendText(b, h.selector.State)
 	b = binary.AppendVarint(b, int64(h.selector.Version))
 	b = binary.AppendVarint(b, int64(items.Len()))
@@ -78,14 +84,22 @@ func decode(src io.Reader, size int64, wanted func(header) error) (header, []pip
 	if size == 0 {
 		return header{}, nil, errors.New("damaged: it is empty")
 	}
-	if err := d.readVersion(); err != nil {
+	format, err := d.readVersion()
+	if err != nil {
 		return header{}, nil, err
 	}
 
 	var h header
 	d.fill(h.scope[:])
-	h.confirmedAt = time.Unix(0, d.int())
+	if format == 1 {
+		h.record = pipeline.Provenance{Trust: pipeline.Copied, ConfirmedAt: time.Unix(0, d.int())}
+	} else if text := d.text(); d.err == nil && h.record.UnmarshalText(text) != nil {
+		d.err = errors.New("damaged: its record cannot be read")
+	}
 	h.selector = pipeline.Selector{State: d.string(), Version: int(d.int())}
+	if format == 1 && strings.Contains(h.selector.State, ".") { // its items have a relay's overrides among them
+		h.record.Digest = freshness.DigestIn(h.selector.State)
+	}
 	if d.err == nil {
 		d.err = wanted(h)
 	}
@@ -113,19 +127,19 @@ type decoder struct {
 	err     error
 }
 
-func (d *decoder) readVersion() error {
+func (d *decoder) readVersion() (int, error) {
 	line, err := d.ReadSlice('\n')
 	number, ours := strings.CutPrefix(string(line), magic)
 	if err != nil && (ours || strings.HasPrefix(magic, string(line))) {
-		return errCut
+		return 0, errCut
 	}
 	switch found, err := strconv.Atoi(strings.TrimSuffix(number, "\n")); {
 	case !ours || err != nil:
-		return errNotOurs
-	case found != version:
-		return fmt.Errorf("unknown format version %d: this release reads version %d", found, version)
+		return 0, errNotOurs
+	case found < 1 || found > version:
+		return 0, fmt.Errorf("unknown format version %d: this release reads up to version %d", found, version)
 	default:
-		return nil
+		return found, nil
 	}
 }
 

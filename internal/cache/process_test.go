@@ -72,7 +72,7 @@ func TestWritersKilledAtAnyMomentLeaveAWholeFile(t *testing.T) {
 		killFirst()
 		killSecond()
 		require.Equal(t, "<nil>\n<nil>\n", first+second)
-		set, _, err := f.Read(0)
+		set, err := f.Read(0)
 		require.NoError(t, err)
 		require.Len(t, set.Changes, items)
 	}
@@ -92,7 +92,7 @@ func TestAFailedWriteLeavesTheOldFile(t *testing.T) {
 
 		assert.Contains(t, outcome, want.Error())
 		assert.Equal(t, []string{"flags.cache"}, namesIn(t, dir))
-		set, _, err := f.Read(0)
+		set, err := f.Read(0)
 		require.NoError(t, err)
 		assert.ElementsMatch(t, version1Items, set.Changes)
 	}
@@ -102,7 +102,7 @@ func TestAPathThatIsNotAFileIsLeftAlone(t *testing.T) {
 	pipe := newFile(t)
 	require.NoError(t, syscall.Mkfifo(pipe.Path, 0o600))
 	for _, f := range []File{pipe, {Path: t.TempDir()}} {
-		_, _, err := f.Read(0)
+		_, err := f.Read(0)
 		require.ErrorIs(t, err, errNotRegular)
 		require.ErrorIs(t, f.Write(snapshotOf(nil), pipeline.Selector{}, time.Now()), errNotRegular)
 	}

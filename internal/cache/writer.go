@@ -33,25 +33,22 @@ const (
 
 // A Disk does the cache's I/O, so that a test can make it hang.
 type Disk interface {
-	Read(f File, maxAge time.Duration) (pipeline.ChangeSet, time.Time, error)
-	Write(f File, items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error
+	Read(f File, maxAge time.Duration) (pipeline.ChangeSet, error)
+	Write(f File, data *store.Snapshot, selector pipeline.Selector, own time.Time) error
 }
 
 // OS is the real [Disk].
 type OS struct{}
 
-func (OS) Read(f File, maxAge time.Duration) (pipeline.ChangeSet, time.Time, error) {
-	return f.Read(maxAge)
+func (OS) Read(f File, maxAge time.Duration) (pipeline.ChangeSet, error) { return f.Read(maxAge) }
+
+func (OS) Write(f File, data *store.Snapshot, selector pipeline.Selector, own time.Time) error {
+	return f.Write(data, selector, own)
 }
 
-func (OS) Write(f File, items pipeline.View, selector pipeline.Selector, confirmedAt time.Time) error {
-	return f.Write(items, selector, confirmedAt)
-}
-
-// Confirmed is data that a source vouched for, when, and whose it is.
-type Confirmed struct {
+// A Copy is data that the server has confirmed, and the scope that it is written under.
+type Copy struct {
 	Data  *store.Snapshot
-	At    time.Time
 	Scope string
 }
 
@@ -65,32 +62,35 @@ type Writer struct {
 	done         chan struct{} // closed when Run returns
 
 	mu              sync.Mutex
-	latest, written Confirmed
+	latest, written Copy
 
 	// Only Run's goroutine touches these.
-	triedAt   time.Time
-	failing   bool
-	writes    *rate.Limiter // its rate follows the size of the data
-	allowedAt time.Time     // when writes has a token again
+	triedAt         time.Time
+	failing         bool
+	warnedOfSharing bool
+	writes          *rate.Limiter // its rate follows the size of the data
+	allowedAt       time.Time     // when writes has a token again
 }
 
 // NewWriter returns a writer that waits for [Writer.Run].
 func NewWriter(disk Disk, path string, log *slog.Logger, keepSelector bool) *Writer {
+	nothing := Copy{Data: &store.Snapshot{}}
 	return &Writer{
+		latest: nothing, written: nothing,
 		disk: disk, path: path, log: log, keepSelector: keepSelector,
 		wake: make(chan struct{}, 1), done: make(chan struct{}), writes: rate.NewLimiter(rate.Inf, burst),
 	}
 }
 
-// Holds says what the file has already. It must come before any Offer.
-func (w *Writer) Holds(c Confirmed) {
+// Holds says what the file has already.
+func (w *Writer) Holds(c Copy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.latest, w.written = c, c
 }
 
 // Offer never blocks.
-func (w *Writer) Offer(c Confirmed) {
+func (w *Writer) Offer(c Copy) {
 	if w == nil {
 		return
 	}
@@ -136,30 +136,35 @@ func (w *Writer) Run() {
 }
 
 // due returns the latest data and when it should be written, or zero if it has been.
-func (w *Writer) due() (Confirmed, time.Time) {
+func (w *Writer) due() (Copy, time.Time) {
 	w.mu.Lock()
 	latest, written := w.latest, w.written
 	w.mu.Unlock()
-	switch changed := latest.Data != written.Data || latest.Scope != written.Scope; {
-	case !changed && latest.At.Equal(written.At):
+	is, was := latest.Data.Provenance(), written.Data.Provenance()
+	switch changed := !latest.Data.SameItems(written.Data) || latest.Scope != written.Scope || is.Environment != was.Environment; {
+	case !changed && is.ConfirmedAt.Equal(was.ConfirmedAt):
 		return latest, time.Time{}
 	case w.failing:
 		return latest, w.triedAt.Add(retryWriteEvery)
 	case changed:
 		return latest, deadline.Later(w.triedAt.Add(writeChangesEvery), w.allowedAt)
 	default:
-		return latest, deadline.Later(w.triedAt, written.At).Add(writeConfirmationEvery)
+		return latest, deadline.Later(w.triedAt, was.ConfirmedAt).Add(writeConfirmationEvery)
 	}
 }
 
-func (w *Writer) write(c Confirmed) {
+func (w *Writer) write(c Copy) {
 	var selector pipeline.Selector
 	if w.keepSelector {
 		selector = c.Data.Selector()
 	}
 	began := time.Now()
 	slow := time.AfterFunc(slowWrite, func() { w.log.Warn("cache not written: the file system does not answer", "for", slowWrite) })
-	err := w.disk.Write(File{Path: w.path, Scope: c.Scope}, c.Data, selector, c.At)
+	w.mu.Lock()
+	former := w.written
+	w.mu.Unlock()
+	w.warnIfShared(c.Scope, former.Scope)
+	err := w.disk.Write(File{Path: w.path, Scope: c.Scope}, c.Data, selector, former.Data.Provenance().ConfirmedAt)
 	slow.Stop()
 	switch {
 	case err != nil && !w.failing:
@@ -175,6 +180,15 @@ func (w *Writer) write(c Confirmed) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.written = c
+}
+
+// warnIfShared warns, once, that the file is about to lose another key's flags.
+func (w *Writer) warnIfShared(scope, former string) {
+	found, exists := scopeIn(w.path)
+	if exists && !w.warnedOfSharing && found != (File{Scope: scope}).scope() && found != (File{Scope: former}).scope() {
+		w.warnedOfSharing = true
+		w.log.Warn("cache replaces one of another SDK key, filter or scope: if a process with that key shares this path, give each a path of its own")
+	}
 }
 
 // countWrite counts a write against the allowed rate.

@@ -9,67 +9,45 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 const (
 	header        = "X-Flagpipe-Freshness"
 	commentPrefix = "flagpipe "
 	cutOff        = "cut-off"
-
-	// maxTravel is the longest that a report is assumed to have been on its way.
-	maxTravel = 2 * time.Second
+	verified      = "verified"
 )
 
 // A Report describes its sender's data at the moment it is sent.
 type Report struct {
-	// Age is how long ago the server confirmed the data, or negative if it never has.
-	Age time.Duration
+	// Provenance has its times by the clock of whoever holds the Report.
+	pipeline.Provenance
 	// CutOff means that the sender is not Valid.
 	CutOff bool
-	// At is the time of that confirmation by the sender's clock, if it gave one.
-	At time.Time
-	// ServerDigest is the digest of the data without any relay's overrides.
-	ServerDigest string
-}
-
-// Of returns the report for data confirmed at a time, which is zero for never.
-func Of(confirmedAt time.Time, valid bool) Report {
-	if confirmedAt.IsZero() {
-		return Report{Age: -1, CutOff: !valid}
-	}
-	return Report{Age: max(time.Since(confirmedAt), 0), CutOff: !valid}
-}
-
-// ConfirmedAt returns the time of confirmation by the receiver's clock, or zero for
-// never. The age alone would make the data newer by the time that the report took to
-// arrive, and At alone would trust the sender's clock. So At counts as far as it
-// agrees with the age.
-func (r Report) ConfirmedAt(heardAt time.Time) time.Time {
-	if r.Age < 0 {
-		return time.Time{}
-	}
-	latest := heardAt.Add(-r.Age)
-	if r.At.IsZero() {
-		return latest
-	}
-	return latest.Add(min(max(r.At.Sub(latest), -maxTravel), 0))
+	// VersionSum is that of the sender's snapshot. Only a peer is told it.
+	VersionSum int64
 }
 
 // String gives the wire form, such as "age=61000 cut-off at=1798512000000000000 data=0f3a…".
-// The age is in milliseconds, and the time in nanoseconds since 1970.
+// The age is in milliseconds, or -1 for never. The rest is the text of the Provenance.
 func (r Report) String() string {
 	text := "age=-1"
-	if r.Age >= 0 {
-		text = "age=" + strconv.FormatInt(r.Age.Milliseconds(), 10)
+	if !r.ConfirmedAt.IsZero() {
+		text = "age=" + strconv.FormatInt(max(time.Since(r.ConfirmedAt), 0).Milliseconds(), 10)
 	}
 	if r.CutOff {
 		text += " " + cutOff
 	}
-	if !r.At.IsZero() {
-		text += " at=" + strconv.FormatInt(r.At.UnixNano(), 10)
+	if record, _ := r.MarshalText(); len(record) > 0 {
+		text += " " + string(record)
 	}
-	if r.ServerDigest != "" {
-		text += " data=" + r.ServerDigest
+	if r.Verified {
+		text += " " + verified
+	}
+	if r.VersionSum != 0 {
+		text += " sum=" + strconv.FormatInt(r.VersionSum, 10)
 	}
 	return text
 }
@@ -83,10 +61,10 @@ func (r Report) AppendComment(b []byte) []byte {
 	return append(b, ":"+commentPrefix+r.String()+"\n"...)
 }
 
-// FromHeader reads what [Report.SetHeader] wrote.
+// FromHeader reads what [Report.SetHeader] has just written.
 func FromHeader(h http.Header) (Report, bool) { return parse(h.Get(header)) }
 
-// FromComment reads the text after a comment's colon.
+// FromComment reads the text after the colon of a comment that has just come.
 func FromComment(comment []byte) (Report, bool) {
 	text, ours := strings.CutPrefix(string(comment), commentPrefix)
 	if !ours {
@@ -97,31 +75,42 @@ func FromComment(comment []byte) (Report, bool) {
 
 // parse ignores words that it does not know, which a later release may send.
 func parse(text string) (r Report, hasAge bool) {
+	_ = r.UnmarshalText([]byte(text)) // the age is enough without it
+	age := time.Duration(-1)
 	for word := range strings.FieldsSeq(text) {
 		switch name, value, _ := strings.Cut(word, "="); name {
 		case "age":
-			age, err := time.ParseDuration(value + "ms")
-			r.Age, hasAge = age, err == nil
-		case "at":
-			if nanos, err := strconv.ParseInt(value, 10, 64); err == nil {
-				r.At = time.Unix(0, nanos)
-			}
-		case "data":
-			r.ServerDigest = DigestIn(value)
+			var err error
+			age, err = time.ParseDuration(value + "ms")
+			hasAge = err == nil
+		case "sum":
+			r.VersionSum, _ = strconv.ParseInt(value, 10, 64)
 		case cutOff:
 			r.CutOff = true
+		case verified:
+			r.Verified = true
 		}
 	}
+	now := time.Now()
+	if age >= 0 && r.ConfirmedAt.IsZero() {
+		r.ConfirmedAt = now.Add(-age)
+	}
+	r.Provenance, r.Trust = r.ByOurClock(age, now), pipeline.Copied
 	return r, hasAge
 }
 
-var relaySelector = regexp.MustCompile(`^([0-9a-f]{32}\.)?[0-9a-f]{32}$`)
+// Compare stands for a comparison of items, where only their digests and the sums of their versions are known.
+func Compare(offered, held Report) pipeline.Comparison {
+	return pipeline.Comparison{Same: offered.Digest == held.Digest, Higher: offered.VersionSum > held.VersionSum, Lower: offered.VersionSum < held.VersionSum}
+}
 
-// DigestIn returns the digest of the data without overrides, with which a relay's
-// selector ends. For any other server's selector it is empty.
-func DigestIn(selector string) string {
-	if !relaySelector.MatchString(selector) {
+var bareSelector = regexp.MustCompile(`^([0-9a-f]{32}\.)?[0-9a-f]{32}$`)
+
+// DigestIn returns the digest of the data without overrides, with which a relay's name
+// for its content ends. For any other text it is empty.
+func DigestIn(name string) string {
+	if !bareSelector.MatchString(name) {
 		return ""
 	}
-	return selector[strings.IndexByte(selector, '.')+1:]
+	return name[strings.IndexByte(name, '.')+1:]
 }

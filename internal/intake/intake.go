@@ -1,88 +1,183 @@
 // Package intake takes change sets into the data: through the checks, then the stages,
-// then the rule that keeps flags from going backwards.
-//
-// That rule is in age.go. Every state of the data has the time at which the server
-// last vouched for it, and only the server's own word may replace it with an earlier one.
+// then the rule that keeps flags from going backwards, [pipeline.Provenance.MayReplace].
 package intake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// Held is the data, and what is known of its age.
-type Held struct {
-	// Data is empty, and Loaded false, until a change set has been applied.
-	Data   *store.Snapshot
-	Loaded bool
-	// TakenAt is when the latest change set was applied.
-	TakenAt time.Time
-	// ConfirmedAt is when the server last vouched for Data, or zero if that is unknown.
-	ConfirmedAt time.Time
-	// ServerDigest is set if Data came through a relay; see [pipeline.Result].
-	ServerDigest string
-}
-
 // An Intake is not safe for concurrent use.
 type Intake struct {
-	Held
+	// Data is empty, and has no Trust, until a change set has been applied.
+	Data *store.Snapshot
+	// Faults are the items for which Data has an earlier version.
+	Faults Faults
+
+	// basis is what the running attempt's next change set builds on. It is nil while that must be a Full.
+	basis *store.Snapshot
+	// passedOver means that basis is older than the data held.
+	passedOver bool
+	// sent is a synchronizer's own data, if the next attempt should resume from that and not
+	// from the data held: it has an item that does not parse, or is a relay's that is behind.
+	sent *store.Snapshot
+
 	stages []pipeline.Stage
+	parser func() Parser
 	logger *slog.Logger
 }
 
-// New returns an intake that holds nothing.
-func New(stages []pipeline.Stage, logger *slog.Logger) *Intake {
-	return &Intake{Held: Held{Data: &store.Snapshot{}}, stages: stages, logger: logger}
+// New returns an intake that holds nothing. parser may return nil.
+func New(stages []pipeline.Stage, parser func() Parser, logger *slog.Logger) *Intake {
+	return &Intake{Data: &store.Snapshot{}, stages: stages, parser: parser, logger: logger}
 }
 
-// An Offer is a change set and where it comes from.
+// Begin starts an attempt, and returns the selector for its request.
+func (in *Intake) Begin(sender Sender, resume bool) pipeline.Selector {
+	in.basis, in.passedOver = in.Data, false
+	if sender == Synchronizer && in.sent != nil && in.sent.Selector().State != "" {
+		in.basis = in.sent
+	}
+	selector := in.basis.Selector()
+	if !resume || selector.State == "" {
+		in.basis, selector = nil, pipeline.Selector{}
+	}
+	return selector
+}
+
+// A Sender is the kind of source that a change set comes from.
+type Sender int
+
+const (
+	// Synchronizer is a source whose later change sets build on this one.
+	Synchronizer Sender = iota
+	// OneOff is an initializer or a backup.
+	OneOff
+	// Local is a cache or a store, which is read beside the running attempt.
+	Local
+)
+
+// An Offer is a change set, whose Provenance is complete, and where it comes from.
 type Offer struct {
 	Set    pipeline.ChangeSet
-	Source string
-	// HasBasis means that a Partial or a None has something to build on.
-	HasBasis bool
-	Dating
+	Sender Sender
+	store.Origin
 }
 
-// Take applies the offer whole, and returns its change set as the stages left it. After
-// an error nothing has changed. The error wraps [pipeline.ErrInvalidData] if the set was
-// rejected, and is a [*PassedOverError] if it was sound but not new enough.
-func (in *Intake) Take(ctx context.Context, o Offer) (pipeline.ChangeSet, error) {
-	if err := check(o.Set, o.HasBasis); err != nil {
+// Take applies the offer whole, and returns what has changed. For a large first load that
+// is the set's own list. After an error the data is as it was. The error wraps
+// [pipeline.ErrBehind] if the set was sound, and only not new enough.
+func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) {
+	held, basis := in.Data, in.basis
+	if o.Sender == Local || in.passedOver && o.Set.Provenance.Trust == pipeline.Firsthand {
+		basis = nil // a change that gives no date must not bring in old data as the server's word
+	}
+	set, err := in.prepare(ctx, o, basis)
+	if err != nil {
+		return nil, err
+	}
+	if set.Intent == pipeline.Full {
+		basis = held // so that equal items share their bytes
+	}
+	if set.Provenance.IsForeignTo(held.Provenance()) { // its data goes, and counts for nothing
+		held = &store.Snapshot{}
+	}
+	c := in.candidate(basis.ApplyFrom(set, o.Origin), held)
+
+	err = set.Provenance.MayReplace(held.Provenance(), c.items)
+	if o.Sender != Synchronizer && set.Provenance.Trust == pipeline.Unconfirmed && held.Provenance().Trust != 0 {
+		err = errOnlyDefaults
+	}
+	in.follow(o.Sender, c, err == nil)
+	if err != nil {
+		return nil, err
+	}
+
+	before := in.Data
+	in.Data = c.data.Apply(pipeline.ChangeSet{Intent: pipeline.None, Provenance: set.Provenance.Replacing(held.Provenance(), c.items)})
+	in.Faults = c.faults
+	switch {
+	case before.Len() == 0 && set.Intent == pipeline.Full && len(set.Changes) > manyItems: // a diff would only slow the start
+		return set.Changes, nil
+	case c.changes == nil || held != before:
+		return in.Data.Diff(before), nil
+	default:
+		return c.changes, nil
+	}
+}
+
+// follow records what the sender's next change set will build on.
+func (in *Intake) follow(sender Sender, c candidate, taken bool) {
+	if sender != Local {
+		in.basis, in.passedOver = c.sent, !taken
+	}
+	if taken || sender == Synchronizer {
+		in.sent = nil
+	}
+	if isRelay := c.sent.Provenance().Digest != ""; sender == Synchronizer && (taken && c.faults != nil || !taken && isRelay) {
+		in.sent = c.sent
+	}
+}
+
+// manyItems is more than the history lists of one change set.
+const manyItems = 16
+
+// A candidate is data that may replace the data held.
+type candidate struct {
+	sent   *store.Snapshot
+	data   *store.Snapshot // sent, with the last good version of each of faults
+	faults Faults
+	// How data differs from the data held, if there is any.
+	changes []pipeline.Change
+	items   pipeline.Comparison
+}
+
+func (in *Intake) candidate(sent, held *store.Snapshot) candidate {
+	c := candidate{sent: sent, data: sent}
+	if held.Provenance().Trust == 0 {
+		return c
+	}
+	c.changes = sent.Diff(held)
+	if c.faults = in.faultsIn(c.changes, held); c.faults != nil {
+		c.data = withLastGood(sent, held, c.faults)
+		c.changes = c.data.Diff(held)
+	}
+	c.items = c.data.Compare(held, c.changes)
+	return c
+}
+
+var errOnlyDefaults = fmt.Errorf("its data has no time of confirmation, so %w", pipeline.ErrBehind)
+
+// prepare returns the set as the stages leave it, unless it is unsound or another environment's.
+func (in *Intake) prepare(ctx context.Context, o Offer, basis *store.Snapshot) (pipeline.ChangeSet, error) {
+	record, held := o.Set.Provenance, in.Data.Provenance()
+	if err := record.MayReplace(held, pipeline.Comparison{Same: true}); err != nil {
 		return o.Set, err
 	}
-	if o.Trust == IfEmpty && in.Loaded {
-		return o.Set, &PassedOverError{held: in.ConfirmedAt}
+	if o.Set.Intent != pipeline.Full && basis != nil && record.IsForeignTo(basis.Provenance()) {
+		return o.Set, fmt.Errorf("the data held is another environment's, so %w", pipeline.ErrSelectorRefused)
 	}
-	set, err := in.runStages(ctx, o)
-	if err != nil {
-		return set, err
+	if err := check(o.Set, basis != nil); err != nil {
+		return o.Set, err
 	}
-	if err := ctx.Err(); err != nil {
-		return set, err
-	}
-	now := time.Now()
-	next := in.Data.ApplyFrom(set, store.Origin{Source: o.Source, Since: now})
-	if in.wouldGoBack(o.Dating, next) {
-		return set, &PassedOverError{held: in.ConfirmedAt, offered: o.ConfirmedAt}
-	}
-	in.Held = Held{Data: next, Loaded: true, TakenAt: now, ConfirmedAt: in.confirmedAfter(o.Dating), ServerDigest: o.ServerDigest}
-	return set, nil
+	set, err := in.runStages(ctx, o, basis != nil)
+	set.Provenance = record // a stage that builds a new set must not make a copy the server's word
+	return set, cmp.Or(err, ctx.Err())
 }
 
-func (in *Intake) runStages(ctx context.Context, o Offer) (set pipeline.ChangeSet, err error) {
+func (in *Intake) runStages(ctx context.Context, o Offer, hasBasis bool) (set pipeline.ChangeSet, err error) {
 	set = o.Set
 	for i, stage := range in.stages {
 		if set, err = in.runStage(ctx, stage, pipeline.StageInput{Set: set, Source: o.Source, Held: in.Data}); err != nil {
 			return set, fmt.Errorf("%w: stage %d rejected it: %w", pipeline.ErrInvalidData, i+1, err)
 		}
-		if err := check(set, o.HasBasis); err != nil {
+		if err := check(set, hasBasis); err != nil {
 			return set, fmt.Errorf("after stage %d: %w", i+1, err)
 		}
 	}

@@ -154,6 +154,6 @@ func (s *source) ask(ctx context.Context, r replica) (replica, error) {
 	case !fromRelay:
 		return r, errors.New("it is not a flagpipe relay")
 	}
-	r.confirmedAt = report.ConfirmedAt(time.Now())
+	r.confirmedAt = report.ConfirmedAt
 	return r, nil
 }

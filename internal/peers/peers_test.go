@@ -27,7 +27,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func sending(name, object string, age time.Duration) pipeline.Source {
 	set := pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, "a", 1, []byte(object))}}
-	return pipelinetest.NewScript(name, pipelinetest.Send(pipeline.Result{Data: &set, Age: age}))
+	return pipelinetest.NewScript(name, pipelinetest.Send(pipeline.Result{Data: &set, ConfirmedAt: time.Now().Add(-age)}))
 }
 
 // A network has in-memory replicas by address. Any other address never answers.
@@ -87,7 +87,7 @@ func TestAReplicaThatStartsInAnOutageTakesTheNewestPeersData(t *testing.T) {
 		})
 
 		require.NoError(t, flags.WaitReady(t.Context()))
-		assert.Equal(t, 2*time.Second, time.Since(began), "it waits that long for the address that does not answer")
+		assert.Equal(t, 4*time.Second, time.Since(began), "half for the address that does not answer, and half for the upstream")
 		time.Sleep(10 * time.Minute)
 		data, status := flags.Current()
 		item, _ := data.Get(pipeline.KindFlag, "a")

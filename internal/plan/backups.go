@@ -29,13 +29,32 @@ type backups struct {
 	transfer     transfer
 }
 
-// backupsWanted reports whether a round should begin once its time has come.
-func (p *Plan) backupsWanted() bool {
-	b := &p.backups
-	if len(b.all) == 0 || b.inRound || p.turn.running || !p.cacheWaitEnd.IsZero() {
-		return false
+// backupRoundAt is when a round should begin, and whether one is wanted at all.
+func (p *Plan) backupRoundAt() (at time.Time, wanted bool) {
+	b, t := &p.backups, &p.turn
+	switch {
+	case len(b.all) == 0 || b.inRound || !p.cacheWaitEnd.IsZero():
+		return at, false
+	case !t.running:
+		return b.nextRoundAt, p.status.State == Interrupted || p.backupsComeFirst()
+	case t.faultBegan.IsZero():
+		return at, false
+	case b.firstRoundPending && p.status.Vouched == 0: // the start has failed
+		at = t.faultBegan
+	default: // a fault that passes should not cost the source its connection
+		at = t.faultBegan.Add(p.cfg.StartTimeout)
 	}
-	return p.status.State == Interrupted || p.backupsComeFirst()
+	return p.extendedByProgress(deadline.Later(at, b.nextRoundAt), stallLimit), true
+}
+
+// makeRoomForBackups ends an attempt that is riding out a fault. The source starts again
+// after the round, or when it would next have polled.
+func (p *Plan) makeRoomForBackups() {
+	t := &p.turn
+	if t.running && t.source.interval > 0 {
+		t.source.nextPollAt = t.faultHeard.Add(t.source.interval)
+	}
+	t.running = false
 }
 
 func (p *Plan) backupsComeFirst() bool { return p.cfg.BackupsFirst && p.backups.firstRoundPending }
@@ -43,7 +62,8 @@ func (p *Plan) backupsComeFirst() bool { return p.cfg.BackupsFirst && p.backups.
 // advanceBackups begins a round, times a backup out, or ends a round, if that is due.
 func (p *Plan) advanceBackups(now time.Time) {
 	b := &p.backups
-	if p.backupsWanted() && !now.Before(b.nextRoundAt) {
+	if at, wanted := p.backupRoundAt(); wanted && !now.Before(at) {
+		p.makeRoomForBackups()
 		b.inRound = true
 		b.delaysReady = p.data == noData || p.backupsComeFirst()
 		b.notYetAsked = slices.DeleteFunc(slices.Clone(b.all), func(s *sourceState) bool { return s.abandoned })
@@ -58,6 +78,9 @@ func (p *Plan) advanceBackups(now time.Time) {
 
 func (p *Plan) endBackupRound(now time.Time) {
 	b := &p.backups
+	if p.backupsComeFirst() { // the live sources get their grace only now
+		p.graceEnd = now.Add(p.cfg.ReadyGrace)
+	}
 	b.inRound, b.delaysReady, b.firstRoundPending = false, false, false
 	// A round that came before the start sets no wait: if the start fails, they are asked again at once.
 	if p.status.State == Interrupted {
@@ -80,8 +103,8 @@ func (p *Plan) startBackup(now time.Time) *Start {
 
 // backupsDueAt is when Advance next has work for the backups.
 func (p *Plan) backupsDueAt() time.Time {
-	if p.backupsWanted() {
-		return p.backups.nextRoundAt
+	if at, wanted := p.backupRoundAt(); wanted {
+		return at
 	}
 	return p.backupTimeoutAt()
 }

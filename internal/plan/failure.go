@@ -11,10 +11,7 @@ import (
 
 // A notAppliedError is the loop's reason for not applying a change set. A stage may have
 // wrapped anything in it, such as a terminal error, which must not count against the source.
-type notAppliedError struct {
-	error
-	passedOver bool // the change set was valid, but older than the data held
-}
+type notAppliedError struct{ error }
 
 func (e *notAppliedError) Unwrap() error { return e.error }
 
@@ -57,8 +54,8 @@ func (p *Plan) recordFailure(now time.Time, err error) {
 	if s.interval > 0 && s.hasDelivered { // failing must not make it poll more often
 		s.nextPollAt = now.Add(s.interval).Add(p.jitter(s.interval / 5))
 	}
-	notApplied, fromLoop := errors.AsType[*notAppliedError](err)
-	if fromLoop && !notApplied.passedOver && s.Role != monitor.Initializer {
+	_, fromLoop := errors.AsType[*notAppliedError](err)
+	if fromLoop && errors.Is(err, pipeline.ErrInvalidData) && s.Role != monitor.Initializer {
 		p.waitAfterRejection(now)
 	}
 	switch {

@@ -52,7 +52,7 @@ func (p *Plan) Applied(now time.Time, d Delivery) {
 		p.recordCutOff(now, d.CutOff)
 		return
 	}
-	p.turn.failoverAt, p.turn.cutOff = time.Time{}, false
+	p.turn.failoverAt, p.turn.faultBegan, p.turn.cutOff = time.Time{}, time.Time{}, false
 	p.status.Vouched = p.sequence
 	p.confirm(now)
 }
@@ -81,6 +81,7 @@ func (p *Plan) recordDelivery(now time.Time) {
 // one error however many results repeat it, and leads to a failover as any error does.
 func (p *Plan) recordCutOff(now time.Time, err error) {
 	t := &p.turn
+	t.ridesOut(now)
 	t.source.setError(err)
 	p.status.LastError = t.source.LastError
 	if !t.cutOff {
@@ -110,10 +111,10 @@ func (p *Plan) Received(now time.Time, r Result) {
 	switch {
 	case r.Rejected != nil:
 		p.status.Counts.Rejections++
-		notApplied = &notAppliedError{error: r.Rejected}
+		notApplied = &notAppliedError{r.Rejected}
 	case r.PassedOver != nil && role != monitor.Initializer && role != monitor.Backup: // older data is normal for those two
 		p.status.Counts.PassedOver++
-		notApplied = &notAppliedError{error: r.PassedOver, passedOver: true}
+		r.Err = cmp.Or(r.Err, r.PassedOver) // the attempt goes on, since the source may catch up
 	}
 	switch err := cmp.Or(notApplied, r.Err); {
 	case role == monitor.Backup:
@@ -128,6 +129,7 @@ func (p *Plan) Received(now time.Time, r Result) {
 		p.startNext(now)
 	case err != nil: // the attempt goes on: the source deals with the error, and is not restarted for silence
 		p.turn.restartAt, p.turn.transfer, p.refresh.inRound = time.Time{}, transfer{}, false
+		p.turn.ridesOut(now)
 		p.fallback.stopAwaitingFDv1(now)
 		p.recordError(now, err)
 	}

@@ -69,7 +69,7 @@ func (p *Plan) start(now time.Time) *Start {
 	if now.Before(p.startsAt()) {
 		return nil
 	}
-	t.running, t.deliveredThisAttempt, t.transfer = true, false, transfer{}
+	t.running, t.deliveredThisAttempt, t.transfer, t.faultBegan = true, false, transfer{}, time.Time{}
 	t.silentAt, t.restartAt = now.Add(p.startTimeout), now.Add(t.source.silenceLimit)
 	p.attached = t.source
 	p.sequence++

@@ -87,7 +87,11 @@ type turn struct {
 	failoverAt time.Time
 	returnAt   time.Time
 	transfer   transfer
+	// The first and the last result of a fault that the running attempt is riding out.
+	faultBegan, faultHeard time.Time
 }
+
+func (t *turn) ridesOut(now time.Time) { t.faultBegan, t.faultHeard = cmp.Or(t.faultBegan, now), now }
 
 // dataOrigin says where the data held came from.
 type dataOrigin int

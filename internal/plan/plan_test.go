@@ -23,7 +23,8 @@ func outage(seed uint64) (transitions []plan.Transition) {
 		MinBackoff: time.Second, MaxBackoff: 30 * time.Second,
 	}, rand.New(rand.NewPCG(seed, 0)), now)
 	p.Begin(now, true)
-	p.CacheLoaded(now)
+	p.CopyLoaded()
+	p.CacheDone(now)
 	for attempts, end := 0, now.Add(24*time.Hour); now.Before(end); {
 		orders := p.Advance(now)
 		transitions = append(transitions, p.Transitions()...)

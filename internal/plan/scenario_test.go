@@ -143,7 +143,8 @@ func (r *runner) input(words []string) {
 	case input == "begin", input == "begin while the cache loads":
 		r.plan.Begin(r.now, input != "begin")
 	case input == "the cache loads":
-		r.plan.CacheLoaded(r.now)
+		r.plan.CopyLoaded()
+		r.plan.CacheDone(r.now)
 	case input == "the cache is empty":
 		r.plan.CacheDone(r.now)
 	case input == "refresh":

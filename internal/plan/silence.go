@@ -92,6 +92,9 @@ func (p *Plan) endSilentAttempt(now time.Time) {
 	if p.turn.transfer.underWay() {
 		err = fmt.Errorf("a transfer stalled, or was not finished within %v", transferLimit)
 	}
-	s.silenceLimit *= 2 // so that a source that is merely slow gets enough time in the end
+	s.silenceLimit *= 2         // so that a source that is merely slow gets enough time in the end
+	if len(p.backups.all) > 0 { // they are asked only between attempts
+		s.silenceLimit = min(s.silenceLimit, max(p.cfg.FailoverAfter, p.cfg.StartTimeout))
+	}
 	p.failAttempt(now, err)
 }

@@ -21,11 +21,8 @@ func (p *Plan) Begin(now time.Time, cacheLoading bool) {
 	}
 }
 
-// CacheLoaded says that the cache's data is held.
-func (p *Plan) CacheLoaded(now time.Time) {
-	p.data = unconfirmed
-	p.CacheDone(now)
-}
+// CopyLoaded says that data from outside the sources, such as the cache's, is held.
+func (p *Plan) CopyLoaded() { p.data = max(p.data, unconfirmed) }
 
 // CacheDone says that the cache need not be waited for.
 func (p *Plan) CacheDone(now time.Time) {

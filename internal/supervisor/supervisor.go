@@ -23,7 +23,7 @@ type Config struct {
 	Sources []pipeline.Source
 	Logger  *slog.Logger
 	// Request describes the data held to a source that is about to start.
-	Request func() pipeline.Request
+	Request func(plan.Start) pipeline.Request
 	// Clean makes a source's error fit for a log. Any goroutine may call it.
 	Clean func(error) error
 }
@@ -39,8 +39,6 @@ type Supervisor struct {
 	Returned <-chan error
 	// Attempt describes the latest attempt.
 	Attempt plan.Start
-	// HasBasis means that a Partial or a None from it has something to build on.
-	HasBasis bool
 
 	cancel  context.CancelFunc
 	reports *reports // nil once the attempt is detached
@@ -64,14 +62,11 @@ func (s *Supervisor) Advance(ctx context.Context, group *errgroup.Group) plan.Or
 }
 
 func (s *Supervisor) attach(ctx context.Context, group *errgroup.Group, start plan.Start) {
-	req := s.cfg.Request()
+	req := s.cfg.Request(start)
 	req.Logger, req.Refresh = s.cfg.Logger.With("source", start.Name), start.ForRefresh
-	if !start.Resume {
-		req.Selector = pipeline.Selector{}
-	}
 	results, returned := make(chan pipeline.Result), make(chan error, 1)
 	s.Results, s.Returned, s.reports = results, returned, &reports{}
-	s.Attempt, s.HasBasis = start, req.Selector.State != ""
+	s.Attempt = start
 	ctx, s.cancel = context.WithCancel(s.reports.into(ctx))
 	group.Go(func() error {
 		returned <- s.run(ctx, s.cfg.Sources[start.Source], req, results)

@@ -6,6 +6,9 @@
 // rename, or by a swapped symbolic link as in a Kubernetes ConfigMap. While a
 // file is missing or invalid it reports the error, and the last good data stays.
 //
+// Beside a server, a file's flags are defaults: they are served only while none of the
+// server's are held.
+//
 // As overrides, a file is also invalid if it has an item that an SDK could not parse,
 // or a flag that would serve no value.
 package file
@@ -77,6 +80,9 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 			result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
 		default:
 			continue
+		}
+		if result.Data != nil {
+			result.Data.Provenance.Trust = pipeline.Unconfirmed
 		}
 		sentAt = time.Now()
 		if err := pipeline.Send(ctx, out, result); err != nil {

@@ -103,7 +103,7 @@ func (p *poller) poll(ctx context.Context, session *wire.Session, req *wire.Requ
 	defer giveUp(nil)
 
 	resp, err := session.Get(ctx, *req)
-	result := pipeline.Result{Fallback: resp.Directive, EnvironmentID: resp.EnvironmentID}
+	result := pipeline.Result{Fallback: resp.Directive}
 	if err != nil {
 		return result, cmp.Or(context.Cause(ctx), err)
 	}

@@ -13,18 +13,17 @@ import (
 // travel with the first change set, since obeying at once would drop that data,
 // but not for long: the data may never come.
 type outbox struct {
-	ctx           context.Context // the attempt's
-	out           chan<- pipeline.Result
-	environmentID string
-	directed      bool // a directive has come, sent or not
-	timer         *time.Timer
+	ctx      context.Context // the attempt's
+	out      chan<- pipeline.Result
+	directed bool // a directive has come, sent or not
+	timer    *time.Timer
 
 	mu   sync.Mutex // held through a send, so none is under way after close
 	held *pipeline.Directive
 }
 
 func newOutbox(ctx context.Context, out chan<- pipeline.Result, resp wire.Response) *outbox {
-	o := &outbox{ctx: ctx, out: out, environmentID: resp.EnvironmentID, held: resp.Directive, directed: resp.Directive != nil}
+	o := &outbox{ctx: ctx, out: out, held: resp.Directive, directed: resp.Directive != nil}
 	if o.directed {
 		o.timer = time.AfterFunc(wire.DirectiveWait, func() { _ = o.send(pipeline.Result{}) })
 	}
@@ -52,7 +51,6 @@ func (o *outbox) send(result pipeline.Result) error {
 	if result.Data == nil && o.held == nil {
 		return nil
 	}
-	result.Fallback, result.EnvironmentID = o.held, o.environmentID
-	o.held = nil
+	result.Fallback, o.held = o.held, nil
 	return pipeline.Send(o.ctx, o.out, result)
 }

@@ -1,6 +1,7 @@
 package sse
 
 import (
+	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
@@ -15,7 +16,7 @@ const maxCutOff = 3 * time.Minute
 type relayState struct {
 	wire.Upstream
 	cutOffSince time.Time
-	reportedAt  time.Time // the confirmation in the last report, by the relay's clock
+	reported    string // the last report, without its age
 
 	// A relay sends a change's report after the change, which is held until then. So a
 	// report never speaks for data that has yet to arrive.
@@ -27,13 +28,13 @@ func relayStateOf(u wire.Upstream) relayState {
 }
 
 // hear takes a report, and says whether the loop should be told at once.
-func (r *relayState) hear(report freshness.Report) (news bool) {
+func (r *relayState) hear(session *wire.Session, report freshness.Report, text []byte) (news bool) {
 	if report.CutOff != r.CutOff {
-		r.cutOffSince, news = time.Now(), true
+		r.cutOffSince = time.Now()
 	}
-	news = news || !report.At.Equal(r.reportedAt)
-	r.reportedAt = report.At
-	r.Hear(report)
+	_, reported, _ := strings.Cut(strings.TrimPrefix(string(text), "flagpipe "), " ")
+	news, r.reported = reported != r.reported, reported
+	session.Hear(&r.Upstream, report)
 	return news
 }
 

@@ -127,7 +127,7 @@ func (s *stream) deliver(data *pipeline.ChangeSet) error {
 // heartbeat lets the data's age tell a quiet stream from a dead one.
 func (s *stream) heartbeat(text []byte) error {
 	report, fromRelay := freshness.FromComment(text)
-	if fromRelay && s.relay.hear(report) {
+	if fromRelay && s.relay.hear(s.session, report, text) {
 		s.confirmedAt = time.Time{}
 	}
 	set := s.relay.held

@@ -110,7 +110,7 @@ func (c configuration) pipelineConfig(o flagpipe.Options) (cfg flagpipe.Config, 
 		return transport.Endpoint{URL: cmp.Or(p.BaseURI, otherwise), SDKKey: o.SDKKey, Header: o.Header, Client: o.Client}
 	}
 	polling := func(p *sourceParams) poll.Config {
-		return poll.Config{Endpoint: endpoint(p, o.PollURL), Interval: o.PollInterval}
+		return poll.Config{Endpoint: endpoint(p, c.ServiceEndpoints.Polling), Interval: o.PollInterval}
 	}
 	checked := func(source pipeline.Source, sourceErr error) pipeline.Source {
 		err = errors.Join(err, sourceErr)
@@ -120,7 +120,7 @@ func (c configuration) pipelineConfig(o flagpipe.Options) (cfg flagpipe.Config, 
 		for _, choice := range choices {
 			if p := choice.Streaming; p != nil {
 				cfg.MinBackoff = cmp.Or(cfg.MinBackoff, p.InitialRetryDelayMs.duration())
-				list = append(list, checked(sse.New(sse.Config{Endpoint: endpoint(p, o.StreamURL)})))
+				list = append(list, checked(sse.New(sse.Config{Endpoint: endpoint(p, c.ServiceEndpoints.Streaming)})))
 			} else if choice.Polling != nil {
 				list = append(list, checked(poll.New(polling(choice.Polling))))
 			}

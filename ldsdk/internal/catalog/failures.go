@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 
@@ -26,28 +27,41 @@ type failures struct {
 	items map[pipeline.ItemID][]pipeline.Item
 }
 
-func (f *failures) parse(item pipeline.Item) (_ model.Parsed, ok bool) {
+// parse returns NotFound for an item that does not parse.
+func (f *failures) parse(item pipeline.Item) model.Parsed {
 	parsed, err := model.Parse(item)
-	if err != nil && f.add(item) {
-		f.limit.Log(f.log, slog.LevelError, "the SDK cannot parse an item; any earlier version stays",
+	if err == nil {
+		return parsed
+	}
+	if f.add(item) {
+		f.limit.Log(f.log, slog.LevelError, "item not served: SDKs cannot parse it",
 			slog.String("kind", string(item.Kind)),
 			slog.String("key", fmt.Sprintf("%.256s", item.Key)),
 			slog.String("error", fmt.Sprintf("%.256s", cmp.Or(sdkcheck.Fault(item), err))))
 	}
-	return parsed, err == nil
+	return model.NotFound()
+}
+
+func (f *failures) has(item pipeline.Item) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.hasLocked(item)
+}
+
+func (f *failures) hasLocked(item pipeline.Item) bool {
+	return slices.ContainsFunc(f.items[item.ID()], func(k pipeline.Item) bool { return bytes.Equal(k.Object, item.Object) })
 }
 
 func (f *failures) add(item pipeline.Item) (added bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	known := f.items[item.ID()]
-	if slices.ContainsFunc(known, func(k pipeline.Item) bool { return bytes.Equal(k.Object, item.Object) }) {
+	if f.hasLocked(item) {
 		return false
 	}
 	if f.items == nil {
 		f.items = map[pipeline.ItemID][]pipeline.Item{}
 	}
-	f.items[item.ID()] = append(known, item)
+	f.items[item.ID()] = append(f.items[item.ID()], item)
 	return true
 }
 
@@ -66,15 +80,15 @@ func (f *failures) prune() {
 	}
 }
 
-func (f *failures) list() (ids []pipeline.ItemID) {
+func (f *failures) list() []pipeline.ItemID {
 	f.prune()
 	f.mu.Lock()
-	for id := range f.items {
-		ids = append(ids, id)
-	}
-	f.mu.Unlock()
-	slices.SortFunc(ids, func(a, b pipeline.ItemID) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
-	})
-	return ids
+	defer f.mu.Unlock()
+	return slices.Collect(maps.Keys(f.items))
+}
+
+// holds reports whether data has this version of an item.
+func holds(data *store.Snapshot, item pipeline.Item) bool {
+	held, found := data.Get(item.Kind, item.Key)
+	return found && bytes.Equal(held.Object, item.Object)
 }

@@ -19,7 +19,7 @@ func TestFollowersReportThePublishersAge(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	script := pipelinetest.NewScript("upstream", pipelinetest.Send(pipeline.Result{
-		Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{put("a", 1, 0)}}, Age: time.Hour,
+		Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{put("a", 1, 0)}}, ConfirmedAt: time.Now().Add(-time.Hour),
 	}))
 	p := r.startPublisher(func(cfg *flagpipe.Config) { cfg.Synchronizers = []pipeline.Source{script} })
 	f := r.startFollower()
@@ -27,7 +27,7 @@ func TestFollowersReportThePublishersAge(t *testing.T) {
 	require.GreaterOrEqual(t, time.Since(f.Status().ConfirmedAt), time.Hour)
 	assert.WithinDuration(t, p.Status().ConfirmedAt, f.Status().ConfirmedAt, patience)
 
-	script.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}, Age: 10 * time.Minute}))
+	script.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}, ConfirmedAt: time.Now().Add(-10 * time.Minute)}))
 	eventually(t, func(c *assert.CollectT) {
 		assert.WithinDuration(c, time.Now().Add(-10*time.Minute), f.Status().ConfirmedAt, patience)
 	})

@@ -23,7 +23,6 @@ import (
 	"github.com/flagpipe/flagpipe/otelmetrics"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
-	"github.com/flagpipe/flagpipe/transport"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -184,15 +183,14 @@ func TestFaultsBesideTheState(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		full := func(key string, age time.Duration) pipeline.Result {
 			changes := []pipeline.Change{pipeline.Put(pipeline.KindFlag, key, 1, json.RawMessage(`{}`))}
-			return pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes}, Age: age}
+			return pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full, Changes: changes}, ConfirmedAt: time.Now().Add(-age)}
 		}
 		withFormerKey := full("a", 0)
-		keys := transport.NewKeyring("new", nil)
-		withFormerKey.OnApplied = func() { keys.SetWorking("former", errors.New("401")) }
+		withFormerKey.OnApplied, withFormerKey.KeyRefused = func() {}, errors.New("401")
 		stream := pipelinetest.NewScript("stream", pipelinetest.Send(withFormerKey))
 		c, err := flagpipe.New(flagpipe.Config{
 			Synchronizers: []pipeline.Source{stream}, Backups: []pipeline.Source{pipelinetest.NewScript("bucket", pipelinetest.Return(errors.New("down")))},
-			Keyring: keys, Logger: slog.New(slog.DiscardHandler),
+			Logger: slog.New(slog.DiscardHandler),
 		})
 		require.NoError(t, err)
 		reader := sdk.NewManualReader()

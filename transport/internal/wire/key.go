@@ -33,7 +33,8 @@ func (s *Session) withKey(request func() error) error {
 		if !refused {
 			err = request()
 			status, answered := errors.AsType[*transport.StatusError](err)
-			refused = answered && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
+			refused = errors.Is(err, pipeline.ErrOtherEnvironment) ||
+				answered && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden)
 		}
 		if !refused || wanted == s.heldKey {
 			return err
@@ -51,7 +52,7 @@ func (s *Session) describeKey(r *pipeline.Result) error {
 	s.heldKey = s.key
 	keys, key, refusal := s.target.keys, s.key, s.refusal
 	if working, known := keys.Working(); key != working || refusal != known { //nolint:errorlint // the very same refusal
-		r.OnApplied = func() { keys.SetWorking(key, refusal) }
+		r.OnApplied, r.KeyRefused = func() { keys.SetWorking(key, refusal) }, refusal
 	}
 	return nil
 }

@@ -36,13 +36,12 @@ type Request struct {
 
 // A Response is a 200 or a 304, or what could be learnt from a failure.
 type Response struct {
-	Header        http.Header
-	Body          io.ReadCloser // as sent; see Decoded
-	NotModified   bool
-	Conditional   bool // the request had a selector or an ETag
-	Directive     *pipeline.Directive
-	EnvironmentID string
-	Upstream      Upstream
+	Header      http.Header
+	Body        io.ReadCloser // as sent; see Decoded
+	NotModified bool
+	Conditional bool // the request had a selector or an ETag
+	Directive   *pipeline.Directive
+	Upstream    Upstream
 }
 
 // Get makes a request. The Response has any directive even beside an error, and
@@ -78,9 +77,15 @@ func (s *Session) get(ctx context.Context, r Request) (Response, error) {
 	}
 	result.Header, result.Body = resp.Header, resp.Body
 	result.NotModified, result.Conditional = resp.StatusCode == http.StatusNotModified, r.Basis != "" || r.ETag != ""
-	result.EnvironmentID = s.Quote(resp.Header.Get("X-LD-EnvID"))
+	result.Upstream.Environment = s.Quote(resp.Header.Get("X-LD-EnvID"))
+	result.Upstream.Verified = result.Upstream.Environment != ""
 	if report, ok := freshness.FromHeader(resp.Header); ok {
-		result.Upstream.Hear(report)
+		s.Hear(&result.Upstream, report)
+	}
+	if named := result.Upstream.Environment; s.key != s.heldKey && named != "" && s.heldEnvironment != "" && named != s.heldEnvironment {
+		_ = resp.Body.Close()
+		s.directive = nil // it was meant for the other environment
+		return Response{}, fmt.Errorf("%w: the key is that of environment %q, and not of %q", pipeline.ErrOtherEnvironment, named, s.heldEnvironment)
 	}
 	return result, nil
 }
@@ -99,10 +104,8 @@ func (s *Session) newRequest(ctx context.Context, r Request) (*http.Request, err
 	req.Header.Set("Authorization", s.key)
 	req.Header.Set("Accept", r.Accept)
 	req.Header.Set("Accept-Encoding", "gzip")
-	if r.Basis != "" { // so that a relay which does not know the selector can tell who is behind
-		report := freshness.Of(s.heldAt, true)
-		report.At = s.heldAt
-		report.SetHeader(req.Header)
+	if r.Basis != "" { // tells a relay that this client cannot be rolled back
+		freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: s.heldAt}}.SetHeader(req.Header)
 	}
 	if r.ETag != "" {
 		req.Header.Set("If-None-Match", r.ETag)

@@ -29,8 +29,8 @@ type Session struct {
 	headerTimeout time.Duration
 
 	// Of the data held.
-	heldKey string
-	heldAt  time.Time
+	heldKey, heldEnvironment string
+	heldAt                   time.Time
 
 	refusedKey string
 	refusal    error // why the endpoint's key is not being used, if so
@@ -50,7 +50,7 @@ type Session struct {
 func (t *Target) Open(req pipeline.Request) *Session {
 	s := &Session{target: t, headerTimeout: t.headerTimeout, base: t.client.Transport}
 	s.heldKey, _ = t.keys.Working()
-	s.heldAt = req.ConfirmedAt
+	s.heldEnvironment, s.heldAt = req.EnvironmentID, req.ConfirmedAt
 	if req.StartTimeout > defaultHeaderTimeout {
 		s.headerTimeout = max(s.headerTimeout, req.StartTimeout)
 	}

@@ -35,6 +35,7 @@ type Target struct {
 	MaxBytes int64
 
 	url           *url.URL
+	filter        string // the payload filter in its query
 	keys          *transport.Keyring
 	header        http.Header // the user's
 	headerTimeout time.Duration
@@ -64,7 +65,7 @@ func NewTarget(e transport.Endpoint, path string) (*Target, error) {
 	}
 	t.addSecrets(base)
 	base.Path = cmp.Or(base.Path, "/")
-	t.url = base.JoinPath(path)
+	t.url, t.filter = base.JoinPath(path), pipeline.FilterID(base.Query().Get("filter"))
 	if e.Client != nil {
 		t.client = *e.Client
 	}
@@ -112,6 +113,11 @@ func (t *Target) addSecrets(u *url.URL) {
 	secrets := []string{password, u.RawQuery}
 	for _, values := range u.Query() {
 		secrets = append(secrets, values...)
+	}
+	for _, values := range t.header {
+		for _, value := range values { // a server may quote only the token of "Bearer TOKEN"
+			secrets = append(secrets, value, value[strings.LastIndexByte(value, ' ')+1:])
+		}
 	}
 	for _, secret := range secrets {
 		t.secrets.Add(secret)

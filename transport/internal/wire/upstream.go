@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -11,23 +12,26 @@ import (
 
 var errCutOff = errors.New("the relay is cut off from its upstream: see the relay's own status")
 
-// Upstream is what a flagpipe relay last said of its data. The zero value is for
-// any other server, which vouches for what it sends.
+// Upstream is what a server has last said of its data.
 type Upstream struct {
-	IsRelay, CutOff bool
-	// ConfirmedAt is by our clock, and zero for never.
-	ConfirmedAt  time.Time
-	ServerDigest string
+	// IsRelay means that it is a flagpipe relay. Any other server vouches for what it sends.
+	IsRelay bool
+	freshness.Report
 }
 
-// Hear takes a report that has just come. On one connection the time never falls, though
-// the reports' journeys differ in length.
-func (u *Upstream) Hear(r freshness.Report) {
-	*u = Upstream{IsRelay: true, CutOff: r.CutOff, ConfirmedAt: deadline.Later(r.ConfirmedAt(time.Now()), u.ConfirmedAt), ServerDigest: r.ServerDigest}
+// Hear takes a relay's report. On one connection the time never falls, though the
+// reports' journeys differ in length.
+func (s *Session) Hear(u *Upstream, r freshness.Report) {
+	r.ConfirmedAt = deadline.Later(r.ConfirmedAt, u.ConfirmedAt)
+	if r.Environment == "" { // a relay of 27be299 names it only in the response's header
+		r.Environment, r.Verified = u.Environment, u.Verified
+	} else if r.Environment != u.Environment {
+		r.Environment = s.Quote(r.Environment)
+	}
+	*u = Upstream{IsRelay: true, Report: r}
 }
 
-// Describe says how the data of a result that is about to be sent was got: with which
-// key, and from a relay how old it is.
+// Describe gives a result that is about to be sent its record, and the key that fetched it.
 func (s *Session) Describe(r *pipeline.Result, u Upstream) error {
 	if r.Data == nil {
 		return nil
@@ -36,14 +40,15 @@ func (s *Session) Describe(r *pipeline.Result, u Upstream) error {
 		r.Data = nil
 		return err
 	}
+	r.Data.Provenance, s.heldEnvironment = u.Provenance, cmp.Or(u.Environment, s.heldEnvironment)
+	if u.Verified {
+		r.EnvironmentID = u.Environment
+	}
 	if !u.IsRelay {
-		s.heldAt = time.Now()
+		r.Data.Provenance.Filter, r.Data.Provenance.Revision, s.heldAt = s.target.filter, r.Data.Selector.Version, time.Now()
 		return nil
 	}
-	r.ConfirmedAt, r.Age, r.ServerDigest, s.heldAt = u.ConfirmedAt, -1, u.ServerDigest, deadline.Later(s.heldAt, u.ConfirmedAt)
-	if !u.ConfirmedAt.IsZero() {
-		r.Age = time.Since(u.ConfirmedAt)
-	}
+	r.ConfirmedAt, s.heldAt = u.ConfirmedAt, deadline.Later(s.heldAt, u.ConfirmedAt)
 	if u.CutOff {
 		r.CutOff = s.Explain(errCutOff)
 	}

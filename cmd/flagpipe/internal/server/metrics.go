@@ -95,6 +95,7 @@ func collectRelay(m emitter, e *servedEnv) {
 	m.counter("relay_events_dropped_total", "Posts of events that never got upstream, for any reason.", stats.EventsDropped)
 	m.gauge("relay_event_queue_bytes", "The memory taken by posts of events that have yet to go upstream.", int(stats.EventBytesQueued))
 	m.refusals("wrong_key", stats.Refusals.WrongKey)
+	m.refusals("wrong_filter", stats.Refusals.WrongFilter)
 	m.refusals("not_ready", stats.Refusals.NotReady)
 	m.refusals("unknown_selector", stats.Refusals.UnknownSelector)
 	m.refusals("too_many_streams", stats.Refusals.TooManyStreams)

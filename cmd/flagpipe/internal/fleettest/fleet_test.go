@@ -1,4 +1,4 @@
-package outcometest
+package fleettest
 
 import (
 	"flag"
@@ -19,7 +19,12 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-var fleetSchedules = flag.Uint64("fleet-schedules", 100, "how many schedules the fleet plays")
+var (
+	schedules = flag.Uint64("schedules", 100, "how many schedules to play")
+	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first")
+)
+
+type property string
 
 const (
 	podsGoForward     property = "no flag goes back in a running pod"
@@ -30,11 +35,12 @@ const (
 	// convergesWithin allows a replica and then a pod each to notice a dead stream, and the store to follow.
 	convergesWithin = 15 * time.Minute
 	actsPerSchedule = 16
+	maxFailures     = 3 // of each property, that are printed
 )
 
 func TestFlagsNeverGoBackwards(t *testing.T) {
 	failures, folder := map[property]int{}, t.TempDir()
-	for seed := *firstSeed; seed < *firstSeed+*fleetSchedules; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
 		synctest.Test(t, func(t *testing.T) {
 			f := startFleet(t, seed, folder)
 			f.play()

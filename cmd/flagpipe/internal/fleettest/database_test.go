@@ -1,4 +1,4 @@
-package outcometest
+package fleettest
 
 import (
 	"sync"

@@ -16,10 +16,10 @@
 // the broker keeps no consumer for them.
 //
 // Once a record is stored whole, and at every heartbeat, the publisher sends a
-// beat on flagpipe.STREAM.beat. It names the latest revision, and says whether
-// the upstream still confirms it and how long ago it last did. Beats are not
-// stored, and a follower delivers only what a beat names. So what a dead publisher
-// left in the stream is never taken for fresh.
+// beat on flagpipe.STREAM.beat. It names the latest revision, gives that data's
+// [pipeline.Provenance], and says whether the upstream still confirms it. Beats are not
+// stored, and a follower delivers only what a beat names, as one change set. So what a
+// dead publisher left in the stream is never taken for fresh.
 //
 // # Selectors
 //

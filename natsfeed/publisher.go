@@ -1,18 +1,19 @@
 package natsfeed
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -28,7 +29,8 @@ const maxRetryBeats = 8
 // connected and finds that upstream has stopped.
 //
 // A stream has one publisher. A new one takes over once its upstream is Valid,
-// and the old one returns [ErrReplaced], so a rolling restart needs no lock.
+// and the old one returns [ErrReplaced], so a rolling restart needs no lock. It
+// does not take a stream that holds another environment: it logs that, and retries.
 func Publish(ctx context.Context, cfg Config, upstream *flagpipe.Composite) error {
 	cfg, err := cfg.resolve()
 	if err != nil {
@@ -81,24 +83,20 @@ type publisher struct {
 // run is one epoch. A new connection always starts one, with a snapshot, since
 // the broker may have come back without its last writes or without any.
 func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
-	updates := p.upstream.WatchConfirmations(ctx)
 	// Until it has something to vouch for, a publisher must not unseat one that has.
-	u, open := <-updates
-	for open && u.Status.State != flagpipe.Valid {
-		u, open = <-updates
-	}
-	if !open {
+	data := p.awaitValid(ctx)
+	if data == nil {
 		return ctx.Err()
 	}
-	if p.published == nil {
-		p.published = u.Snapshot.WithoutOverrides()
-	}
-	// Starting from the data last published, followers that have it get a delta.
-	w, err := p.begin(ctx, js, p.published)
+	p.published = cmp.Or(p.published, data)
+	w, err := p.begin(ctx, js, data.Provenance())
 	if err != nil {
 		return err
 	}
 
+	// That may have taken seconds, so the first beat is of the data as it is now.
+	updates := p.upstream.WatchConfirmations(ctx)
+	u, open := <-updates
 	heartbeat := time.NewTicker(p.cfg.Heartbeat)
 	defer heartbeat.Stop()
 	for open {
@@ -116,15 +114,29 @@ func (p *publisher) run(ctx context.Context, js jetstream.JetStream) error {
 	return ctx.Err()
 }
 
-// begin takes the stream for a new epoch, unless another publisher has taken it from this one.
-func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *store.Snapshot) (*writer, error) {
-	p.epochs++
-	w, lastEpoch, err := openWriter(ctx, js, p.cfg, fmt.Sprintf("%s-%d", p.id, p.epochs))
+// awaitValid returns nil if upstream, or ctx, ends first.
+func (p *publisher) awaitValid(ctx context.Context) *store.Snapshot {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for u := range p.upstream.Watch(ctx) {
+		if u.Status.State == flagpipe.Valid {
+			return u.Snapshot.WithoutOverrides()
+		}
+	}
+	return nil
+}
+
+// begin takes the stream for a new epoch. It starts from the data last published,
+// so that followers which have that get a delta.
+func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, ours pipeline.Provenance) (*writer, error) {
+	stream, err := p.openOwnStream(ctx, js, ours)
 	if err != nil {
 		return nil, err
 	}
-	if p.claimed && lastEpoch != "" && !strings.HasPrefix(lastEpoch, p.id) {
-		return nil, ErrReplaced
+	p.epochs++
+	w := &writer{
+		js: js, stream: stream, name: p.cfg.Stream, epoch: fmt.Sprintf("%s-%d", p.id, p.epochs),
+		environment: environmentOf(ours), lastSeq: stream.CachedInfo().State.LastSeq,
 	}
 	if err := w.claim(ctx); err != nil {
 		return nil, err
@@ -136,22 +148,23 @@ func (p *publisher) begin(ctx context.Context, js jetstream.JetStream, data *sto
 			"$JS.API.STREAM.MSG.GET; turn it on", "stream", p.cfg.Stream)
 	}
 	w.afterPart = func() error { return p.repeatBeat(w) }
-	return w, w.writeSnapshot(ctx, data)
+	return w, w.writeSnapshot(ctx, p.published)
 }
 
 // publish stores u's data if it is new and confirmed, and then beats.
 func (p *publisher) publish(ctx context.Context, w *writer, u flagpipe.Update) error {
 	fault := faultOf(u.Status)
-	if data := u.Snapshot.WithoutOverrides(); fault == "" && data != p.published {
-		if err := w.writeDelta(ctx, p.published, data); err != nil {
-			return err
+	if data := u.Snapshot.WithoutOverrides(); fault == "" {
+		if environment := environmentOf(data.Provenance()); !data.SameItems(p.published) || environment != w.environment {
+			w.environment = environment
+			if err := w.writeDelta(ctx, p.published, data); err != nil {
+				return err
+			}
 		}
 		p.published = data
 	}
-	if err := p.sendBeat(w, beat{
-		Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark,
-		Fault: fault, ConfirmedAt: u.Status.ConfirmedAt, EnvironmentID: u.Status.EnvironmentID,
-	}); err != nil {
+	b := beat{Format: format, Epoch: w.epoch, Head: w.head, Snapshot: w.snapshot.mark, Fault: fault, Provenance: p.published.Provenance()}
+	if err := p.sendBeat(w, b); err != nil {
 		return err
 	}
 	if p.fault != "" {
@@ -175,6 +188,7 @@ func (p *publisher) repeatBeat(w *writer) error {
 
 func (p *publisher) sendBeat(w *writer, b beat) error {
 	b.Oldest, b.Age = w.oldest, -1
+	b.ConfirmedAt, b.EnvironmentID = b.Provenance.ConfirmedAt, b.Provenance.Environment
 	if !b.ConfirmedAt.IsZero() {
 		b.Age = max(time.Since(b.ConfirmedAt), 0)
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// NewSource returns a synchronizer, named "nats", that follows a publisher. It
-// reports the publisher's age of the data as its own, so a follower that has newer
-// data from another source keeps it until the publisher has caught up.
+// NewSource returns a synchronizer, named "nats", that follows a publisher. Its
+// data is a copy with the publisher's [pipeline.Provenance], so a follower keeps newer
+// data until the publisher has caught up, and refuses another environment's.
 //
 // While the publisher is silent, or its upstream does not confirm its data, the
 // source delivers nothing and reports an interruption. The loop then fails over
@@ -28,7 +28,7 @@ func NewSource(cfg Config) (pipeline.Source, error) {
 		return nil, err
 	}
 	return pipeline.NewSource("nats", func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-		f := &follower{cfg: cfg, out: out, latest: make(chan arrival, 1), held: mark{Selector: req.Selector}, heldAtStart: req.ConfirmedAt}
+		f := &follower{cfg: cfg, out: out, latest: make(chan arrival, 1), held: mark{Selector: req.Selector}}
 		err := withConnection(ctx, cfg, f.run)
 		if errors.Is(err, nats.ErrPermissionViolation) && f.stream != nil && !f.stream.CachedInfo().Config.AllowDirect {
 			return fmt.Errorf("the stream %q lacks allow_direct; turn that on, or grant this permission: %w", cfg.Stream, err)
@@ -45,14 +45,13 @@ type follower struct {
 	out    chan<- pipeline.Result
 	latest chan arrival // the newest beat not yet handled
 
-	epoch       string    // empty until the first delivery
-	held        mark      // what the store holds; the revision counts within epoch
-	confirmedAt time.Time // that of the last beat delivered
-	fault       string    // the interruption reported, until the next delivery
+	// These are of the last delivery.
+	epoch       string
+	held        mark                // the revision counts within epoch
+	record      pipeline.Provenance // as the beat had it
+	confirmedAt time.Time           // by our clock
 
-	// By the follower's clock: when the server confirmed the data last delivered, and the
-	// data that the store held before this attempt.
-	deliveredAt, heldAtStart time.Time
+	fault string // the interruption reported since then
 }
 
 // An arrival is a beat that has not been parsed.
@@ -86,24 +85,25 @@ func (f *follower) run(ctx context.Context, js jetstream.JetStream) error {
 
 func (f *follower) heard(ctx context.Context, a arrival) error {
 	b, err := parseBeat(a.data)
-	b.heardAt = a.at
 	switch {
 	case err != nil:
 		return err
 	case b.Fault != "":
 		return f.interrupt(ctx, fmt.Errorf("the publisher's data is unconfirmed: %.300q", b.Fault))
-	case b.Epoch != f.epoch || f.held.Revision < b.Oldest:
-		return f.join(ctx, b)
-	case f.held.Revision+1 < b.Head.Revision && f.deliveredAt.Before(f.heldAtStart):
-		return f.join(ctx, b) // the revisions on the way may be older than the data held
-	case f.held.Revision < b.Head.Revision:
-		return f.advance(ctx, b)
-	case f.fault != "" || !b.ConfirmedAt.Equal(f.confirmedAt):
-		// Not on every beat: the follower's ConfirmedAt should age as the publisher's does.
-		return f.deliver(ctx, b, f.held, pipeline.ChangeSet{Intent: pipeline.None})
-	default:
-		return nil
+	case f.fault == "" && b.Epoch == f.epoch && b.Head == f.held && b.Provenance == f.record:
+		return nil // the publisher's own beats confirm nothing
 	}
+	set, err := f.changesTo(ctx, b)
+	if err != nil {
+		return err
+	}
+	set.Provenance = b.Provenance.ByOurClock(b.Age, a.at)
+	// Beats take varying times to arrive, which must not date a revision before the last one.
+	if b.Epoch == f.epoch && b.Age >= 0 && set.Provenance.ConfirmedAt.Before(f.confirmedAt) {
+		set.Provenance.ConfirmedAt = f.confirmedAt
+	}
+	f.epoch, f.held, f.record, f.confirmedAt, f.fault = b.Epoch, b.Head, b.Provenance, set.Provenance.ConfirmedAt, ""
+	return pipeline.Send(ctx, f.out, pipeline.Result{Data: &set})
 }
 
 // silence tells a dead broker, which needs a new connection, from a dead
@@ -127,16 +127,4 @@ func (f *follower) interrupt(ctx context.Context, err error) error {
 	}
 	f.fault = err.Error()
 	return pipeline.Send(ctx, f.out, pipeline.Result{Err: err})
-}
-
-func (f *follower) deliver(ctx context.Context, b beat, to mark, set pipeline.ChangeSet) error {
-	f.epoch, f.held, f.confirmedAt, f.fault = b.Epoch, to, b.ConfirmedAt, ""
-	result := pipeline.Result{Data: &set, EnvironmentID: b.EnvironmentID}
-	if to.Revision == b.Head.Revision { // a beat's confirmation is of its head alone
-		if at := b.confirmedByOurClock(); at.After(f.deliveredAt) {
-			f.deliveredAt = at
-		}
-	}
-	result.ConfirmedAt = f.deliveredAt
-	return pipeline.Send(ctx, f.out, result)
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxPartBytes = 256 << 10
-	// headerBytes is room for a part's headers, which count towards a message's size.
+	// headerBytes is room for a part's headers but for the environment. They count towards its size.
 	headerBytes   = 128
 	minMaxMsgSize = 2 * headerBytes
 
@@ -83,10 +83,10 @@ func createStream(ctx context.Context, js jetstream.JetStream, cfg Config, subje
 }
 
 // partBytes is how much of a record one message can carry.
-func partBytes(maxPayload int64, maxMsgSize int32) int {
+func partBytes(maxPayload int64, maxMsgSize int32, environment string) int {
 	limit := maxPayload
 	if maxMsgSize > 0 {
 		limit = min(limit, int64(maxMsgSize))
 	}
-	return int(max(1, min(maxPartBytes, limit-headerBytes)))
+	return int(max(1, min(maxPartBytes, limit-headerBytes-int64(len(environment)))))
 }

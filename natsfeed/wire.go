@@ -13,6 +13,8 @@ const (
 	format = 1
 	// partsHeader, on every part, gives the number of parts in its record.
 	partsHeader = "Flagpipe-Parts"
+	// environmentHeader, on every message, is a record with only the environment and the filter.
+	environmentHeader = "Flagpipe-Env"
 	// maxRecordBytes is the limit that the HTTP transports put on one transfer.
 	maxRecordBytes = 256 << 20
 )
@@ -65,24 +67,13 @@ type beat struct {
 
 	// Fault, unless empty, is why the upstream no longer confirms the data.
 	Fault string `json:"fault,omitempty"`
-	// ConfirmedAt is by the publisher's clock, so it counts only as far as it agrees with Age.
-	ConfirmedAt time.Time `json:"confirmedAt"`
-	// Age is the time since ConfirmedAt, or negative if that is zero. A publisher
-	// that does not send it gives zero.
-	Age           time.Duration `json:"ageNanos,omitempty"`
-	EnvironmentID string        `json:"environmentId,omitempty"`
-
-	heardAt time.Time // by the follower's clock
-}
-
-// confirmedByOurClock is zero for never. The age alone would make the data newer by the
-// time that the beat took to arrive, so ConfirmedAt may take up to 2s off.
-func (b beat) confirmedByOurClock() time.Time {
-	if b.Age < 0 {
-		return time.Time{}
-	}
-	latest := b.heardAt.Add(-b.Age)
-	return latest.Add(min(max(b.ConfirmedAt.Sub(latest), -2*time.Second), 0))
+	// Provenance is the record of Head's data. Its times are by the publisher's clock, and
+	// Age is the time since its ConfirmedAt, or negative if that is zero.
+	Provenance pipeline.Provenance `json:"provenance"`
+	Age        time.Duration       `json:"ageNanos,omitempty"`
+	// These two are all of the record that release 27be299 writes and reads.
+	ConfirmedAt   time.Time `json:"confirmedAt"`
+	EnvironmentID string    `json:"environmentId,omitempty"`
 }
 
 func parseBeat(data []byte) (beat, error) {
@@ -95,5 +86,9 @@ func parseBeat(data []byte) (beat, error) {
 	case !subjectToken.MatchString(b.Epoch) || b.Oldest < 0 || b.Snapshot.Revision < b.Oldest || b.Head.Revision < b.Snapshot.Revision:
 		return b, fmt.Errorf("%w: a beat has a malformed epoch, or revisions out of order", pipeline.ErrInvalidData)
 	}
+	if b.Provenance.Trust == 0 {
+		b.Provenance = pipeline.Provenance{Environment: b.EnvironmentID, ConfirmedAt: b.ConfirmedAt.UTC()}
+	}
+	b.Provenance.Trust = pipeline.Copied // even with no date, it is neither the server's word nor a flag file
 	return b, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -32,6 +31,8 @@ type writer struct {
 	epoch     string
 	afterPart func() error
 
+	environment string // the environmentHeader of what it stores
+
 	lastSeq    uint64 // the stream's; each write is conditional on it, which fences off a rival
 	head       mark
 	snapshot   storedSnapshot
@@ -43,25 +44,6 @@ type storedSnapshot struct {
 	mark
 	firstSeq uint64
 	bytes    int
-}
-
-// openWriter also returns the epoch that wrote last, or "" if the stream is empty.
-func openWriter(ctx context.Context, js jetstream.JetStream, cfg Config, epoch string) (w *writer, lastEpoch string, err error) {
-	stream, err := openStream(ctx, js, cfg)
-	if err != nil {
-		return nil, "", err
-	}
-	info := stream.CachedInfo()
-	w = &writer{js: js, stream: stream, name: cfg.Stream, epoch: epoch, lastSeq: info.State.LastSeq}
-	if info.State.Msgs == 0 {
-		return w, "", nil
-	}
-	last, err := stream.GetLastMsgForSubject(ctx, info.Config.Subjects[0])
-	if err != nil {
-		return nil, "", fmt.Errorf("reading the stream's last message: %w", err)
-	}
-	lastEpoch, _, _ = strings.Cut(strings.TrimPrefix(last.Subject, logPrefix(cfg.Stream)), ".")
-	return w, lastEpoch, nil
 }
 
 // claim stops any other writer, and removes earlier epochs. It does so before
@@ -106,7 +88,7 @@ func (w *writer) writeSnapshot(ctx context.Context, data *store.Snapshot) (err e
 	}
 	w.head.Selector = data.Selector()
 	w.snapshot, w.oldest, w.deltaBytes = storedSnapshot{mark: w.head, firstSeq: w.lastSeq + 1}, previous.Revision, 0
-	w.snapshot.bytes, err = w.writeRecord(ctx, recordID{w.epoch, snapshotRecord, w.head.Revision}, fullSet(data))
+	w.snapshot.bytes, err = w.writeRecord(ctx, recordID{w.epoch, snapshotRecord, w.head.Revision}, data.Full())
 	return err
 }
 
@@ -134,7 +116,7 @@ func (w *writer) writeRecord(ctx context.Context, id recordID, set pipeline.Chan
 	if limits.MaxBytes > 0 && int64(len(body)) > limits.MaxBytes { // a stream that discards old messages would not refuse it
 		return 0, fmt.Errorf("%w: a %s is larger than its max_bytes of %d", errFull, id.kind, limits.MaxBytes)
 	}
-	parts := slices.Collect(slices.Chunk(body, partBytes(w.js.Conn().MaxPayload(), limits.MaxMsgSize)))
+	parts := slices.Collect(slices.Chunk(body, partBytes(w.js.Conn().MaxPayload(), limits.MaxMsgSize, w.environment)))
 	for i, part := range parts {
 		msg := &nats.Msg{Subject: id.subject(w.name, i), Header: nats.Header{partsHeader: {strconv.Itoa(len(parts))}}, Data: part}
 		if err := w.store(ctx, msg); err != nil {
@@ -148,6 +130,7 @@ func (w *writer) writeRecord(ctx context.Context, id recordID, set pipeline.Chan
 }
 
 func (w *writer) store(ctx context.Context, msg *nats.Msg) error {
+	msg.Header.Set(environmentHeader, w.environment)
 	ack, err := w.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequence(w.lastSeq))
 	if err == nil {
 		w.lastSeq = ack.Sequence

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
@@ -62,7 +63,9 @@ func TestAFollowerKeepsItsDataUntilThePublisherHasCaughtUp(t *testing.T) {
 		polling := pipelinetest.NewScript("polling", full(2), pipelinetest.Return(pipeline.Terminal(assert.AnError)))
 		cfg.Synchronizers = []pipeline.Source{polling, r.source()}
 	})
-	eventually(t, func(c *assert.CollectT) { assert.GreaterOrEqual(c, f.Status().Counts.PassedOver, int64(2)) })
+	eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, 1, f.Status().Counts.PassedOver) })
+	upstream.Add(pipelinetest.Send(pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}})) // dated after the follower's data
+	eventually(t, func(c *assert.CollectT) { assert.EqualValues(c, 2, f.Status().Counts.PassedOver) })
 	data, status := f.Current()
 	item, _ := data.Get(pipeline.KindFlag, "a")
 	assert.Equal(t, 2, item.Version)
@@ -70,4 +73,49 @@ func TestAFollowerKeepsItsDataUntilThePublisherHasCaughtUp(t *testing.T) {
 
 	upstream.Add(full(3))
 	r.awaitVersion(f.Composite, "a", 3)
+	assert.Len(t, f.received(pipeline.Full), 1, "it went on following")
+}
+
+func TestAChangeSetHasTheRecordOfItsOwnState(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.set("a", 1)
+	r.set("b", 1)
+	p, f := r.startPublisher(), r.startFollower()
+	r.converge(p, "a", 1, f)
+	slow, _ := r.attempt(pipeline.Selector{})
+	receive(t, slow)
+
+	records := map[pipeline.Selector]pipeline.Provenance{}
+	r.upstream.DeleteFlag("b")
+	for version := 1; version <= 5; version++ {
+		eventually(t, func(c *assert.CollectT) { assert.Equal(c, 1, p.Snapshot().Len()) })
+		r.converge(p, "a", version, f)
+		records[p.Snapshot().Selector()] = p.Snapshot().Provenance()
+		if version < 5 {
+			r.set("a", version+1)
+		}
+	}
+	for at := (pipeline.Selector{}); at != p.Snapshot().Selector(); {
+		result := receive(t, slow)
+		at = result.Data.Selector
+		got, want := result.Data.Provenance, records[at]
+		assert.Empty(t, result.EnvironmentID, "a stream does not check the SDK key")
+		assert.WithinDuration(t, want.ConfirmedAt, got.ConfirmedAt, time.Millisecond)
+		assert.WithinDuration(t, want.LoweredAt, got.LoweredAt, time.Millisecond)
+		assert.NotZero(t, got.LoweredAt)
+		got.ConfirmedAt, got.LoweredAt = want.ConfirmedAt, want.LoweredAt
+		assert.Equal(t, want.AsCopy(), got)
+	}
+}
+
+func TestAConfirmationStoresNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.set("a", 1)
+	p, f := r.startPublisher(), r.startFollower()
+	r.converge(p, "a", 1, f)
+	r.upstream.Send(flagtest.Stream, "heart-beat", "{}")
+	eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, f.received(pipeline.None)) })
+	assert.EqualValues(t, 2, r.stream().CachedInfo().State.Msgs, "a claim and a snapshot")
 }

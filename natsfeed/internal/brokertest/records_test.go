@@ -3,6 +3,7 @@ package brokertest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -59,7 +60,7 @@ func TestLateJoinerGetsAnOversizeSnapshotAndThenEveryDelta(t *testing.T) {
 	require.Greater(t, len(sets), 1)
 	for i, set := range sets[1:] {
 		require.Equal(t, pipeline.Partial, set.Intent)
-		require.Equal(t, sets[i].Selector.Version+1, set.Selector.Version, "the upstream counts its change sets")
+		require.Len(t, set.Changes, set.Selector.Version-sets[i].Selector.Version, "the upstream counts its change sets, each of one change")
 	}
 }
 
@@ -78,9 +79,11 @@ func TestChangeSetsOfManyPartsStayAtomic(t *testing.T) {
 	sets := f.received(pipeline.Full, pipeline.Partial)
 	require.Greater(t, len(sets), 1)
 	for _, set := range sets {
-		require.Len(t, set.Changes, flags)
-		for _, c := range set.Changes {
-			require.Equal(t, set.Changes[0].Version, c.Version)
+		for record := range slices.Chunk(set.Changes, flags) {
+			require.Len(t, record, flags)
+			for _, c := range record {
+				require.Equal(t, record[0].Version, c.Version)
+			}
 		}
 	}
 }

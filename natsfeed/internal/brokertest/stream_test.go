@@ -173,6 +173,7 @@ func TestPublisherClaimsAStreamThatIsFull(t *testing.T) {
 	}
 	require.ErrorContains(t, err, "maximum bytes exceeded")
 
+	r.feed.DeadAfter = 500 * time.Millisecond
 	r.set("a", 1)
 	r.converge(r.startPublisher(), "a", 1, r.startFollower())
 }

@@ -150,10 +150,13 @@ func (m *model) explains(v view) error {
 		return exactTTL.broken("Fallback is %t until %v, want until %v", s.Fallback, window{v.recoversAt, v.recoversAt}, m.recoversAt)
 	}
 	m.recoversAt = window{v.recoversAt, v.recoversAt}
-	if s.EnvironmentID != m.lastResult {
-		return detachedIsMute.broken("the last result to count was %q, want %q", s.EnvironmentID, m.lastResult)
+	if v.lastApplied != m.lastApplied {
+		return detachedIsMute.broken("the last result applied was %+v, want %+v", v.lastApplied, m.lastApplied)
 	}
 	for i, got := range s.Sources {
+		if err, ok := errors.AsType[taggedError](got.LastError); ok && err.tag != m.sources[i].lastError {
+			return detachedIsMute.broken("%s has the error of the result %+v, want %+v", got.Name, err.tag, m.sources[i].lastError)
+		}
 		if want := m.sources[i].standing; got.Standing != want {
 			broken := truthfulStatus
 			if want == monitor.Retired {

@@ -97,14 +97,14 @@ type model struct {
 	rejectedUntil window
 	badData       int // failures over invalid data since any was applied
 
-	data       data
-	shown      string // each value that data has taken in this instant
-	hasData    bool
-	onlyCached bool
-	graceOver  bool
-	state      flagpipe.State
-	lastResult string
-	counts     monitor.Counts
+	data        data
+	shown       string // each value that data has taken in this instant
+	hasData     bool
+	onlyCached  bool
+	graceOver   bool
+	state       flagpipe.State
+	counts      monitor.Counts
+	lastApplied tag
 }
 
 // A hold makes a recovery wait for FDv1.
@@ -122,6 +122,7 @@ type source struct {
 	abandoned bool
 	heldUntil window // by RetryAfter
 	revivesAt window
+	lastError tag // its last result whose error counted
 }
 
 // A turn lasts while one source is the chosen one.
@@ -224,10 +225,12 @@ func (m *model) started(e event) error {
 }
 
 // received takes the data first, then the directive or the error.
-func (m *model) received(r pipeline.Result, f fault) {
+func (m *model) received(r taggedResult, f fault) {
 	s := m.turn.source
-	m.lastResult = r.EnvironmentID
-	rejected := r.Data != nil && !m.offered(*r.Data)
+	if r.Err != nil {
+		m.sources[s].lastError = r.tag
+	}
+	rejected := r.Data != nil && !m.offered(*r.Data, r.tag)
 	if rejected {
 		f = fault{Kind: invalidData}
 		m.reject()
@@ -272,13 +275,9 @@ func (m *model) reject() {
 }
 
 // offered reports false if the change set is invalid or rejected.
-func (m *model) offered(set pipeline.ChangeSet) bool {
+func (m *model) offered(set pipeline.ChangeSet, id tag) bool {
 	if set.Intent == 0 || set.Intent != pipeline.Full && !m.attempt.hasBasis {
 		return false
-	}
-	confirms := !m.isInitializer(m.turn.source) || set.Intent == pipeline.None || set.Selector.State != ""
-	if !confirms && m.hasData && len(m.steady) > 0 {
-		return true
 	}
 	if order := orderIn(set); m.Staged && order != "" {
 		if order == stopRun {
@@ -286,9 +285,13 @@ func (m *model) offered(set pipeline.ChangeSet) bool {
 		}
 		return false
 	}
+	confirms := !m.isInitializer(m.turn.source) || set.Intent == pipeline.None || set.Selector.State != ""
+	if !confirms && m.hasData && len(m.steady) > 0 {
+		return true // it is passed over, which the rule decides after the stages
+	}
 
 	m.keep(m.data.fold(set))
-	m.onlyCached, m.attempt.hasBasis = false, true
+	m.onlyCached, m.attempt.hasBasis, m.lastApplied = false, true, id
 	m.counts.ChangeSets++
 	if set.Intent != pipeline.None {
 		m.badData, m.rejectionWait = 0, m.MinBackoff

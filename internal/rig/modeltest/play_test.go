@@ -36,6 +36,7 @@ type player struct {
 	current         instant
 	stopped, actDue bool
 	run, waitReady  outcome
+	lastApplied     tag
 }
 
 // play returns the trace of s. If s is Cached, cachePath holds the server's first version.
@@ -166,7 +167,7 @@ func (p *player) observe() view {
 	in.at = time.Since(p.began)
 	snapshot := p.composite.Snapshot()
 	in.view = view{
-		status: p.composite.Status(), recoversAt: never, run: p.run, waitReady: p.waitReady,
+		status: p.composite.Status(), recoversAt: never, run: p.run, waitReady: p.waitReady, lastApplied: p.lastApplied,
 		data: dataOf(snapshot.WithoutOverrides()), served: dataOf(snapshot), cacheHasOverride: p.cacheHasOverride(),
 	}
 	if at := in.view.status.RecoversAt; !at.IsZero() {

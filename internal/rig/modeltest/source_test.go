@@ -69,7 +69,7 @@ func (a *actor) send(ctx context.Context, st step) {
 	if a.Stop.When == stopOnSend && a.id >= a.Stop.Attempt {
 		go a.stop()
 	}
-	if pipeline.Send(ctx, a.out, r) == nil {
+	if pipeline.Send(ctx, a.out, r.Result) == nil {
 		a.record(event{kind: sent, attempt: a.id, result: r, fault: st.Err})
 	}
 }
@@ -80,18 +80,36 @@ func (a *actor) linger(s script) {
 	leave := time.After(s.Linger)
 	r := a.result(s.Late)
 	select {
-	case a.out <- r:
+	case a.out <- r.Result:
 		a.record(event{kind: sentLate, attempt: a.id, result: r, fault: s.Late.Err})
 		<-leave
 	case <-leave:
 	}
 }
 
-// result gives each result an environment ID of its own, so that the status
-// tells which one counted last.
-func (a *actor) result(st step) pipeline.Result {
+// A tag names one result.
+type tag struct{ attempt, send int }
+
+type taggedError struct {
+	error
+	tag tag
+}
+
+func (e taggedError) Unwrap() error { return e.error }
+
+// A taggedResult shows when it counts: its data by OnApplied, and its error in the status.
+type taggedResult struct {
+	pipeline.Result
+	tag tag
+}
+
+func (a *actor) result(st step) taggedResult {
 	a.sends++
-	r := pipeline.Result{Err: st.Err.err(), EnvironmentID: fmt.Sprintf("#%d.%d", a.id, a.sends)}
+	r := taggedResult{tag: tag{a.id, a.sends}}
+	r.OnApplied = func() { a.note(func() { a.lastApplied = r.tag }) }
+	if err := st.Err.err(); err != nil {
+		r.Err = taggedError{err, r.tag}
+	}
 	if st.Directive {
 		r.Fallback = &pipeline.Directive{TTL: st.TTL}
 	}

@@ -38,6 +38,7 @@ type view struct {
 	data             data // without the overrides
 	served           data
 	cacheHasOverride bool
+	lastApplied      tag
 	run              outcome
 	waitReady        outcome
 }
@@ -57,7 +58,7 @@ type event struct {
 	attempt  int
 	source   int               // started
 	selector pipeline.Selector // started
-	result   pipeline.Result   // sent, sentLate
+	result   taggedResult      // sent, sentLate
 	fault    fault             // sent, sentLate, returned
 	act      act               // acted
 	actID    int               // acted, refreshed

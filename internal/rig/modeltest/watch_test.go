@@ -119,7 +119,7 @@ func (w watched) missedSomeOf(all watched) bool {
 }
 
 func sameUpdate(a, b flagpipe.Update) bool {
-	return a.Snapshot == b.Snapshot && sameNews(a.Status, b.Status)
+	return a.Snapshot.SameItems(b.Snapshot) && sameNews(a.Status, b.Status)
 }
 
 func sameNews(a, b flagpipe.Status) bool {

@@ -62,11 +62,11 @@ func TestACacheThatHangs(t *testing.T) {
 		s.at(minute - tick).is("interrupted on v2").at(minute).is("interrupted ready on v2").holds("a=1")
 	})
 
-	story(t, "holds up neither overrides nor the stop", func(t *testing.T) {
+	story(t, "holds up overrides for 1.5 s, and not the stop", func(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(script("v2")), Overrides: script("file", full("", "a=9")), Cache: newCache(t)}.
 			WithDisk(&slowDisk{t: t, read: time.Hour}))
-		s.holds("a=9").stop()
-		assert.Zero(t, time.Since(s.began))
+		s.at(1500 * time.Millisecond).holds("a=9").stop()
+		assert.Equal(t, 1500*time.Millisecond, time.Since(s.began))
 	})
 
 	story(t, "on a write holds up no change, and the stop for 5 s", func(t *testing.T) {

@@ -67,8 +67,8 @@ func (c *Composite) Refresh(ctx context.Context) error {
 }
 
 func (l *loop) refresh() (ticket int) {
-	if l.status.Overrides.LastError != nil {
-		l.overrideSource.Refresh(time.Now())
+	if l.overrides.failure != nil {
+		l.overrides.source.Refresh(time.Now())
 	}
 	return l.sources.Refresh(time.Now())
 }

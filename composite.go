@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/flagpipe/flagpipe/internal/cache"
 	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -127,9 +128,9 @@ func (l *loop) run(ctx context.Context) error {
 		recovery.Stop()
 		wake.Stop()
 		l.sources.Detach()
-		l.overrideSource.Detach()
+		l.overrides.source.Detach()
 		l.publish() // data that came just before the stop goes to the cache too
-		l.cache.Close()
+		cache.Close(l.cache, l.overrides.kept)
 		l.cache = nil
 	}()
 
@@ -154,10 +155,10 @@ func (l *loop) run(ctx context.Context) error {
 			l.receive(ctx, result, open)
 		case err := <-l.sources.Returned:
 			l.sources.Ended(ctx, err)
-		case result, open := <-l.overrideSource.Results:
+		case result, open := <-l.overrides.source.Results:
 			l.receiveOverrides(ctx, result, open)
-		case err := <-l.overrideSource.Returned:
-			l.overrideSource.Ended(ctx, err)
+		case err := <-l.overrides.source.Returned:
+			l.overrides.source.Ended(ctx, err)
 		case command := <-l.commands:
 			command()
 		}

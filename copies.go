@@ -40,29 +40,33 @@ func (l *loop) takeCopy(ctx context.Context, name string, set pipeline.ChangeSet
 	return nil
 }
 
-// begin starts the cache's reader and its writer. Neither is in the errgroup, since a
-// file system can hang for good.
 func (l *loop) begin(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
 	now, settings := time.Now(), l.cfg.Cache
-	l.beginOverrides(now)
+	l.beginOverrides(ctx, now)
 	l.sources.Begin(now, settings.Path != "")
-	if settings.Path == "" {
-		return
+	if settings.Path != "" {
+		l.cache = l.openCache(ctx, cache.File{Path: settings.Path, Scope: l.cacheScope}, settings.MaxAge,
+			func(set pipeline.ChangeSet, err error) { l.receiveCache(ctx, set, err) })
 	}
+}
+
+// openCache starts a file's writer, and its reader, which has the loop call receive. Neither
+// is in the errgroup, since a file system can hang for good.
+func (l *loop) openCache(ctx context.Context, file cache.File, maxAge time.Duration, receive func(pipeline.ChangeSet, error)) *cache.Writer {
 	// A later run without the stages must not resume from rewritten data.
-	l.cache = cache.NewWriter(l.cfg.disk, settings.Path, l.cfg.Logger.With("path", settings.Path), len(l.cfg.Stages) == 0)
-	go l.cache.Run()
-	file := cache.File{Path: settings.Path, Scope: l.cacheScope}
+	writer := cache.NewWriter(l.cfg.disk, file.Path, l.cfg.Logger.With("path", file.Path), len(l.cfg.Stages) == 0)
+	go writer.Run()
 	go func() {
-		set, err := l.cfg.disk.Read(file, settings.MaxAge)
+		set, err := l.cfg.disk.Read(file, maxAge)
 		select {
-		case l.commands <- func() { l.receiveCache(ctx, set, err) }:
+		case l.commands <- func() { receive(set, err) }:
 		case <-ctx.Done():
 		}
 	}()
+	return writer
 }
 
 // receiveCache takes the outcome of reading the cache, however late it comes.

@@ -31,10 +31,11 @@ type loop struct {
 	secrets  redact.Secrets
 	parser   atomic.Pointer[intake.Parser]
 
-	sources, overrideSource *supervisor.Supervisor
-	data, overrides         *intake.Intake
-	view                    *store.Snapshot // the data, with the overrides laid over it
-	files                   fileRule
+	sources   *supervisor.Supervisor
+	data      *intake.Intake
+	overrides ownOverrides
+	view      *store.Snapshot // the data, with the overrides laid over it
+	files     fileRule
 
 	// status has the fields that come from neither the plan nor the data.
 	status     Status
@@ -66,8 +67,8 @@ func newLoop(cfg Config) *loop {
 	}
 	l.parser.Store(new(intake.Parser))
 	parser := func() intake.Parser { return *l.parser.Load() }
-	l.data, l.overrides = intake.New(cfg.Stages, parser, cfg.Logger), intake.New(nil, parser, cfg.Logger)
-	l.view = l.data.Data
+	l.data, l.overrides.given = intake.New(cfg.Stages, parser, cfg.Logger), intake.New(nil, parser, cfg.Logger)
+	l.view, l.status.Overrides.Missing = l.data.Data, cfg.Overrides != nil
 	l.key, _ = cfg.Keyring.Working()
 	l.sources = l.supervise(cfg, func(start plan.Start) pipeline.Request {
 		held := l.data.Data.Provenance()
@@ -76,8 +77,11 @@ func newLoop(cfg Config) *loop {
 			ConfirmedAt: held.ConfirmedAt, EnvironmentID: held.Environment, StartTimeout: cfg.StartTimeout,
 		}
 	})
-	l.overrideSource = l.supervise(cfg.forOverrides(), func(start plan.Start) pipeline.Request {
-		return pipeline.Request{Selector: l.overrides.Begin(intake.Synchronizer, start.Resume), StartTimeout: cfg.StartTimeout, Overrides: true}
+	l.overrides.source = l.supervise(cfg.forOverrides(), func(start plan.Start) pipeline.Request {
+		return pipeline.Request{
+			Selector: l.overrides.given.Begin(intake.Synchronizer, start.Resume), StartTimeout: cfg.StartTimeout,
+			Overrides: true, OverridesHeld: l.overrides.given.Data.Len() > 0,
+		}
 	})
 	l.hub = watch.NewHub(l.current())
 	return l
@@ -95,7 +99,6 @@ func (l *loop) publish() {
 		l.log.Transition(t)
 		l.history.AddTransition(t)
 	}
-	l.noteOverridesStatus()
 	now := &watch.State[published]{Value: l.current(), Backlog: l.backlog}
 	l.hub.Publish(now, now.Value.importanceAfter(l.hub.Latest()))
 	if !now.Value.status.ConfirmedAt.IsZero() {
@@ -109,7 +112,14 @@ func (l *loop) current() published {
 	s.Fallback, s.RecoversAt = !p.RecoversAt.IsZero(), p.RecoversAt
 	s.Sources, s.Counts = p.Sources, p.Counts
 	s.ConfirmedAt, s.EnvironmentID = l.view.Provenance().ConfirmedAt, l.view.Provenance().Environment
-	return published{status: s, data: l.view, faults: [...]intake.Faults{l.data.Faults, l.overrides.Faults}, historyMark: l.history.Mark(), vouched: p.Vouched, refused: p.Refused}
+	vouched := p.Vouched
+	if !l.overrides.waitEnd.IsZero() { // the view is still empty, so that no flag is served without its override
+		s.Ready, vouched = false, 0
+		if s.State == Valid {
+			s.State = Initializing
+		}
+	}
+	return published{status: s, data: l.view, faults: [...]intake.Faults{l.data.Faults, l.overrides.given.Faults}, historyMark: l.history.Mark(), vouched: vouched, refused: p.Refused}
 }
 
 // mask hides every SDK key that the loop knows. Any goroutine may call it.

@@ -15,17 +15,22 @@ import (
 )
 
 func TestOverrides(t *testing.T) {
-	story(t, "apply with no server, and hide no outage", func(t *testing.T) {
+	story(t, "wait for data, and hide no outage", func(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(script("v2", failures(9)...)), Overrides: script("file", full("o1", "a=9"))})
 		status := s.at(minute).is("interrupted on v2").holds("a=9").Status()
 		assert.Zero(t, status.ConfirmedAt)
 		assert.Zero(t, status.Counts.ChangeSets)
-		assert.Equal(t, flagpipe.OverrideStatus{Items: []pipeline.ItemID{{Kind: pipeline.KindFlag, Key: "a"}}, Loaded: true}, status.Overrides)
+		assert.Equal(t, flagpipe.OverrideStatus{Waiting: []pipeline.ItemID{{Kind: pipeline.KindFlag, Key: "a"}}, Loaded: true, ChangedAt: s.began}, status.Overrides)
+		assert.Contains(t, s.logs.With("overrides wait for data")[0], "keys=[flag/a]")
+		assert.Empty(t, s.logs.With("in force"))
+
+		require.NoError(t, s.Offer(t.Context(), "store", *changeSet(pipeline.Full, "", "a=1")))
+		assert.Equal(t, status.Overrides.Waiting, s.Status().Overrides.Items)
 		assert.Contains(t, s.logs.With("level=WARN msg=\"overrides in force\"")[0], "keys=[flag/a]")
 	})
 
 	story(t, "win by key, and lifting one brings back the server's latest", func(t *testing.T) {
-		v2, file := script("v2", full("s1", "a=5", "b=5")), script("file")
+		v2, file := script("v2", full("s1", "a=5", "b=5")), script("file", full(""))
 		s := play(t, config{Synchronizers: sources(v2), Overrides: file})
 		updates := s.Watch(t.Context())
 		<-updates
@@ -78,8 +83,9 @@ func TestOverrides(t *testing.T) {
 		})
 	}
 
-	story(t, "whose source is silent say so, and hold nothing up", func(t *testing.T) {
-		s := play(t, config{Synchronizers: sources(script("v2", full("s1"))), Overrides: script("file")}).is("valid ready on v2")
+	story(t, "whose source is silent say so, and hold the start up for 2 s", func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("v2", full("s1"))), Overrides: script("file")})
+		s.at(2*second - tick).is("initializing on v2").at(2 * second).is("valid ready on v2")
 		require.ErrorContains(t, s.at(10*second).Status().Overrides.LastError, "delivered nothing in 10s")
 		assert.False(t, s.Status().Overrides.Loaded)
 	})
@@ -106,7 +112,8 @@ func TestOverridesAreSupervisedLikeAnySource(t *testing.T) {
 	story(t, "a 403 does not pin the last set", func(t *testing.T) {
 		s := preset(t, script("http", full("", "a=9"), end(errForbidden), full("")))
 		assert.Len(t, s.at(2*minute).Status().Overrides.Items, 1)
-		assert.Equal(t, flagpipe.OverrideStatus{Loaded: true}, s.at(5*minute).Status().Overrides)
+		assert.Empty(t, s.at(5*minute).Status().Overrides.Items)
+		require.NoError(t, s.Status().Overrides.LastError)
 	})
 
 	story(t, "nor does it in a Config built by hand, after Refresh", func(t *testing.T) {

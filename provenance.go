@@ -52,7 +52,7 @@ func (l *loop) complete(p pipeline.Provenance, now time.Time, live bool) (_ pipe
 		p.Trust, p.ConfirmedAt, p.Traced = pipeline.Firsthand, now, true
 		return p, nil
 	}
-	return pipeline.Provenance{Environment: p.Environment, Filter: p.Filter, Verified: p.Verified, Trust: pipeline.Unconfirmed}, cmp.Or(doubt, errNeverConfirmed)
+	return pipeline.Provenance{Environment: p.Environment, Filter: p.Filter, Verified: p.Verified, OverriddenAt: p.OverriddenAt, Trust: pipeline.Unconfirmed}, cmp.Or(doubt, errNeverConfirmed)
 }
 
 func atMost(t, limit time.Time) time.Time {

@@ -35,7 +35,10 @@ func (l *loop) receive(ctx context.Context, r pipeline.Result, open bool) {
 		set := *r.Data
 		var doubt error
 		set.Provenance, doubt = l.provenanceOf(r, arrived)
-		err := l.apply(ctx, intake.Offer{Set: set, Sender: senderOf(attempt.Role), Origin: store.Origin{Source: attempt.Name, Since: arrived}})
+		err := l.apply(ctx, intake.Offer{
+			Set: set, Sender: senderOf(attempt.Role), Live: attempt.Role != monitor.Backup && r.Data.Provenance.Trust != pipeline.Unconfirmed,
+			Origin: store.Origin{Source: attempt.Name, Since: arrived},
+		})
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return
@@ -68,13 +71,14 @@ func senderOf(role monitor.Role) intake.Sender {
 func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 	hadItems := l.data.Data.Len() > 0
 	changes, err := l.take(ctx, l.data, offer)
+	l.layOverrides(offer.Origin)
 	if err != nil {
 		return err
 	}
 	if offer.Set.Intent == pipeline.Full {
 		l.backlog.SetFull(offer.Set.Changes)
 	}
-	if hadItems && l.overrides.Data.Len() > 0 {
+	if hadItems && l.view.Overrides().Len() > 0 {
 		l.noteHidden(offer.Origin, changes)
 	}
 
@@ -98,7 +102,6 @@ func (l *loop) take(ctx context.Context, in *intake.Intake, offer intake.Offer) 
 	if err != nil {
 		return nil, err
 	}
-	l.view = l.data.Data.WithOverrides(l.overrides.Data)
 	l.backlog.Add(changes)
 	for _, fault := range in.Faults {
 		if !known.Has(fault.Item) {
@@ -112,7 +115,7 @@ func (l *loop) take(ctx context.Context, in *intake.Intake, offer intake.Offer) 
 // noteHidden tells the operator of changes that an override keeps from being served.
 func (l *loop) noteHidden(origin store.Origin, changes []pipeline.Change) {
 	hidden := slices.DeleteFunc(slices.Clone(changes), func(c pipeline.Change) bool {
-		_, overridden := l.overrides.Data.Get(c.Kind, c.Key)
+		_, overridden := l.view.Overrides().Get(c.Kind, c.Key)
 		return !overridden
 	})
 	if len(hidden) > 0 {

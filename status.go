@@ -56,16 +56,15 @@ type Status struct {
 	StoreError error
 	// Sources lists the initializers, the synchronizers, the FDv1 sources and the
 	// backups. [Config.Standby] comes last, and only while it is in use.
-	Sources []monitor.SourceStatus
-	Counts  monitor.Counts
-	// Overrides is zero unless [Config.Overrides] is set.
+	Sources   []monitor.SourceStatus
+	Counts    monitor.Counts
 	Overrides OverrideStatus
 }
 
 // clone gives a caller a Status that it may change.
 func (s *Status) clone() Status {
 	c := *s
-	c.Sources, c.Overrides.Items = slices.Clone(s.Sources), slices.Clone(s.Overrides.Items)
+	c.Sources, c.Overrides.Items, c.Overrides.Waiting = slices.Clone(s.Sources), slices.Clone(s.Overrides.Items), slices.Clone(s.Overrides.Waiting)
 	return c
 }
 
@@ -76,7 +75,7 @@ func (s *Status) newsSince(old *Status) bool {
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
 		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, sameSource) ||
 		!sameError(s.KeyError, old.KeyError) || !sameError(s.StoreError, old.StoreError) ||
-		s.Overrides.Loaded != old.Overrides.Loaded || !sameError(s.Overrides.LastError, old.Overrides.LastError)
+		s.Overrides.Loaded != old.Overrides.Loaded || s.Overrides.Missing != old.Overrides.Missing || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 
 func sameSource(a, b monitor.SourceStatus) bool {

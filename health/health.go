@@ -13,7 +13,7 @@ import (
 )
 
 // Readiness answers 200 once c is Ready and 503 until then, with one line that
-// says why.
+// says why. It also waits for the overrides, so that a rollout stops at a broken file.
 //
 // If maxAge is positive it also answers 503 while no source has confirmed the
 // data within that time. An outage upstream then takes every pod out of service
@@ -30,6 +30,8 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 		switch age := time.Since(status.ConfirmedAt); {
 		case !status.Ready:
 			text = "not ready: " + string(status.State)
+		case status.Overrides.Missing:
+			text = "not ready: the overrides have not been read"
 		case maxAge > 0 && status.ConfirmedAt.IsZero():
 			text = "stale: no source has confirmed the data"
 		case maxAge > 0 && age > maxAge:

@@ -52,6 +52,9 @@ type Provenance struct {
 	Traced bool
 	// Digest is that of the server's own items, from a relay that may serve others in their place.
 	Digest string
+	// OverriddenAt is set if a relay's overrides are among the items, each marked as one.
+	// It is when that relay's overrides last changed. The loop takes them out of the data.
+	OverriddenAt time.Time
 }
 
 // FilterID names a payload filter without giving it away, as a URL's query may be a
@@ -108,6 +111,7 @@ func (p Provenance) MarshalText() ([]byte, error) {
 	addTime("read", p.ReadAt)
 	add("rev", strconv.Itoa(p.Revision))
 	addTime("lowered", p.LoweredAt)
+	addTime("overridden", p.OverriddenAt)
 	if p.Traced {
 		words = append(words, "traced")
 	}
@@ -135,6 +139,8 @@ func (p *Provenance) UnmarshalText(text []byte) error {
 			read.Revision, err = strconv.Atoi(value)
 		case "lowered":
 			read.LoweredAt, err = parseTime(value)
+		case "overridden":
+			read.OverriddenAt, err = parseTime(value)
 		case "traced":
 			read.Traced = true
 		}

@@ -48,6 +48,8 @@ type Request struct {
 	// Overrides means that the source's items will be laid over the server's. An operator
 	// relies on them at once, so report an item that can serve no value as an error.
 	Overrides bool
+	// OverridesHeld means that some are in force, so what looks like half a save must not lift them.
+	OverridesHeld bool
 }
 
 // A Result is one message from a source. Its fields may be combined: the data

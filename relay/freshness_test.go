@@ -18,7 +18,8 @@ const freshnessHeader = "X-Flagpipe-Freshness"
 
 // report is what the relay should say of its current data, given the words that come first.
 func (s *scripted) report(words string, confirmedAt time.Time) string {
-	return fmt.Sprintf("%s at=%d data=%s env=env-1 traced verified", words, confirmedAt.UnixNano(), s.flags.Snapshot().WithoutOverrides().Digest())
+	return fmt.Sprintf("%s at=%d data=%s env=env-1 overridden=%d traced verified",
+		words, confirmedAt.UnixNano(), s.flags.Snapshot().WithoutOverrides().Digest(), s.flags.Status().Overrides.ChangedAt.UnixNano())
 }
 
 func (s *scripted) comment(words string, confirmedAt time.Time) string {

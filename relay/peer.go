@@ -9,8 +9,8 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// servePeer gives another replica the data as the upstream sent it: without overrides,
-// and with the upstream's selector and versions. It reads the pipeline and not the
+// servePeer gives another replica the data as the upstream sent it: without this relay's
+// overrides, and with the upstream's selector and versions. It reads the pipeline and not the
 // view, so that replicas which start together in an outage can help each other.
 func (h *Handler) servePeer(w http.ResponseWriter, r *http.Request) {
 	snapshot, status := h.composite.Current()
@@ -19,7 +19,7 @@ func (h *Handler) servePeer(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	report := reportOf(snapshot, status)
-	report.VersionSum = snapshot.WithoutOverrides().VersionSum()
+	report.VersionSum, report.OverriddenAt = snapshot.WithoutOverrides().VersionSum(), snapshot.RelayOverrides().Provenance().OverriddenAt
 	if r.Method == http.MethodHead {
 		describe(w.Header(), report)
 		return
@@ -51,7 +51,7 @@ func (p *peerBody) of(snapshot *store.Snapshot) (*document, error) {
 	if snapshot.SameItems(p.snapshot) {
 		return p.document, nil
 	}
-	body, err := protocol.EncodePoll(snapshot.Full())
+	body, err := protocol.EncodePoll(snapshot.FullWithRelayOverrides())
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,9 @@
 package relay_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,7 +65,7 @@ func TestAPeerIsAnsweredBeforeTheRelayIsReady(t *testing.T) {
 			w := httptest.NewRecorder()
 			notRun.ServeHTTP(w, request(method, peerRoute, nil))
 			assert.Equal(t, http.StatusOK, w.Code)
-			assert.Equal(t, strings.Replace(s.report("age=1000 cut-off", at), "verified", "sum=2", 1), w.Header().Get(freshnessHeader))
+			assert.Equal(t, fmt.Sprintf("age=1000 cut-off at=%d data=%s env=env-1 traced sum=2", at.UnixNano(), s.flags.Snapshot().Digest()), w.Header().Get(freshnessHeader))
 			assert.Equal(t, method == http.MethodGet, w.Body.Len() > 0)
 		}
 	})

@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -144,12 +145,25 @@ func (w *world) check(who int, r *scripted) {
 		want[item.ID()] = string(item.Object)
 	}
 	got := w.clients[who].data()
+	for override := range r.flags.Snapshot().Overrides().All() { // it is served at a raised version, and marked
+		if id := override.ID(); got[id] != "" {
+			got[id], want[id] = withoutVersion(w.t, got[id]), withoutVersion(w.t, want[id])
+		}
+	}
 	for _, id := range r.flags.Unparsable() { // what stands in for it may be from another replica
 		require.NotContains(w.t, got[id], `"rules":5`)
 		delete(want, id)
 		delete(got, id)
 	}
 	require.Equal(w.t, want, got, "client %d, on %s, after:\n%v", who, w.clients[who].route, lines(w.story))
+}
+
+func withoutVersion(t *testing.T, object string) string {
+	var members map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal([]byte(object), &members))
+	delete(members, "version")
+	delete(members, "$flagpipe")
+	return fmt.Sprintf("%s", members)
 }
 
 type lines []string

@@ -21,58 +21,43 @@ import (
 //
 // Only Run touches it, but for parse.
 type screen struct {
-	upstream *store.Snapshot // the last that was screened, without overrides
-	good     *store.Snapshot // what passed, of that
-	faults   faults          // what did not pass
-	served   *store.Snapshot
-	parsed   sync.Map // from an item's ID to its object, if the pipeline has just had it parsed
+	server, overrides layer
+	parsed            sync.Map // from an item's ID to its object, if the pipeline has just had it parsed
 }
 
-func newScreen() *screen { return &screen{good: &store.Snapshot{}, served: &store.Snapshot{}} }
+func newScreen() *screen {
+	return &screen{server: layer{good: &store.Snapshot{}, faults: faults{}}, overrides: layer{good: &store.Snapshot{}, faults: faults{}}}
+}
 
 // faults says why items cannot be parsed.
 type faults map[pipeline.ItemID]error
 
-// pass returns what to serve of snapshot, and the faults of its items. It parses
-// only the items that have changed since the last call.
-func (s *screen) pass(snapshot *store.Snapshot) (*store.Snapshot, faults) {
-	upstream := snapshot.WithoutOverrides()
-	changes := upstream.Diff(s.upstream)
-	s.upstream, s.faults = upstream, s.faults.after(changes, s.check(changes))
+// pass returns the server's items that may be served, the overrides that may, and the faults
+// of the rest. It parses only the items that have changed since the last call.
+func (s *screen) pass(snapshot *store.Snapshot) (good, overrides *store.Snapshot, all faults) {
+	s.server.follow(snapshot.WithoutOverrides(), s.check)
+	s.overrides.follow(snapshot.Overrides(), s.check)
+	all = maps.Clone(s.server.faults)
+	maps.Copy(all, s.overrides.faults)
+	return s.server.good, s.overrides.good, all
+}
+
+// A layer is the server's items, or the overrides.
+type layer struct {
+	last   *store.Snapshot // that was screened
+	good   *store.Snapshot // what passed
+	faults faults          // what did not
+}
+
+func (l *layer) follow(next *store.Snapshot, check func([]pipeline.Change) faults) {
+	changes := next.Diff(l.last)
+	found := check(changes)
 	for i, c := range changes {
-		changes[i].Deleted = c.Deleted || s.faults[c.ID()] != nil
+		delete(l.faults, c.ID())
+		changes[i].Version, changes[i].Deleted = label.Version(c.Item), c.Deleted || found[c.ID()] != nil
 	}
-	s.good = s.good.Apply(faults(nil).passed(changes))
-
-	overrides := snapshot.Diff(upstream)
-	inForce := s.faults.after(overrides, s.check(slices.DeleteFunc(slices.Clone(overrides), s.isServed)))
-	s.served = s.good.Apply(inForce.passed(overrides))
-	return s.served, inForce
-}
-
-func (s *screen) isServed(c pipeline.Change) bool {
-	served, _ := s.served.Get(c.Kind, c.Key)
-	return bytes.Equal(served.Object, c.Object)
-}
-
-// after returns a copy of f in which the changed items have the faults found, and no others.
-func (f faults) after(changes []pipeline.Change, found faults) faults {
-	next := faults{}
-	maps.Copy(next, f)
-	for _, c := range changes {
-		delete(next, c.ID())
-	}
-	maps.Copy(next, found)
-	return next
-}
-
-// passed returns the changes that have no fault, each with its object's version. It reuses the list.
-func (f faults) passed(changes []pipeline.Change) pipeline.ChangeSet {
-	changes = slices.DeleteFunc(changes, func(c pipeline.Change) bool { return f[c.ID()] != nil })
-	for i := range changes {
-		changes[i].Version = label.Version(changes[i].Item)
-	}
-	return pipeline.ChangeSet{Intent: pipeline.Partial, Changes: changes}
+	maps.Copy(l.faults, found)
+	l.last, l.good = next, l.good.Apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: changes})
 }
 
 // parse is the pipeline's parser.

@@ -2,6 +2,8 @@ package relay
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,6 +27,20 @@ func nameOf(s *store.Snapshot) name {
 	return name(s.ServerDigest())
 }
 
+// with returns the name of the content as it is served with these raised items. Each
+// replica raises versions by itself, and a change that suits its clients may not suit another's.
+func (n name) with(raised []pipeline.Change) name {
+	if len(raised) == 0 {
+		return n
+	}
+	text := []byte(n)
+	for _, c := range raised {
+		text = fmt.Appendf(text, " %s %q %d", c.Kind, c.Key, c.Version)
+	}
+	sum := sha256.Sum256(text)
+	return name(hex.EncodeToString(sum[:16]) + "." + n.serverDigest())
+}
+
 // serverDigest is empty for the selector of another kind of server.
 func (n name) serverDigest() string { return freshness.DigestIn(string(n)) }
 
@@ -36,10 +52,10 @@ type selector string
 // recordFormat has the date, the revision, the time of the last lowering and the sum of the versions.
 const recordFormat = "%d_%d_%d_%d"
 
-func selectorOf(s *store.Snapshot) selector {
+func selectorOf(n name, s *store.Snapshot) selector {
 	p := s.Provenance()
 	record := fmt.Sprintf(recordFormat, millis(deadline.Later(p.ConfirmedAt, p.ReadAt)), p.Revision, millis(p.LoweredAt), s.WithoutOverrides().VersionSum())
-	return selector(string(nameOf(s)) + "_" + record)
+	return selector(string(n) + "_" + record)
 }
 
 func (s selector) name() name {

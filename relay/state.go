@@ -17,6 +17,11 @@ type state struct {
 	served     *store.Snapshot // see screen
 	faults     faults
 
+	// lifting is the state before this one or a recent one, in which the server's items replace
+	// their overrides at raised versions. Streams pass through it, because some SDKs tell no
+	// listener of the full transfer that then brings the versions back down.
+	lifting *state
+
 	steps []*step  // the latest that led here, with no full transfer between them
 	seen  []string // the server digests of this state and those before it
 

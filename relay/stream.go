@@ -73,8 +73,10 @@ func (s *stream) follow() {
 		if v == nil || s.ended.Load() {
 			return
 		}
-		if behind := v.state.number - s.stateNumber; behind > 0 {
-			err = s.advance(v.state, position{behind: behind, knownHistory: s.knownHistory})
+		for _, to := range [...]*state{v.state.lifting, v.state} {
+			if err == nil && to != nil && to.number > s.stateNumber {
+				err = s.advance(to, position{behind: to.number - s.stateNumber, knownHistory: s.knownHistory})
+			}
 		}
 		if err == nil {
 			_, err = s.Write(v.comment()) // made only now, since the transfer may have taken long

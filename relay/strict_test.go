@@ -84,7 +84,7 @@ func TestAValueOverrideIsServedOverAFlagThatCannotBeParsed(t *testing.T) {
 			s.replace(pipeline.Put(pipeline.KindFlag, "a", 1, []byte(`{"key":"a","version":1,"on":true,"variations":["x"],`+fault+`}`)))
 			pass(5 * time.Second)
 			assert.Contains(t, s.get("/sdk/flags/a").Body.String(), "forced", fault)
-			assert.Empty(t, s.flags.Unparsable(), fault)
+			assert.Equal(t, idsOf("a"), s.flags.Unparsable(), "%s is still to be mended", fault)
 		})
 	}
 }

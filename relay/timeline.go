@@ -2,7 +2,10 @@ package relay
 
 import (
 	"slices"
+	"time"
 
+	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -15,34 +18,60 @@ const (
 // A timeline turns a pipeline's snapshots into states. Only Run touches it.
 type timeline struct {
 	latest     *state
+	content    [2]name // of the latest state's items and overrides, before any version was raised
 	screen     *screen
+	raiser     raiser
+	liftedAt   time.Time
 	tombstones tombstones
 	pages      pageCache
 }
 
 // advance returns the state for snapshot.
 func (t *timeline) advance(snapshot *store.Snapshot) *state {
-	previous, name := t.latest, nameOf(snapshot)
-	if previous != nil && previous.name == name {
-		return previous // only the status, or the upstream's selector, has changed
+	content := [2]name{nameOf(snapshot), nameOf(snapshot.Overrides())} // an override may equal the item that it hides
+	if content == t.content {
+		return t.latest // only the status, the record or the upstream's selector has changed
 	}
-	next := &state{name: name, selector: selectorOf(snapshot), versionSum: snapshot.WithoutOverrides().VersionSum(), pages: &t.pages}
-	next.served, next.faults = t.screen.pass(snapshot)
+	t.content = content
+	server, overrides, faults := t.screen.pass(snapshot)
+	raised, lifted := t.raiser.follow(server, overrides)
+	stateWith := func(raised []pipeline.Change) *state {
+		name := content[0].with(raised)
+		return &state{
+			name: name, selector: selectorOf(name, snapshot), versionSum: snapshot.WithoutOverrides().VersionSum(),
+			served: server.Apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: raised}), faults: faults, pages: &t.pages,
+		}
+	}
+
+	next := stateWith(raised)
+	switch {
+	case len(lifted) > 0:
+		next.lifting, t.liftedAt = stateWith(slices.Concat(raised, lifted)), time.Now()
+		t.add(next.lifting)
+	case time.Since(t.liftedAt) < writeTimeout+deadlineSlack: // by then, every stream has had it
+		next.lifting = t.latest.lifting
+	}
+	t.add(next)
+	return next
+}
+
+// add makes next the latest state, and finds the step to it.
+func (t *timeline) add(next *state) {
+	previous := t.latest
 	t.latest = next
 	if previous == nil {
-		next.seen = []string{name.serverDigest()}
-		return next
+		next.seen = []string{next.name.serverDigest()}
+		return
 	}
 
 	next.number = previous.number + 1
 	next.seen = previous.seen[max(len(previous.seen)-maxSteps, 0):]
-	next.seen = append(next.seen, name.serverDigest()) // past the end of what earlier states read
+	next.seen = append(next.seen, next.name.serverDigest()) // past the end of what earlier states read
 	if step, ok := t.stepBetween(previous, next); ok {
 		next.steps = withStep(previous.steps, step)
 	} else {
 		t.tombstones = nil // the full transfer clears the clients' too
 	}
-	return next
 }
 
 // stepBetween fails if only a full transfer takes every client from one state to the next.
@@ -58,7 +87,7 @@ func (t *timeline) stepBetween(from, to *state) (*step, bool) {
 			if c, wins = t.tombstones.winning(c, held, wasHeld); !wins {
 				return nil, false
 			}
-			s.needsHistory = s.needsHistory || !wasHeld
+			s.needsHistory = s.needsHistory || !wasHeld && c.Version < label.FirstRaised
 		}
 		s.changes = append(s.changes, &sharedChange{Change: c, stateNumber: to.number})
 	}

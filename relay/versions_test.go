@@ -24,6 +24,7 @@ func TestAStreamGetsADeltaOnlyIfItsClientWouldTakeIt(t *testing.T) {
 	override := func(want string, items ...pipeline.Change) step {
 		return step{func(s *scripted) { s.override(items...) }, want}
 	}
+	raised := func(change string, by int) string { return fmt.Sprint(change, "@", 1<<30+by) }
 	bare := func(version int, object string) pipeline.Change {
 		return pipeline.Put(pipeline.KindFlag, "a", version, []byte(object))
 	}
@@ -42,10 +43,11 @@ func TestAStreamGetsADeltaOnlyIfItsClientWouldTakeIt(t *testing.T) {
 			change("delete a@6", deletion("a", 6)), change("full", flag("b", 1, "y")), change("put a@1", flag("a", 1, "y"))},
 		"no room for a tombstone": {
 			change(fmt.Sprint("put a@", math.MaxInt32), flag("a", math.MaxInt32, "y")), change("full", deletion("a", 1))},
-		"a low override":  {override("full", flag("a", 1, "forced")), override("put a@5")},
-		"a high override": {override("put a@9", flag("a", 9, "forced")), change("", flag("a", 6, "y")), override("full")},
+		"an override": {
+			override(raised("put a", 0), flag("a", 1, "forced")), change(raised("put a", 2), flag("a", 6, "y")), override("full")},
+		"an override that equals the flag": {override(raised("put a", 0), flag("a", 5, "x")), override("full")},
 		"an override of a key that comes later": {
-			override("put new@1", flag("new", 1, "forced")), override("delete new@2"), change("full", flag("new", 1, "y"))},
+			override(raised("put new", 0), flag("new", 1, "forced")), override(raised("delete new", 1)), change("full", flag("new", 1, "y"))},
 		"no version inside":       {change("full", bare(6, `{"key":"a"}`)), change("full", flag("a", 7, "y"))},
 		"no rise inside":          {change("full", bare(9, `{"key":"a","version":5}`)), change("delete a@6", deletion("a", 10))},
 		"a rise only inside":      {change("put a@6", bare(2, `{"key":"a","version":6}`))},

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -33,6 +34,7 @@ func (v *view) comment() []byte {
 func reportOf(snapshot *store.Snapshot, status flagpipe.Status) freshness.Report {
 	r := freshness.Report{Provenance: snapshot.Provenance(), CutOff: status.State != flagpipe.Valid}
 	r.Digest = snapshot.ServerDigest()
+	r.OverriddenAt = deadline.Later(status.Overrides.ChangedAt, snapshot.RelayOverrides().Provenance().OverriddenAt)
 	return r
 }
 

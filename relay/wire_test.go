@@ -58,7 +58,7 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 		s.change(segment("s", 1), deletion("a", 4))
 		assert.Equal(t, "event: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
 			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n"+
-			strings.Replace(s.comment("age=0", time.Now()), "traced", fmt.Sprint("lowered=", time.Now().UnixNano(), " traced"), 1), stream.take())
+			strings.Replace(s.comment("age=0", time.Now()), "overridden", fmt.Sprint("lowered=", time.Now().UnixNano(), " overridden"), 1), stream.take())
 	})
 }
 
@@ -174,10 +174,10 @@ func TestAnETagDoesNotHideAChangeFromAClientThatIsBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
 		plain := s.selector()
-		s.override(flag("a", 1, "forced"))
+		s.change(flag("a", 1, "y"))
 		etag := s.get("/sdk/poll?basis=" + plain).Header().Get("ETag")
-		s.override()
-		s.override(flag("a", 1, "forced"))
+		s.change(flag("a", 1, "x"))
+		s.change(flag("a", 1, "y"))
 
 		assert.Equal(t, "full", s.poll(plain, "If-None-Match", etag))
 		assert.Equal(t, "304", s.poll(s.selector(), "If-None-Match", etag))

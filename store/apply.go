@@ -25,7 +25,7 @@ func (s *Snapshot) apply(set pipeline.ChangeSet, origin *Origin) *Snapshot {
 	default:
 		return s
 	}
-	next := Snapshot{limbs: s.limbs, size: s.size, selector: set.Selector, record: set.Provenance}
+	next := Snapshot{limbs: s.limbs, size: s.size, selector: set.Selector, record: set.Provenance, relayed: s.relayed}
 	if set.Selector.State == "" {
 		next.selector = pipeline.Selector{}
 	}

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"cmp"
-
 	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -27,8 +25,10 @@ func (s *Snapshot) Compare(held *Snapshot, diff []pipeline.Change) (c pipeline.C
 		case !wasHeld:
 			c.Added = true
 		default:
-			order := cmp.Compare(label.Version(change.Item), label.Version(old))
-			c.Higher, c.Lower = c.Higher || order > 0, c.Lower || order < 0
+			// Another SDK may have stored an override, whose version says nothing of the server's.
+			if is, was := label.Version(change.Item), label.Version(old); max(is, was) < label.FirstRaised {
+				c.Higher, c.Lower = c.Higher || is > was, c.Lower || is < was
+			}
 		}
 	}
 	// Equal versions may be the same items, written differently. Finding out is slow, and

@@ -75,7 +75,10 @@ func (l leaf) sum() (total sum) {
 		hasher.Write(e.Object)
 		buffer = hasher.Sum(buffer[:0])
 
-		item := sum{versions: version + 1}
+		item := sum{versions: 1}
+		if version < label.FirstRaised {
+			item.versions += version
+		}
 		for word := range item.hashes {
 			item.hashes[word] = binary.BigEndian.Uint64(buffer[8*word:])
 		}

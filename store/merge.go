@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -43,7 +42,6 @@ func mergeValue(override pipeline.Item, value jsontext.Value, live []byte) []byt
 	merged := fieldsOf(override.Object)
 	merged["on"], merged["variations"] = encode(on), encode(variations)
 	merged["offVariation"], merged["fallthrough"] = encode(index), encode(outcome{Variation: &index})
-	merged["salt"] = encode(label.OverrideSalt)
 	keep[bool](merged, flag, "clientSide")
 	keep[availability](merged, flag, "clientSideAvailability")
 	// Without these three, SDKs would send more events, and compare every migration read.

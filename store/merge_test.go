@@ -144,20 +144,16 @@ func TestAValueOverrideFollowsTheLiveFlag(t *testing.T) {
 		withDependants(liveFlag("p", `"on":false,"variations":[0,true],"offVariation":1`)),
 		withDependants(),
 	}
-	var served store.Snapshot
-	last := served.WithOverrides(raw)
 	for i, base := range history {
 		s := base.WithOverrides(raw)
 		assert.Equal(t, []int{0, 1, 2, 1, 0}[i], judge{t, s}.evaluate("p", "ada").VariationIndex.IntValue())
 		assert.Equal(t, base.WithOverrides(valueOverride("true")).Digest(), s.Digest(), "a replica that has just started")
 		assert.Equal(t, s.Digest(), s.WithOverrides(s.Overrides()).Digest())
-		assert.Equal(t, s.Digest(), base.WithOverrides(last.Overrides()).Digest())
 
 		item, _ := s.Get(pipeline.KindFlag, "p")
 		assert.Equal(t, []pipeline.Change{{Item: item}}, s.Overrides().Diff(nil))
 		from, _ := s.Origin(pipeline.KindFlag, "p")
 		assert.Equal(t, origin, from)
-		last = s
 	}
 
 	var readers sync.WaitGroup

@@ -7,25 +7,30 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 var empty = &Snapshot{}
 
-// WithOverrides returns s with the items of overrides laid over it, in place of
-// any laid over it before. They win by key, whatever their versions. Its cost
-// grows with the number of overrides, and not with the size of s.
+// WithOverrides returns s with its [Snapshot.RelayOverrides] laid over it, and the items of
+// overrides over those, in place of any laid over it before. They win by key, whatever
+// their versions. Its cost grows with the number of overrides, and not with the size of s.
 //
-// An override that [FlagValue] made is merged with the flag of that key in s, if
-// there is one. The result serves the value to every context, and keeps that flag's
-// variation indexes and client-side availability, so its dependants see the value too.
-// It is on, unless the flag is off and serves that value when off.
+// An override that [FlagValue] made is merged with the flag that it hides, if there is
+// one. The result serves the value to every context, and keeps that flag's variation
+// indexes and client-side availability, so its dependants see the value too. It is on,
+// unless the flag is off and serves that value when off.
 func (s *Snapshot) WithOverrides(overrides *Snapshot) *Snapshot {
 	base := s.WithoutOverrides()
 	if overrides == nil || overrides.size == 0 {
+		overrides = base.RelayOverrides()
+	} else {
+		overrides = overrides.mergedWith(base)
+	}
+	if overrides.size == 0 {
 		return base
 	}
-	overrides = cmp.Or(overrides.unmerged, overrides).mergedWith(base)
 	next := &Snapshot{limbs: base.limbs, size: base.size, base: base, overrides: overrides}
 	var merged leaf
 	for winners := range overrides.leaves() {
@@ -39,8 +44,8 @@ func (s *Snapshot) WithOverrides(overrides *Snapshot) *Snapshot {
 	return next
 }
 
-// WithoutOverrides returns the data as its sources delivered it, with its
-// selector. That is s itself if no override is in force.
+// WithoutOverrides returns the server's data, with no override of a relay's either.
+// That is s itself if no override is in force.
 func (s *Snapshot) WithoutOverrides() *Snapshot {
 	if s.base == nil {
 		return s
@@ -57,10 +62,38 @@ func (s *Snapshot) Overrides() *Snapshot {
 	return s.overrides
 }
 
+// RelayOverrides returns the overrides that came with the data, from a relay. The
+// OverriddenAt in their Provenance dates them. It is never nil.
+func (s *Snapshot) RelayOverrides() *Snapshot { return cmp.Or(s.WithoutOverrides().relayed, empty) }
+
+// WithRelayOverrides returns the server's data in s with other [Snapshot.RelayOverrides].
+// [Snapshot.WithOverrides] lays them over it.
+func (s *Snapshot) WithRelayOverrides(relayed *Snapshot) *Snapshot {
+	if s = s.WithoutOverrides(); relayed == s.RelayOverrides() {
+		return s
+	}
+	return &Snapshot{limbs: s.limbs, size: s.size, selector: s.selector, record: s.record, relayed: relayed}
+}
+
+// FullWithRelayOverrides is [Snapshot.Full] for another flagpipe, which takes the relay's
+// overrides out again. They are among the items, marked, as a relay serves them.
+func (s *Snapshot) FullWithRelayOverrides() pipeline.ChangeSet {
+	relayed := s.RelayOverrides()
+	s = s.WithoutOverrides()
+	marked := pipeline.ChangeSet{Intent: pipeline.Partial, Selector: s.selector, Provenance: s.record}
+	marked.Provenance.OverriddenAt = relayed.record.OverriddenAt
+	for override := range relayed.All() {
+		beneath, _ := s.Get(override.Kind, override.Key)
+		marked.Changes = append(marked.Changes, pipeline.Change{Item: label.Marked(override, beneath.Object, label.FirstRaised)})
+	}
+	return s.Apply(marked).Full()
+}
+
 // A merge is a set of overrides whose values have been merged with some data. It never changes.
 type merge struct {
-	items  *Snapshot
-	values []mergedValue
+	items   *Snapshot // the overrides, and beneath them relayed
+	relayed *Snapshot
+	values  []mergedValue
 }
 
 type mergedValue struct {
@@ -73,18 +106,21 @@ type mergedValue struct {
 // It starts from the last merge, so it parses only the flags that have changed since.
 func (s *Snapshot) mergedWith(data *Snapshot) *Snapshot {
 	last := s.lastMerge.Load()
-	if last == nil {
-		last = s.mergeWithNothing()
+	if last == nil || last.relayed != data.RelayOverrides() {
+		last = s.mergeWithNothing(data.RelayOverrides())
 		s.lastMerge.Store(last)
 	}
 	var next *merge
 	for i, v := range last.values {
-		live, _ := data.Get(pipeline.KindFlag, v.override.Key)
+		live, relayed := last.relayed.Get(pipeline.KindFlag, v.override.Key)
+		if !relayed {
+			live, _ = data.Get(pipeline.KindFlag, v.override.Key)
+		}
 		if bytes.Equal(live.Object, v.live) {
 			continue
 		}
 		if next == nil {
-			next = &merge{items: last.items, values: slices.Clone(last.values)}
+			next = &merge{items: last.items, relayed: last.relayed, values: slices.Clone(last.values)}
 		}
 		next.values[i].live = live.Object
 		item := v.override.Item
@@ -95,15 +131,19 @@ func (s *Snapshot) mergedWith(data *Snapshot) *Snapshot {
 	if next == nil {
 		return last.items
 	}
-	if next.items != last.items { // then nobody else has it yet
-		next.items.unmerged = s
-	}
 	s.lastMerge.Store(next)
 	return next.items
 }
 
-func (s *Snapshot) mergeWithNothing() *merge {
-	m := &merge{items: s}
+func (s *Snapshot) mergeWithNothing(relayed *Snapshot) *merge {
+	m := &merge{items: s, relayed: relayed}
+	for l := range relayed.leaves() {
+		for _, e := range l {
+			if _, hidden := s.Get(e.Kind, e.Key); !hidden {
+				m.items = m.items.apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{{Item: e.Item}}}, e.origin)
+			}
+		}
+	}
 	for l := range s.leaves() {
 		for i := range l {
 			if value, ok := valueOf(l[i].Item); ok {

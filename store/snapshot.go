@@ -22,11 +22,11 @@ type Snapshot struct {
 	selector pipeline.Selector
 	record   pipeline.Provenance
 
+	relayed *Snapshot // or nil; see RelayOverrides
+
 	base, overrides *Snapshot // both nil unless overrides are in force
 
-	// These two are for a snapshot that is used as overrides.
-	unmerged  *Snapshot // the overrides as they were given, if this is the result of a merge
-	lastMerge atomic.Pointer[merge]
+	lastMerge atomic.Pointer[merge] // for a snapshot that is used as overrides
 }
 
 var _ pipeline.View = (*Snapshot)(nil)
@@ -96,5 +96,5 @@ func (s *Snapshot) SameItems(other *Snapshot) bool {
 		return s == other
 	}
 	s, other = s.WithoutOverrides(), other.WithoutOverrides()
-	return s.limbs == other.limbs && s.selector == other.selector
+	return s.limbs == other.limbs && s.selector == other.selector && s.relayed == other.relayed
 }

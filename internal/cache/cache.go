@@ -87,7 +87,8 @@ func (f File) Write(data *store.Snapshot, selector pipeline.Selector, own time.T
 	}
 	defer func() { _ = os.Remove(temp.Name()) }() // already gone after a rename
 
-	if err = encode(temp, header{f.scope(), data.Provenance(), selector}, data); err == nil {
+	full := data.FullWithRelayOverrides()
+	if err = encode(temp, header{f.scope(), full.Provenance, selector}, full.Changes); err == nil {
 		err = temp.Sync()
 	}
 	if err = errors.Join(err, temp.Close()); err != nil {

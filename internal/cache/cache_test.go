@@ -90,7 +90,7 @@ func FuzzCache(f *testing.F) {
 			return
 		}
 		var rewritten bytes.Buffer
-		require.NoError(t, encode(&rewritten, h, snapshotOf(changes)))
+		require.NoError(t, encode(&rewritten, h, snapshotOf(changes).Diff(nil)))
 		again, changesAgain, err := decodeBytes(rewritten.Bytes())
 		require.NoError(t, err)
 		require.Equal(t, h.selector, again.selector)

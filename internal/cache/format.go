@@ -43,7 +43,7 @@ func (h header) with(items []pipeline.Change) pipeline.ChangeSet {
 	return pipeline.ChangeSet{Intent: pipeline.Full, Changes: items, Selector: h.selector, Provenance: h.record}
 }
 
-func encode(dst io.Writer, h header, items pipeline.View) error {
+func encode(dst io.Writer, h header, items []pipeline.Change) error {
 	sum := crc32.New(castagnoli)
 	w := bufio.NewWriterSize(io.MultiWriter(dst, sum), bufferSize)
 
@@ -53,9 +53,9 @@ func encode(dst io.Writer, h header, items pipeline.View) error {
 	b = appendText(b, record)
 	b = appendText(b, h.selector.State)
 	b = binary.AppendVarint(b, int64(h.selector.Version))
-	b = binary.AppendVarint(b, int64(items.Len()))
+	b = binary.AppendVarint(b, int64(len(items)))
 	_, _ = w.Write(b) // Flush reports the first error
-	for item := range items.All() {
+	for _, item := range items {
 		b = appendText(b[:0], item.Kind)
 		b = appendText(b, item.Key)
 		b = binary.AppendVarint(b, int64(item.Version))

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -103,20 +104,23 @@ func (w *Writer) Offer(c Copy) {
 	}
 }
 
-// Close has Run write what is left, and waits a short while for that. No Offer may follow.
-func (w *Writer) Close() {
-	if w == nil {
-		return
+// Close has the writers write what is left, and waits a short while for that. No Offer may follow.
+func Close(writers ...*Writer) {
+	writers = slices.DeleteFunc(writers, func(w *Writer) bool { return w == nil })
+	for _, w := range writers {
+		close(w.wake)
 	}
-	close(w.wake)
-	select {
-	case <-w.done:
-	case <-time.After(lastWriteLimit):
-		w.log.Warn("cache not written at stop: the file system did not answer", "within", lastWriteLimit)
+	limit := time.Now().Add(lastWriteLimit)
+	for _, w := range writers {
+		select {
+		case <-w.done:
+		case <-time.After(time.Until(limit)):
+			w.log.Warn("cache not written at stop: the file system did not answer", "within", lastWriteLimit)
+		}
 	}
 }
 
-// Run writes until [Writer.Close].
+// Run writes until [Close].
 func (w *Writer) Run() {
 	defer close(w.done)
 	var next deadline.Alarm

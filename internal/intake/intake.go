@@ -25,7 +25,8 @@ type Intake struct {
 	// passedOver means that basis is older than the data held.
 	passedOver bool
 	// sent is a synchronizer's own data, if the next attempt should resume from that and not
-	// from the data held: it has an item that does not parse, or is a relay's that is behind.
+	// from the data held: it has an item that does not parse or a relay's overrides, or is a
+	// relay's that is behind.
 	sent *store.Snapshot
 
 	stages []pipeline.Stage
@@ -67,16 +68,24 @@ const (
 type Offer struct {
 	Set    pipeline.ChangeSet
 	Sender Sender
+	// Live means that the sender is neither a backup nor a file.
+	Live bool
 	store.Origin
 }
 
 // Take applies the offer whole, and returns what has changed. For a large first load that
-// is the set's own list. After an error the data is as it was. The error wraps
+// is the set's own list. After an error the server's data is as it was. The error wraps
 // [pipeline.ErrBehind] if the set was sound, and only not new enough.
 func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) {
 	held, basis := in.Data, in.basis
 	if o.Sender == Local || in.passedOver && o.Set.Provenance.Trust == pipeline.Firsthand {
 		basis = nil // a change that gives no date must not bring in old data as the server's word
+	}
+	var relayed *store.Snapshot
+	if o.Set.Intent == pipeline.Full || basis == nil {
+		o.Set, relayed = takeApart(o, held.RelayOverrides())
+	} else {
+		o.Set, relayed = takeApart(o, basis.RelayOverrides())
 	}
 	set, err := in.prepare(ctx, o, basis)
 	if err != nil {
@@ -88,19 +97,22 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 	if set.Provenance.IsForeignTo(held.Provenance()) { // its data goes, and counts for nothing
 		held = &store.Snapshot{}
 	}
-	c := in.candidate(basis.ApplyFrom(set, o.Origin), held)
+	c := in.candidate(basis.ApplyFrom(set, o.Origin).WithRelayOverrides(relayed), held)
 
 	err = set.Provenance.MayReplace(held.Provenance(), c.items)
 	if o.Sender != Synchronizer && set.Provenance.Trust == pipeline.Unconfirmed && held.Provenance().Trust != 0 {
 		err = errOnlyDefaults
 	}
-	in.follow(o.Sender, c, err == nil)
+	in.follow(o, c, err == nil)
+	inForce := relayedAfter(held.RelayOverrides(), relayed, o.Live, err == nil)
 	if err != nil {
+		in.Data = withRelayed(held, inForce, noOverrides)
 		return nil, err
 	}
 
 	before := in.Data
-	in.Data = c.data.Apply(pipeline.ChangeSet{Intent: pipeline.None, Provenance: set.Provenance.Replacing(held.Provenance(), c.items)})
+	record := set.Provenance.Replacing(held.Provenance(), c.items)
+	in.Data = withRelayed(c.data.Apply(pipeline.ChangeSet{Intent: pipeline.None, Provenance: record}), inForce, relayed)
 	in.Faults = c.faults
 	switch {
 	case before.Len() == 0 && set.Intent == pipeline.Full && len(set.Changes) > manyItems: // a diff would only slow the start
@@ -113,14 +125,15 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 }
 
 // follow records what the sender's next change set will build on.
-func (in *Intake) follow(sender Sender, c candidate, taken bool) {
-	if sender != Local {
+func (in *Intake) follow(o Offer, c candidate, taken bool) {
+	if o.Sender != Local {
 		in.basis, in.passedOver = c.sent, !taken
 	}
-	if taken || sender == Synchronizer {
+	if taken || o.Sender == Synchronizer {
 		in.sent = nil
 	}
-	if isRelay := c.sent.Provenance().Digest != ""; sender == Synchronizer && (taken && c.faults != nil || !taken && isRelay) {
+	isRelay, differs := c.sent.Provenance().Digest != "", c.faults != nil || c.sent.RelayOverrides().Len() > 0
+	if taken && differs && o.Live || !taken && isRelay && o.Sender == Synchronizer {
 		in.sent = c.sent
 	}
 }

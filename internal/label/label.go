@@ -14,9 +14,12 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// OverrideSalt marks a flag as a value override that stands for a live flag. Only a
-// rollout uses a salt, and an override has none.
+// OverrideSalt is about to go.
 const OverrideSalt = "flagpipe-override"
+
+// FirstRaised is the least version at which a relay serves an override. The server's own
+// never get there, and every SDK can read up to twice as much.
+const FirstRaised = 1 << 30
 
 // Version returns the version inside item's object, or item.Version if it has none.
 func Version(item pipeline.Item) int {
@@ -33,10 +36,16 @@ func Whole(item pipeline.Item) bool {
 	return noVersion == nil && noKey == nil && string(key) == item.Key
 }
 
-// member returns the value of an object's last member with this quoted name, or nil.
+// member returns the value of an object's member with this quoted name, or nil.
+func member(object []byte, quotedName string) []byte {
+	_, from, to := find(object, quotedName)
+	return bytes.TrimSpace(object[from:to])
+}
+
+// find returns where an object's last member with this quoted name begins, and the bounds of its value, or zeros.
 // A digest reads every item, so this must cost far less than a decoder. It takes the
 // JSON to be valid, as an item's is, and reads from the end, where servers put the version.
-func member(object []byte, quotedName string) []byte {
+func find(object []byte, quotedName string) (name, from, to int) {
 	depth := 0
 	colon, end := 0, 0 // around the value just passed; colon is 0 inside a value
 	for i := len(object) - 1; i >= 0; i-- {
@@ -45,7 +54,7 @@ func member(object []byte, quotedName string) []byte {
 			closing := i
 			i = openingQuote(object, closing)
 			if colon > 0 && string(object[i:closing+1]) == quotedName {
-				return bytes.TrimSpace(object[colon+1 : end])
+				return i, colon + 1, end
 			}
 		case c == '}' || c == ']':
 			if depth++; depth == 1 {
@@ -59,7 +68,7 @@ func member(object []byte, quotedName string) []byte {
 			colon = i
 		}
 	}
-	return nil
+	return 0, 0, 0
 }
 
 // openingQuote finds where a string begins. Every quote inside it follows a backslash.

@@ -21,6 +21,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/relay"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 const (
@@ -66,7 +67,7 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 		return nil, err
 	}
 	if len(shared.Peers) > 0 {
-		source, err := peers.New(shared.Peers, e.firstKey, sources.Options.Client)
+		source, err := peers.New(shared.Peers, e.firstKey, e.snapshot, sources.Options.Client)
 		if err != nil {
 			return nil, usage.Mistake(fmt.Errorf("--peer: %w", err))
 		}
@@ -87,6 +88,8 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 	}
 	return e, nil
 }
+
+func (e *servedEnv) snapshot() *store.Snapshot { return e.feed.Composite.Snapshot() }
 
 func (e *servedEnv) acceptedKeys() []string { return *e.keys.Load() }
 

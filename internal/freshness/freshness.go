@@ -100,8 +100,11 @@ func parse(text string) (r Report, hasAge bool) {
 }
 
 // Compare stands for a comparison of items, where only their digests and the sums of their versions are known.
+// A digest can come round again. At an earlier revision it is not the same data, since the
+// states in between are still to come.
 func Compare(offered, held Report) pipeline.Comparison {
-	return pipeline.Comparison{Same: offered.Digest == held.Digest, Higher: offered.VersionSum > held.VersionSum, Lower: offered.VersionSum < held.VersionSum}
+	same := offered.Digest == held.Digest && (offered.Revision == 0 || offered.Revision >= held.Revision)
+	return pipeline.Comparison{Same: same, Higher: offered.VersionSum > held.VersionSum, Lower: offered.VersionSum < held.VersionSum}
 }
 
 var bareSelector = regexp.MustCompile(`^([0-9a-f]{32}\.)?[0-9a-f]{32}$`)

@@ -3,7 +3,6 @@ package fleettest
 import (
 	"sync"
 
-	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
 )
@@ -24,9 +23,6 @@ func newDatabase(w *witness) *database {
 	return &database{witness: w, kinds: map[ldstoretypes.DataKind]map[string]storedItem{ldstoreimpl.Features(): {}, ldstoreimpl.Segments(): {}}}
 }
 
-func (d *database) Build(subsystems.ClientContext) (subsystems.PersistentDataStore, error) {
-	return d, nil
-}
 func (d *database) Close() error           { return nil }
 func (d *database) IsStoreAvailable() bool { return true }
 

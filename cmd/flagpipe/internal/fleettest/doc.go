@@ -4,6 +4,6 @@
 // Real relays, peers and SDKs run on an in-memory network in fake time. Each seed makes
 // a fleet and a schedule of faults. To try more, or to replay one:
 //
-//	go test ./cmd/flagpipe/internal/fleettest -schedules=100000 -timeout=1h
+//	TMPDIR=/dev/shm go test ./cmd/flagpipe/internal/fleettest -schedules=100000 -timeout=1h
 //	go test ./cmd/flagpipe/internal/fleettest -first-seed=1234 -schedules=1 -v
 package fleettest

@@ -1,100 +1,82 @@
 package fleettest
 
 import (
-	"flag"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
-	"strings"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
-	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
-var (
-	schedules = flag.Uint64("schedules", 100, "how many schedules to play")
-	firstSeed = flag.Uint64("first-seed", 1, "the seed of the first")
-)
-
-type property string
-
-const (
-	podsGoForward     property = "no flag goes back in a running pod"
-	replicasGoForward property = "no flag goes back in a replica, or behind its peer at a restart"
-	storeGoesForward  property = "no flag goes back in the shared store"
-	fleetConverges    property = "once the faults end, everyone has the server's data"
-
-	// convergesWithin allows a replica and then a pod each to notice a dead stream, and the store to follow.
-	convergesWithin = 15 * time.Minute
-	actsPerSchedule = 16
-	maxFailures     = 3 // of each property, that are printed
-)
-
-func TestFlagsNeverGoBackwards(t *testing.T) {
-	failures, folder := map[property]int{}, t.TempDir()
-	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
-		synctest.Test(t, func(t *testing.T) {
-			f := startFleet(t, seed, folder)
-			f.play()
-			f.stop()
-			for p, how := range f.truth.verdict() {
-				if failures[p]++; failures[p] <= maxFailures {
-					t.Logf("seed %d breaks %q: %s\n%s", seed, p, how, strings.Join(f.story, "\n"))
-				}
-			}
-		})
-	}
-	assert.Empty(t, failures)
-}
-
-// A fleet is an upstream, two replicas, and pods that share a store.
+// A fleet is an upstream, two replicas and perhaps a third behind them, pods that share
+// a store, and an official client.
 type fleet struct {
 	t      *testing.T
 	random *rand.Rand
 	folder string
-	began  time.Time
 	story  []string
 
 	upstream   *flagtest.Server
+	staging    staging
 	truth      *truth
 	serial     int // of the last value given to a flag
-	replicas   [2]*replica
-	pods       [2]*pod
+	replicas   []*replica
+	edgeReads  atomic.Int64 // the replica that the edge's new requests go to
+	pods       []*pod
 	podsUplink host
 	database   *database
+	official   official
 }
 
-func startFleet(t *testing.T, seed uint64, folder string) *fleet {
-	f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 1)), folder: folder, began: time.Now(), upstream: flagtest.NewInMemoryServer(fleetKey)}
-	f.truth = &truth{states: make([][len(flagKeys)]setting, 1), broken: map[property]string{}}
+// newFleet has a server with two flags, and no members yet.
+func newFleet(t *testing.T, seed uint64, folder string) *fleet {
+	f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 1)), folder: folder, upstream: flagtest.NewInMemoryServer(fleetKey)}
+	f.truth = &truth{states: make([]state, 1), began: []time.Time{time.Now()}, broken: map[property]string{}}
 	f.database = newDatabase(f.witness("the store", storeGoesForward))
+	f.official.data, f.official.witness = &store.Snapshot{}, f.witness("the official client", officialsGoForward)
 	f.setFlag(0)
 	f.setFlag(1)
-	for i := range f.replicas {
-		r := &replica{override: -1}
-		r.peerPort, f.replicas[i] = testkit.ServeInMemory(t, &r.front), r
+	return f
+}
+
+func (f *fleet) startReplicas(modes ...flagpipe.Mode) {
+	f.startStaging()
+	for i, mode := range modes {
+		f.replicas = append(f.replicas, f.newReplica(i, mode))
+		f.replicas[i].front.clock.set(pick(f, offsets...))
+		f.tell("replica %d has a clock %v ahead", i, f.replicas[i].front.clock.get())
 	}
 	f.healAll()
 	for i := range f.replicas {
-		f.startReplica(i, true)
+		f.startReplica(i)
+		synctest.Wait()
 	}
-	synctest.Wait()
-	modes := []flagpipe.Mode{flagpipe.ModeDefault, flagpipe.ModeDefault, flagpipe.ModeStreaming, flagpipe.ModePolling, flagpipe.ModeFDv1}
-	for i := range f.pods {
-		f.pods[i] = &pod{mode: modes[f.random.IntN(len(modes))], pollsUpstream: f.random.IntN(4) == 0}
-		f.pods[i].replica.Store(int64(i))
-		f.tell("pod %d is in mode %s; it polls the upstream: %v", i, f.pods[i].mode, f.pods[i].pollsUpstream)
-		f.startPod(i)
+}
+
+func (f *fleet) stop() {
+	f.official.disconnect()
+	for _, p := range f.pods {
+		p.stop()
 	}
-	return f
+	for _, r := range f.replicas {
+		r.stop()
+		require.NoError(f.t, os.RemoveAll(r.cache.Path))
+	}
+	f.staging.stop()
+	f.upstream.Close()
 }
 
 func (f *fleet) witness(name string, promise property) *witness {
@@ -102,134 +84,27 @@ func (f *fleet) witness(name string, promise property) *witness {
 }
 
 func (f *fleet) tell(format string, args ...any) {
-	f.story = append(f.story, fmt.Sprintf("%8v  ", time.Since(f.began).Round(time.Second))+fmt.Sprintf(format, args...))
+	f.story = append(f.story, fmt.Sprintf("%10v  ", time.Since(f.truth.began[0]).Round(time.Second/10))+fmt.Sprintf(format, args...))
 }
 
-func (f *fleet) stop() {
-	for _, p := range f.pods {
-		p.stop()
+// logger shows a member's log when one schedule is replayed.
+func (f *fleet) logger(name string) *slog.Logger {
+	if *schedules > 1 {
+		return quiet
 	}
-	for i, r := range f.replicas {
-		r.stop()
-		require.NoError(f.t, os.RemoveAll(f.cachePath(i)))
-	}
-	f.upstream.Close()
-}
-
-func (f *fleet) play() {
-	pauses := []time.Duration{time.Second, time.Second, 7 * time.Second, 7 * time.Second, 40 * time.Second, 150 * time.Second}
-	for range actsPerSchedule {
-		f.pass(pauses[f.random.IntN(len(pauses))])
-		f.act()
-	}
-	f.pass(time.Second)
-	f.tell("the faults end")
-	f.healAll()
-	for i, r := range f.replicas {
-		if r.override = -1; r.flags == nil {
-			f.restartReplica(i)
-		} else {
-			r.sendOverrides()
-		}
-	}
-	for began := time.Now(); ; {
-		f.pass(30 * time.Second)
-		if laggard := f.laggard(); laggard == "" {
-			return
-		} else if time.Since(began) > convergesWithin {
-			f.truth.mu.Lock()
-			defer f.truth.mu.Unlock()
-			f.truth.breaks(fleetConverges, laggard)
-			return
-		}
-	}
+	return slog.New(slog.NewTextHandler(f.t.Output(), nil)).With("member", name)
 }
 
 // pass adds a little to d, so that nothing that the schedule does ties with a timer.
 func (f *fleet) pass(d time.Duration) {
 	time.Sleep(d + time.Duration(f.random.IntN(1e8)))
 	synctest.Wait()
+	f.readStream()
 	for _, p := range f.pods {
 		if v, hasFlags := p.evaluate(); hasFlags {
 			p.evaluations.see(v)
 		}
 	}
-}
-
-// laggard names someone who lacks the server's data, or does not say that it is Valid.
-func (f *fleet) laggard() string {
-	want, held := f.truth.latest(), map[string]values{"the store": f.database.values()}
-	statuses := map[string]flagpipe.Status{}
-	for i, r := range f.replicas {
-		name := fmt.Sprint("replica ", i)
-		held[name], statuses[name] = valuesOf(r.flags.Snapshot()), r.flags.Status()
-	}
-	for i, p := range f.pods {
-		name := fmt.Sprint("pod ", i)
-		held[name], _ = p.evaluate()
-		statuses[name] = p.flags.Status()
-	}
-	for name, v := range held {
-		if status, hasStatus := statuses[name]; v != want || hasStatus && status.State != flagpipe.Valid {
-			return fmt.Sprintf("%s has %v, and the server %v; %s %v", name, v, want, status.State, status.LastError)
-		}
-	}
-	return ""
-}
-
-// act does one thing at random.
-func (f *fleet) act() {
-	which, flag := f.random.IntN(2), f.random.IntN(len(flagKeys))
-	r, state := f.replicas[which], f.truth.states[len(f.truth.states)-1]
-	switch f.random.IntN(16) {
-	case 0, 1, 2:
-		f.setFlag(flag)
-	case 3:
-		state[flag] = setting{}
-		f.serve("a deletion", state)
-	case 4:
-		f.serve("a restore", f.truth.states[f.random.IntN(len(f.truth.states))])
-	case 5, 6:
-		silently := f.random.IntN(2) == 0
-		f.tell("replica %d loses the upstream; silently: %v", which, silently)
-		r.uplink.serve(nil)
-		r.uplink.sever(silently)
-	case 7:
-		f.tell("the upstream refuses new connections")
-		for _, h := range f.uplinks() {
-			h.serve(nil)
-		}
-	case 8:
-		f.tell("replica %d and the pods may reach the upstream", which)
-		r.uplink.serve(f.upstream)
-		f.podsUplink.serve(f.upstream)
-	case 9:
-		f.restartReplica(which)
-	case 10:
-		f.tell("replica %d stops", which)
-		r.stop()
-	case 11, 12, 13:
-		to := 1 - f.pods[which].replica.Load()
-		f.tell("the balancer moves pod %d to replica %d, and breaks the other's streams", which, to)
-		f.pods[which].replica.Store(to)
-		f.replicas[1-to].front.sever(false)
-	case 14:
-		r.override = f.random.IntN(len(flagKeys)+1) - 1
-		f.tell("replica %d overrides flag number %d", which, r.override)
-		r.sendOverrides()
-	case 15:
-		f.tell("pod %d restarts", which)
-		f.pods[which].stop()
-		f.startPod(which)
-	}
-}
-
-func (f *fleet) restartReplica(i int) {
-	emptyDisk := f.random.IntN(2) == 0
-	f.tell("replica %d restarts; with an empty disk: %v", i, emptyDisk)
-	f.replicas[i].stop()
-	f.startReplica(i, emptyDisk)
-	synctest.Wait()
 }
 
 func (f *fleet) uplinks() []*host {
@@ -238,31 +113,53 @@ func (f *fleet) uplinks() []*host {
 
 func (f *fleet) healAll() {
 	for _, h := range f.uplinks() {
-		h.serve(f.upstream)
+		h.serve(f)
 	}
 }
 
+func (f *fleet) state() state { return f.truth.states[len(f.truth.states)-1] }
+
 // setFlag gives a flag a new value. One that was deleted starts again at version 1.
 func (f *fleet) setFlag(i int) {
-	state := f.truth.states[len(f.truth.states)-1]
+	next := f.state()
 	f.serial++
-	state[i] = setting{state[i].version + 1, f.serial}
-	f.serve("a change", state)
+	next[i] = setting{next[i].version + 1, f.serial}
+	f.serve("a change", next)
 }
 
 // serve has the upstream take a new state, in one change set.
-func (f *fleet) serve(why string, state [len(flagKeys)]setting) {
-	f.tell("%s: the server has %v", why, state)
+func (f *fleet) serve(why string, next state) {
+	f.tell("%s: the server has %v", why, next)
 	var changes []pipeline.Change
-	for i, was := range f.truth.states[len(f.truth.states)-1] {
-		if is := state[i]; is != was && is.value == absent {
+	var lowers, revives bool
+	for i, was := range f.state() {
+		is := next[i]
+		lowers = lowers || is != was && is.version <= was.version
+		revives = revives || is != was && was.value == absent
+		if is != was && is.value == absent {
 			changes = append(changes, pipeline.Delete(pipeline.KindFlag, flagKeys[i], was.version+1))
 		} else if is != was {
 			changes = append(changes, is.change(flagKeys[i]))
 		}
 	}
 	f.truth.mu.Lock()
-	f.truth.states = append(f.truth.states, state)
+	f.truth.states, f.truth.began = append(f.truth.states, next), append(f.truth.began, time.Now())
+	if lowers && slices.ContainsFunc(f.replicas, readsFDv1) {
+		f.truth.blindSpots = append(f.truth.blindSpots, time.Now())
+	}
 	f.truth.mu.Unlock()
 	f.upstream.Apply(changes...)
+	if lowers || revives {
+		f.resendOverFDv1()
+	}
 }
+
+// resendOverFDv1 sends everything again, since an FDv1 client ignores a patch whose version does not rise.
+func (f *fleet) resendOverFDv1() {
+	all, req := httptest.NewRecorder(), httptest.NewRequestWithContext(f.t.Context(), http.MethodGet, string(flagtest.FDv1Poll), http.NoBody)
+	req.Header.Set("Authorization", fleetKey)
+	f.upstream.ServeHTTP(all, req)
+	f.upstream.Send(flagtest.FDv1Stream, "put", `{"path":"/","data":`+all.Body.String()+"}")
+}
+
+func readsFDv1(r *replica) bool { return r.mode == flagpipe.ModeFDv1 && r.peers != nil }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -17,6 +19,7 @@ var flagKeys = [...]string{"a", "b", "c"}
 const (
 	absent     = 0
 	overridden = -1
+	foreign    = -2 // the other environment's
 )
 
 // A setting is a flag's version, and the number that it serves. The zero value is absent.
@@ -38,6 +41,8 @@ func valueIn(object []byte) int {
 	return value
 }
 
+type state [len(flagKeys)]setting
+
 // values has the number that each of flagKeys serves.
 type values [len(flagKeys)]int
 
@@ -52,8 +57,11 @@ func valuesOf(data *store.Snapshot) (v values) {
 // A truth is every state that the server has had, in order, and the promises found broken.
 type truth struct {
 	mu     sync.Mutex
-	states [][len(flagKeys)]setting
-	broken map[property]string // the first way in which each was
+	states []state
+	began  []time.Time // of each state
+	// blindSpots are the times of restores and deletions, if some replica reads FDv1.
+	blindSpots []time.Time
+	broken     map[property]string // the first way in which each was
 }
 
 func (t *truth) latest() (v values) {
@@ -63,6 +71,12 @@ func (t *truth) latest() (v values) {
 		v[i] = s.value
 	}
 	return v
+}
+
+// excuses reports whether a return to state is where the promise ends: FDv1 has no revisions,
+// and there was a restore or a deletion close to the time at which the server left that state.
+func (t *truth) excuses(state int) bool {
+	return slices.ContainsFunc(t.blindSpots, func(at time.Time) bool { return at.Sub(t.began[state+1]).Abs() <= time.Minute })
 }
 
 func (t *truth) breaks(p property, how string) {
@@ -92,15 +106,24 @@ func (w *witness) see(v values) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i, value := range v {
-		at := w.reached[i]
-		for value != overridden && at < len(t.states) && t.states[at][i].value != value {
-			at++
+		has := func(s state) bool { return s[i].value == value }
+		reached := w.reached[i]
+		switch ahead := slices.IndexFunc(t.states[reached:], has); {
+		case value == overridden:
+		case value == foreign:
+			t.breaks(staysAtHome, w.name+" served the other environment's flags")
+		case ahead >= 0:
+			w.reached[i] += ahead
+		default:
+			for w.reached[i] > 0 && !has(t.states[w.reached[i]]) {
+				w.reached[i]--
+			}
+			broken := w.promise
+			if t.excuses(w.reached[i]) {
+				broken = excused
+			}
+			t.breaks(broken, fmt.Sprintf("at %v %s took flag %s from %d back to %d", time.Since(t.began[0]), w.name, flagKeys[i], t.states[reached][i].value, value))
 		}
-		if at == len(t.states) {
-			t.breaks(w.promise, fmt.Sprintf("%s took flag %s from %d back to %d", w.name, flagKeys[i], t.states[w.reached[i]][i].value, value))
-			continue
-		}
-		w.reached[i] = at
 	}
 }
 

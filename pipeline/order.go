@@ -53,8 +53,10 @@ func (p Provenance) byVersions(held Provenance, items Comparison) error {
 		return nil
 	}
 
-	// Versions mislead across a restore, so a copy that alone has seen one is the newer.
-	switch ours, theirs := p.loweredWithin(MaxLag, held), held.loweredWithin(MaxLag, p); {
+	// Versions mislead across a restore, so a copy that alone has seen one is the newer. Having
+	// seen some restore does not show that a copy has seen one that comes after its date.
+	ours := p.loweredWithin(MaxLag, held) && held.LoweredAt.Sub(p.latest()) <= ClockAllowance
+	switch theirs := held.loweredWithin(MaxLag, p); {
 	case theirs && !ours && !p.ConfirmedAt.IsZero():
 		return behind("its data may be from before the server lowered a version or deleted an item")
 	case !theirs && p.loweredWithin(ClockAllowance, held):

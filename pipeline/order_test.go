@@ -71,6 +71,7 @@ func TestTheRule(t *testing.T) {
 		"6: lagging behind a restore":             {copyAt(10, lowered(10)), copyAt(12), higher, kept},
 		"6: a restore":                            {copyAt(0), copyAt(10, lowered(10)), lower, taken},
 		"6: a restore that both have seen":        {copyAt(11, lowered(10)), copyAt(12, lowered(12)), lower, kept},
+		"6: from between two restores":            {copyAt(30, lowered(30)), copyAt(10, lowered(0)), higher, kept},
 		"6: an old restore is no evidence":        {copyAt(0), copyAt(2, lowered(-999)), lower, kept},
 		"7: higher versions, dated earlier":       {copyAt(2), copyAt(0), higher, taken},
 		"7: lower versions, dated later":          {copyAt(0), copyAt(2), lower, kept},

@@ -80,6 +80,9 @@ func (s *source) download(ctx context.Context, req pipeline.Request, r replica, 
 		if result.Data == nil {
 			return result, errors.New("it sent no data")
 		}
+		if !result.Data.Provenance.OverriddenAt.IsZero() {
+			return result, nil // only the loop can take an upstream relay's overrides out, and they count by themselves
+		}
 		return result, held.Apply(*result.Data).MayReplace(held)
 	}
 }

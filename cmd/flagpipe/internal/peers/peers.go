@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -59,24 +60,26 @@ func (s *source) Run(ctx context.Context, req pipeline.Request, out chan<- pipel
 	}
 	held := s.held().WithoutOverrides()
 	own := freshness.Report{Provenance: held.Provenance(), VersionSum: held.VersionSum()}
-	own.Digest = held.ServerDigest()
+	own.Digest, own.OverriddenAt = held.ServerDigest(), held.RelayOverrides().Provenance().OverriddenAt
 
 	err = errors.New("no peer has newer data")
 	replicas = slices.DeleteFunc(replicas, func(r replica) bool {
 		if r.IsForeignTo(own.Provenance) {
 			err = fmt.Errorf("%s: %w", r.url.Host, r.MayReplace(own.Provenance, pipeline.Comparison{}))
+			return true
 		}
-		return !r.improvesOn(own)
+		return !r.improvesOn(own) && !r.OverriddenAt.After(own.OverriddenAt)
 	})
 	if len(replicas) == 0 {
 		return err
 	}
 	result, err := firstOf(ctx, newestFirst(replicas), func(ctx context.Context, r replica) (pipeline.Result, error) {
-		if r.Digest != own.Digest {
+		if r.Digest != own.Digest || r.OverriddenAt.After(own.OverriddenAt) {
 			return s.download(ctx, req, r, held)
 		}
 		set := held.Full() // only the record is news
 		set.Provenance = r.Provenance
+		set.Provenance.OverriddenAt = time.Time{}
 		return pipeline.Result{Data: &set}, nil
 	})
 	if err != nil {

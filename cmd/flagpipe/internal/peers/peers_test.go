@@ -207,6 +207,24 @@ func TestTheSameDataIsConfirmedWithNoDownload(t *testing.T) {
 	})
 }
 
+func TestAnUpstreamRelaysOverridesComeThroughAPeerWithTheSameData(t *testing.T) {
+	onNetwork(t, func(t *testing.T, n *network) {
+		flags := n.start(self, flagpipe.Config{Synchronizers: upstream(copyOf(1, 0))}, self, first)
+		time.Sleep(5 * time.Second)
+		data := new(store.Snapshot).Apply(*flagAt(1))
+		kill := new(store.Snapshot).Apply(pipeline.ChangeSet{
+			Intent: pipeline.Full, Provenance: pipeline.Provenance{OverriddenAt: time.Now()},
+			Changes: []pipeline.Change{pipeline.Put(pipeline.KindFlag, "a", 1, []byte(`{"key":"a","version":1,"on":false}`))},
+		})
+		relayed := copyOf(1, time.Minute)
+		*relayed.Data = data.WithRelayOverrides(kill).FullWithRelayOverrides()
+		n.start(first, flagpipe.Config{Synchronizers: upstream(relayed)})
+		time.Sleep(5 * time.Minute)
+		assert.Equal(t, 1, flags.Snapshot().Overrides().Len())
+		assert.EqualValues(t, 1, n.downloads.Load())
+	})
+}
+
 func TestAPeerOfAnotherEnvironmentIsRefusedByName(t *testing.T) {
 	onNetwork(t, func(t *testing.T, n *network) {
 		flags := n.start(self, flagpipe.Config{Synchronizers: upstream(copyOf(1, time.Hour))}, self, first)

@@ -20,7 +20,7 @@ func (c *clock) aheadOf(other *clock) time.Duration { return c.get() - other.get
 
 const reportHeader = "X-Flagpipe-Freshness"
 
-var recordDate = regexp.MustCompile(`\b(at|read|lowered)=\d+`)
+var recordDate = regexp.MustCompile(`\b(at|read|lowered|overridden)=\d+`)
 
 // shiftRecords returns a copy of text in which the dates of every record are later by d.
 func shiftRecords(text []byte, d time.Duration) []byte {

@@ -6,14 +6,11 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
@@ -73,7 +70,7 @@ func (f *fleet) stop() {
 	}
 	for _, r := range f.replicas {
 		r.stop()
-		require.NoError(f.t, os.RemoveAll(r.cache.Path))
+		f.emptyDisk(r)
 	}
 	f.staging.stop()
 	f.upstream.Close()

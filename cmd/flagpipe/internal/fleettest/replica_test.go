@@ -56,7 +56,7 @@ type replica struct {
 
 func (f *fleet) newReplica(i int, mode flagpipe.Mode) *replica {
 	r := &replica{name: fmt.Sprint("replica ", i), mode: mode, override: -1, stop: func() {}}
-	r.cache.Path = filepath.Join(f.folder, fmt.Sprint(i, ".cache"))
+	r.cache.Path = filepath.Join(f.folder, fmt.Sprint(i), "flags.cache")
 	r.link.clock, r.peerLink.clock = &r.front.clock, &r.front.clock
 	if i == edge {
 		r.link.route = func(*http.Request) *host { return &f.replicas[f.edgeReads.Load()].front }
@@ -95,6 +95,8 @@ func (r *replica) sendOverrides() {
 	}
 	r.overrides.Add(pipelinetest.Send(pipeline.Result{Data: set}))
 }
+
+func (f *fleet) emptyDisk(r *replica) { require.NoError(f.t, os.RemoveAll(filepath.Dir(r.cache.Path))) }
 
 // move puts a stopped replica, with its cache, on a machine that has another clock.
 func (f *fleet) move(r *replica, offset time.Duration) {

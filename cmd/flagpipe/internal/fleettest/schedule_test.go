@@ -3,11 +3,8 @@ package fleettest
 import (
 	"context"
 	"fmt"
-	"os"
 	"testing/synctest"
 	"time"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
 )
@@ -186,7 +183,7 @@ func (f *fleet) restartReplica(i int) {
 	f.tell("%s restarts, with a clock %v ahead; with an empty disk: %v", r.name, offset, emptyDisk)
 	r.stop()
 	if emptyDisk {
-		require.NoError(f.t, os.RemoveAll(r.cache.Path))
+		f.emptyDisk(r)
 	}
 	f.move(r, offset)
 	f.startReplica(i)

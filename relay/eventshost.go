@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -70,12 +71,26 @@ var localHeaders = []string{
 	"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
 }
 
+// payloadID lets the host ignore the retry of a post that it did take.
+const payloadID = "X-LaunchDarkly-Payload-ID"
+
+// uuid returns a random one, as the SDKs that set a payload ID do.
+func uuid() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // it never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}
+
 // postOf returns the post for r, without its body.
 func (host *eventsHost) postOf(r *http.Request) post {
 	out := r.Clone(r.Context())
 	(&httputil.ProxyRequest{In: r, Out: out}).SetURL(host.url)
 	for _, name := range localHeaders {
 		out.Header.Del(name)
+	}
+	if r.URL.Path == "/bulk" && out.Header.Get(payloadID) == "" {
+		out.Header.Set(payloadID, uuid())
 	}
 	return post{url: out.URL.String(), header: out.Header}
 }

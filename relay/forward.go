@@ -3,31 +3,42 @@ package relay
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// retryEventsAfter is the mean wait before a post's one retry.
-const retryEventsAfter = time.Second
+// The mean wait before a post is retried doubles from the first of these to the second.
+const (
+	retryEventsAfter  = time.Second
+	longestEventsWait = 30 * time.Second
+)
 
-// forwardEvents sends a post upstream, and counts it as dropped if that fails.
-func (h *Handler) forwardEvents(ctx context.Context, p post) {
-	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(retryEventsAfter), backoff.WithMaxElapsedTime(0))
-	err := backoff.Retry(func() error {
+// forwardEvents sends a post upstream until it is taken, refused for good, or loses its room.
+func (h *Handler) forwardEvents(ctx context.Context, p post, room *reservation) {
+	waits := backoff.NewExponentialBackOff(backoff.WithInitialInterval(retryEventsAfter), backoff.WithMultiplier(2),
+		backoff.WithMaxInterval(longestEventsWait), backoff.WithMaxElapsedTime(0))
+	for {
 		err := h.tryKeys(ctx, p)
+		switch {
+		case err == nil:
+			return
+		case pipeline.IsTerminal(err):
+			h.counters.eventFailures.Add(1)
+			h.dropEvents(err)
+			return
+		case !p.isRetry && ctx.Err() == nil:
+			h.log(slog.LevelWarn, "events delayed; they are retried while the queue has room", slog.String("error", err.Error()))
+		}
 		p.isRetry = true
-		return err
-	}, backoff.WithContext(backoff.WithMaxRetries(waits, 1), ctx))
-
-	switch {
-	case err == nil:
-	case ctx.Err() != nil:
-		h.dropEvents(context.Cause(ctx))
-	default:
-		h.counters.eventFailures.Add(1)
-		h.dropEvents(err)
+		if err := room.waitToRetry(ctx, waits.NextBackOff()); err != nil {
+			h.dropEvents(err)
+			return
+		}
 	}
 }
 
@@ -50,5 +61,5 @@ func (h *Handler) tryKeys(ctx context.Context, p post) error {
 	if code/100 == 5 || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests {
 		return err
 	}
-	return backoff.Permanent(err)
+	return pipeline.Terminal(err)
 }

@@ -125,23 +125,73 @@ func TestEventsGoOnWithTheKeyThatWorked(t *testing.T) {
 	})
 }
 
-func TestAPostIsRetriedOnceIfThatCanHelp(t *testing.T) {
-	for code, want := range map[int]int{408: 2, 429: 2, 500: 2, 503: 2, 307: 1, 400: 1, 401: 1, 404: 1, 413: 1} {
-		synctest.Test(t, func(t *testing.T) {
-			var bodies journal
-			s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
-				body, _ := io.ReadAll(r.Body)
-				bodies.add(string(body))
-				w.Header().Set("Location", "/elsewhere")
-				w.WriteHeader(code)
+func TestAPostIsRetriedForAsLongAsThatCanHelp(t *testing.T) {
+	for code, retried := range map[int]bool{408: true, 429: true, 500: true, 503: true, 307: false, 400: false, 401: false, 404: false, 413: false} {
+		for _, outage := range []time.Duration{10 * time.Second, time.Hour} {
+			synctest.Test(t, func(t *testing.T) {
+				var tried, taken journal
+				back := time.Now().Add(outage)
+				s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
+					body, _ := io.ReadAll(r.Body)
+					tried.add(r.Header.Get("X-LaunchDarkly-Payload-ID"))
+					if time.Now().After(back) {
+						taken.add(string(body))
+						return
+					}
+					w.Header().Set("Location", "/elsewhere")
+					w.WriteHeader(code)
+				})
+				assert.Equal(t, http.StatusAccepted, s.postEmpty(), "for %d", code)
+				pass(outage + 45*time.Second)
+				ids := tried.take()
+				assert.Regexp(t, `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`, strings.Join(slices.Compact(slices.Clone(ids)), " "))
+				assert.Len(t, s.logs.With(fmt.Sprint("the upstream answered ", code)), 1)
+				if retried {
+					assert.Equal(t, []string{"[]"}, taken.take(), "for %d", code)
+					assert.Equal(t, relay.Stats{}, s.Stats())
+				} else {
+					assert.Len(t, ids, 1, "for %d", code)
+					assert.Equal(t, relay.Stats{EventFailures: 1, EventsDropped: 1}, s.Stats())
+				}
 			})
-			assert.Equal(t, http.StatusAccepted, s.postEmpty(), "for %d", code)
-			pass(time.Hour)
-			assert.Equal(t, slices.Repeat([]string{"[]"}, want), bodies.take(), "for %d", code)
-			assert.Equal(t, relay.Stats{EventFailures: 1, EventsDropped: 1}, s.Stats())
-			assert.Len(t, s.logs.With(fmt.Sprint("the upstream answered ", code)), 1)
-		})
+		}
 	}
+}
+
+func TestPostsThatAlwaysFailHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var taken atomic.Int64
+		s := forwardingTo(t, func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); body[0] == '!' {
+				w.WriteHeader(http.StatusInternalServerError)
+			} else {
+				taken.Add(1)
+			}
+		})
+		for _, start := range []string{"!", "!", "!", "!", "[", "["} {
+			s.post("/bulk", strings.NewReader(start+strings.Repeat("x", 10<<20)))
+		}
+		assert.EqualValues(t, 2, taken.Load())
+		assert.EqualValues(t, 2, s.Stats().EventsDropped)
+		assert.Less(t, s.Stats().EventBytesQueued, int64(32<<20))
+	})
+}
+
+func TestAStopRetriesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back := time.Now().Add(time.Hour)
+		s := forwardingTo(t, func(w http.ResponseWriter, _ *http.Request) {
+			if time.Now().Before(back) {
+				w.WriteHeader(http.StatusBadGateway)
+			}
+		})
+		for range 20 {
+			s.postEmpty()
+		}
+		pass(time.Hour)
+		s.stop()
+		assert.Equal(t, relay.Stats{}, s.Stats())
+	})
 }
 
 func TestAnEventsHostThatHangsHoldsNoClientAndFewConnections(t *testing.T) {
@@ -159,7 +209,7 @@ func TestAnEventsHostThatHangsHoldsNoClientAndFewConnections(t *testing.T) {
 		assert.InDelta(t, 80, dropped, 5)
 
 		pass(time.Hour)
-		assert.Equal(t, relay.Stats{EventFailures: 400 - dropped, EventsDropped: 400}, s.Stats())
+		assert.Equal(t, dropped, s.Stats().EventsDropped, "the rest are still tried")
 	})
 }
 

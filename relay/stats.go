@@ -14,10 +14,10 @@ type Stats struct {
 	BytesSent int64
 	// SlowClients counts the clients that were dropped because they stopped reading.
 	SlowClients int64
-	// EventFailures counts the posts of events that the upstream did not accept, at the retry too.
+	// EventFailures counts the posts of events that the upstream refused for good.
 	EventFailures int64
 	// EventsDropped counts the posts of events that did not get upstream: the EventFailures,
-	// and those that were too large, found the queue full, or were left in it when Run ended.
+	// and those that were too large, found no room in the queue or lost it, or were left in it when Run ended.
 	EventsDropped int64
 	// EventBytesQueued is the memory that posts take until they have gone upstream.
 	EventBytesQueued int64

@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -33,7 +34,7 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
+			requireConforms(t, func() pipelinetest.Fixture {
 				server, err := flagtest.NewServer(sdkKey)
 				require.NoError(t, err)
 				t.Cleanup(server.Close)
@@ -45,36 +46,73 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 						server.Apply(pipeline.Change{Item: item})
 						return nil
 					},
-					OtherKinds: []pipeline.Kind{pipeline.KindSegment},
 					DeleteItem: func(id pipeline.ItemID, version int) error {
 						server.Apply(pipeline.Delete(id.Kind, id.Key, version))
 						return nil
 					},
+					SetOutage: func(on bool) error {
+						if server.Restore(); on {
+							server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+							server.Drop()
+						}
+						return nil
+					},
 				}
-			}))
+			})
 		})
 	}
 }
 
 func TestTheFileSourcePassesTheKit(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
-			path := filepath.Join(t.TempDir(), "flags.json")
-			sections := map[pipeline.Kind]map[string]json.RawMessage{"flags": {}, "segments": {}}
-			set := func(id pipeline.ItemID, object json.RawMessage) error {
-				sections[id.Kind+"s"][id.Key] = object
-				content, err := json.Marshal(sections)
-				require.NoError(t, err)
-				return os.WriteFile(path, content, 0o600)
-			}
-			source, err := file.New(file.Config{Paths: []string{path}})
-			require.NoError(t, err)
-			return pipelinetest.Fixture{
-				Source:     source,
-				Publish:    func(item pipeline.Item) error { return set(item.ID(), item.Object) },
-				OtherKinds: []pipeline.Kind{pipeline.KindSegment},
-				DeleteItem: func(id pipeline.ItemID, _ int) error { return set(id, nil) },
-			}
-		}))
-	})
+	for name, once := range map[string]bool{"as a synchronizer": false, "as an initializer": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				requireConforms(t, func() pipelinetest.Fixture {
+					fixture := fileFixture(t)
+					fixture.Once = once
+					return fixture
+				})
+			})
+		})
+	}
+}
+
+// In fileFixture's outage, the file is missing.
+func fileFixture(t *testing.T) pipelinetest.Fixture {
+	path, missing := filepath.Join(t.TempDir(), "flags.json"), false
+	sections := map[pipeline.Kind]map[string]json.RawMessage{"flags": {}, "segments": {}}
+	save := func() error {
+		if missing {
+			return os.RemoveAll(path)
+		}
+		content, err := json.Marshal(sections)
+		require.NoError(t, err)
+		return os.WriteFile(path, content, 0o600)
+	}
+	source, err := file.New(file.Config{Paths: []string{path}})
+	require.NoError(t, err)
+	return pipelinetest.Fixture{
+		Source: source,
+		Publish: func(item pipeline.Item) error {
+			sections[item.Kind+"s"][item.Key] = item.Object
+			return save()
+		},
+		DeleteItem: func(id pipeline.ItemID, _ int) error {
+			sections[id.Kind+"s"][id.Key] = nil
+			return save()
+		},
+		SetOutage: func(on bool) error {
+			missing = on
+			return save()
+		},
+	}
+}
+
+// requireConforms is for a source that reads no copy. Every other rule must be tried.
+func requireConforms(t *testing.T, newFixture func() pipelinetest.Fixture) {
+	t.Helper()
+	report := pipelinetest.Check(newFixture)
+	require.NoError(t, report.Err)
+	delete(report.Untried, "keeps the date of a copy")
+	require.Empty(t, report.Untried)
 }

@@ -1,12 +1,12 @@
 package pipelinetest_test
 
 import (
-	"context"
 	"errors"
+	"log"
+	"maps"
 	"regexp"
 	"slices"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,172 +21,207 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A logSource follows a log of changes, and is correct unless it is given a flaw.
-type logSource struct {
-	flaw      string
-	testEnded <-chan struct{}
-	runs      atomic.Int32
-	lazy      sync.Once
-
-	mu  sync.Mutex
-	log []pipeline.Change
-}
-
-func (s *logSource) add(c pipeline.Change) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.log = append(s.log, c)
-	return nil
-}
-
-func (s *logSource) fixture() pipelinetest.Fixture {
-	return pipelinetest.Fixture{
-		Source:     pipeline.NewSource("log", s.run),
-		Publish:    func(item pipeline.Item) error { return s.add(pipeline.Change{Item: item}) },
-		DeleteItem: func(id pipeline.ItemID, version int) error { return s.add(pipeline.Delete(id.Kind, id.Key, version)) },
-	}
-}
-
-func (s *logSource) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	intent := pipeline.Full
-	switch first := s.runs.Add(1) == 1; {
-	case s.flaw == "starts with a Partial" && req.Selector.State == "",
-		s.flaw == "trusts any selector" && req.Selector.State != "":
-		intent = pipeline.Partial
-	case s.flaw == "runs once" && !first:
-		return errors.New("already used")
-	case s.flaw == "panics":
-		panic("oops")
-	case s.flaw == "ignores its context":
-		defer time.Sleep(3 * time.Second)
-	case s.flaw == "closes the channel":
-		defer close(out)
-	case s.flaw == "leaks":
-		go func() { <-s.testEnded }()
-	case s.flaw == "shares a lazy client":
-		s.lazy.Do(func() { go func() { <-s.testEnded }() })
-	case s.flaw == "sends late":
-		defer func() {
-			go func() {
-				select {
-				case out <- pipeline.Result{}:
-				case <-time.After(time.Second):
-				}
-			}()
-		}()
-	}
-	return s.follow(ctx, intent, out)
-}
-
-func (s *logSource) follow(ctx context.Context, intent pipeline.Intent, out chan<- pipeline.Result) error {
-	var last *pipeline.ChangeSet
-	for sent := 0; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		s.mu.Lock()
-		set := &pipeline.ChangeSet{Intent: intent, Changes: slices.Clone(s.log[sent:])}
-		s.mu.Unlock()
-		if sent += len(set.Changes); len(set.Changes) == 0 {
-			continue
-		}
-		switch {
-		case s.flaw == "drops deletions" && set.Changes[0].Deleted:
-			continue
-		case s.flaw == "drops segments":
-			set.Changes = slices.DeleteFunc(set.Changes, func(c pipeline.Change) bool { return c.Kind == pipeline.KindSegment })
-		case s.flaw == "deletes only flags" && set.Changes[0].Deleted:
-			set.Changes[0].Kind = pipeline.KindFlag
-		case s.flaw == "deletes a key in every kind" && set.Changes[0].Deleted:
-			set.Changes = append(set.Changes, pipeline.Delete(pipeline.KindSegment, set.Changes[0].Key, 0))
-		case s.flaw == "drops versions":
-			set.Changes[0].Version = 0
-		case s.flaw == "garbles objects":
-			set.Changes[0].Object = []byte("{")
-		case s.flaw == "reuses a buffer" && last != nil:
-			clear(last.Changes[0].Object)
-		}
-		if s.flaw == "has a bare first send" && last == nil || s.flaw == "has a bare later send" && last != nil {
-			out <- pipeline.Result{Data: set}
-		} else if err := pipeline.Send(ctx, out, pipeline.Result{Data: set}); err != nil {
-			return err
-		}
-		last, intent = set, pipeline.Partial
-	}
-	return ctx.Err()
-}
+const (
+	delivers    = "delivers what is published"
+	deletes     = "delivers deletions"
+	stops       = "stops promptly when cancelled"
+	missesNone  = "misses no change made in an outage"
+	keepsData   = "drops no data when a read fails"
+	notTerminal = "marks no passing error Terminal"
+	keepsDate   = "keeps the date of a copy"
+	notAhead    = "dates nothing in the future"
+	notBack     = "never lets its dates go backwards"
+)
 
 var brokenRule = regexp.MustCompile(`broken rule "([^"]+)"`)
 
-func TestEachFlawIsNamedByItsRule(t *testing.T) {
-	const (
-		delivers = "delivers what is published"
-		stops    = "stops promptly when cancelled"
-		foreign  = "answers a foreign selector with a Full"
-	)
-	for flaw, want := range map[string][]string{
-		"none":                  nil,
-		"shares a lazy client":  nil,
-		"drops deletions":       {delivers},
-		"drops versions":        {delivers},
-		"garbles objects":       {delivers},
-		"panics":                {delivers, foreign},
-		"starts with a Partial": {"answers no selector with a Full"},
-		"trusts any selector":   {foreign},
-		"ignores its context":   {stops},
-		"has a bare first send": {stops},
-		"has a bare later send": {stops},
-		"sends late":            {"sends nothing after returning"},
-		"closes the channel":    {"never closes the channel"},
-		"runs once":             {"can run again"},
-		"reuses a buffer":       {"does not touch bytes that it has handed over"},
-		"leaks":                 {"leaks no goroutine"},
+// An outcome is a report, and how long it took on a fake clock.
+type outcome struct {
+	pipelinetest.Report
+	broken []string
+	took   time.Duration
+}
+
+func check(t *testing.T, flaw string, adjust ...func(*logSource, *pipelinetest.Fixture)) (o outcome) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		o.Report = pipelinetest.Check(func() pipelinetest.Fixture {
+			source := &logSource{flaw: flaw, testEnded: t.Context().Done()}
+			fixture := source.fixture()
+			for _, a := range adjust {
+				a(source, &fixture)
+			}
+			return fixture
+		})
+		o.took = time.Since(began)
+		time.Sleep(time.Minute) // for the flawed source's stragglers
+	})
+	if o.Err != nil {
+		for _, match := range brokenRule.FindAllStringSubmatch(o.Err.Error(), -1) {
+			o.broken = append(o.broken, match[1])
+		}
+	}
+	return o
+}
+
+func asBackup(s *logSource, f *pipelinetest.Fixture) { s.once, f.Once = true, true }
+
+// withFirstHooksOnly leaves Source, Publish and DeleteItem.
+func withFirstHooksOnly(s *logSource, f *pipelinetest.Fixture) {
+	f.Publish = func(item pipeline.Item) error { return s.add(pipeline.Change{Item: item}, time.Now()) }
+	f.PublishAt, f.SetOutage = nil, nil
+}
+
+func TestACorrectSourcePassesEveryRuleQuickly(t *testing.T) {
+	for _, habit := range []string{
+		"none", "shares a lazy client", "dates in the record", "has a clock that wavers", "rides an outage out", "reconnects in silence",
 	} {
-		t.Run(flaw, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				err := pipelinetest.TestSource(func() pipelinetest.Fixture {
-					return (&logSource{flaw: flaw, testEnded: t.Context().Done()}).fixture()
-				})
-				var got []string
-				if err != nil {
-					for _, match := range brokenRule.FindAllStringSubmatch(err.Error(), -1) {
-						got = append(got, match[1])
-					}
-				}
-				assert.Equal(t, want, got, "%v", err)
-				time.Sleep(time.Minute) // for the flawed source's stragglers
-			})
+		t.Run(habit, func(t *testing.T) {
+			o := check(t, habit)
+			require.NoError(t, o.Err)
+			assert.Empty(t, o.Untried)
+			if habit != "reconnects in silence" {
+				assert.Less(t, o.took, 2*time.Second)
+			}
 		})
 	}
 }
 
-func TestOtherKindsAreCheckedForAFixtureThatHasThem(t *testing.T) {
-	for flaw, want := range map[string]string{
-		"none":                        "",
-		"drops segments":              `the segment "a" is missing`,
-		"deletes only flags":          `the segment "a" should not be there`,
-		"deletes a key in every kind": `the segment "b" is missing`,
+func TestEachFlawIsNamedByItsRule(t *testing.T) {
+	for flaw, want := range map[string][]string{
+		"drops segments":              {delivers},
+		"drops versions":              {delivers},
+		"garbles objects":             {delivers},
+		"panics":                      {delivers},
+		"drops deletions":             {deletes},
+		"deletes only flags":          {deletes},
+		"deletes a key in every kind": {deletes, missesNone},
+		"starts with a Partial":       {"answers no selector with a Full"},
+		"trusts any selector":         {"answers a foreign selector with a Full"},
+		"ignores its context":         {stops},
+		"has a bare first send":       {stops},
+		"has a bare later send":       {stops},
+		"sends late":                  {"sends nothing after returning"},
+		"closes the channel":          {"never closes the channel"},
+		"runs once":                   {"can run again", missesNone},
+		"reuses a buffer":             {"does not touch bytes that it has handed over"},
+		"leaks":                       {"leaks no goroutine"},
+
+		"reconnects in silence, and misses a change":  {missesNone},
+		"sends an empty Full when a read fails":       {keepsData},
+		"sends an empty Full if its first read fails": {keepsData},
+		"marks a passing error Terminal":              {notTerminal},
+		"marks a failed first read Terminal":          {notTerminal},
+
+		"dates an old copy as now":     {keepsDate},
+		"gives no date":                {keepsDate},
+		"gives a None no date":         {keepsDate},
+		"sticks to its first date":     {keepsDate},
+		"dates its data an hour ahead": {notAhead, keepsDate},
+		"gives a None its first date":  {notBack},
+		"lets its dates go backwards":  {notBack, keepsDate},
 	} {
 		t.Run(flaw, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture { return (&logSource{flaw: flaw}).fixture() }), "with flags alone")
-
-				err := pipelinetest.TestSource(func() pipelinetest.Fixture {
-					fixture := (&logSource{flaw: flaw}).fixture()
-					fixture.OtherKinds = []pipeline.Kind{pipeline.KindSegment, "setting"}
-					return fixture
-				})
-				if want == "" {
-					require.NoError(t, err)
-				} else {
-					require.ErrorContains(t, err, `broken rule "delivers what is published"`)
-					require.ErrorContains(t, err, want)
-				}
-			})
+			o := check(t, flaw)
+			assert.ElementsMatch(t, want, o.broken, "%v", o.Err)
 		})
 	}
+}
+
+func TestSomeFlawsNeedNoFurtherHook(t *testing.T) {
+	for flaw, want := range map[string][]string{
+		"none":                         nil,
+		"gives no date":                nil,
+		"drops segments":               {delivers},
+		"dates its data an hour ahead": {notAhead},
+		"lets its dates go backwards":  {notBack},
+	} {
+		t.Run(flaw, func(t *testing.T) {
+			o := check(t, flaw, withFirstHooksOnly)
+			assert.Equal(t, want, o.broken, "%v", o.Err)
+		})
+	}
+}
+
+func TestASourceThatDeliversOnce(t *testing.T) {
+	for flaw, want := range map[string][]string{
+		"none":                                  nil,
+		"drops segments":                        {delivers},
+		"sends its segments second":             {delivers},
+		"has a bare first send":                 {stops},
+		"ignores its context":                   {stops},
+		"leaks":                                 {"leaks no goroutine"},
+		"closes the channel":                    {"never closes the channel"},
+		"sends an empty Full when a read fails": {keepsData},
+		"marks a passing error Terminal":        {notTerminal},
+		"dates an old copy as now":              {keepsDate},
+		"gives no date":                         {keepsDate},
+		"dates its data an hour ahead":          {notAhead, keepsDate},
+		"lets its dates go backwards":           {notBack, keepsDate},
+	} {
+		t.Run(flaw, func(t *testing.T) {
+			o := check(t, flaw, asBackup)
+			assert.ElementsMatch(t, want, o.broken, "%v", o.Err)
+			if want == nil {
+				assert.Empty(t, o.Untried)
+			}
+		})
+	}
+	t.Run("is told of Once", func(t *testing.T) {
+		require.ErrorContains(t, check(t, "none", func(s *logSource, _ *pipelinetest.Fixture) { s.once = true }).Err, "set Fixture.Once")
+	})
+	t.Run("may keep running", func(t *testing.T) {
+		require.NoError(t, check(t, "none", func(_ *logSource, f *pipelinetest.Fixture) { f.Once = true }).Err)
+	})
+}
+
+func TestASourceOfFlagsAloneMayOptOutOfSegments(t *testing.T) {
+	o := check(t, "drops segments")
+	require.ErrorContains(t, o.Err, `the segment "a" is missing`)
+	require.ErrorContains(t, o.Err, "set Fixture.FlagsOnly")
+	assert.Less(t, o.took, 11*time.Second, "the other checks do not each wait for it")
+	assert.Contains(t, o.Untried, "can run again")
+
+	require.NoError(t, check(t, "drops segments", func(_ *logSource, f *pipelinetest.Fixture) { f.FlagsOnly = true }).Err)
+}
+
+func TestRulesThatWereNotTriedAreNamed(t *testing.T) {
+	o := check(t, "none", withFirstHooksOnly, func(_ *logSource, f *pipelinetest.Fixture) { f.DeleteItem = nil })
+	require.NoError(t, o.Err)
+	assert.ElementsMatch(t, []string{deletes, missesNone, keepsData, notTerminal, keepsDate}, slices.Collect(maps.Keys(o.Untried)))
+
+	o = check(t, "marks a passing error Terminal", func(_ *logSource, f *pipelinetest.Fixture) { f.SetOutage = func(bool) error { return nil } })
+	require.NoError(t, o.Err)
+	assert.Contains(t, o.Untried[notTerminal], "could still read")
+}
+
+func TestTestSourceLogsWhatWasNotTried(t *testing.T) {
+	var logged strings.Builder
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(&logged)
+	synctest.Test(t, func(t *testing.T) {
+		require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
+			fixture := (&logSource{}).fixture()
+			fixture.SetOutage = nil
+			return fixture
+		}))
+	})
+	assert.Contains(t, logged.String(), `source "log": rule "marks no passing error Terminal" not tried: the fixture has no SetOutage`)
+	assert.Equal(t, 3, strings.Count(logged.String(), "\n"))
 }
 
 func TestAFixturesErrorIsReported(t *testing.T) {
 	errBroker := errors.New("the broker is down")
-	require.ErrorIs(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
-		return pipelinetest.Fixture{Publish: func(pipeline.Item) error { return errBroker }}
-	}), errBroker)
+	for name, spoil := range map[string]func(*logSource, *pipelinetest.Fixture){
+		"PublishAt": func(_ *logSource, f *pipelinetest.Fixture) {
+			f.PublishAt = func(pipeline.Item, time.Time) error { return errBroker }
+		},
+		"DeleteItem": func(_ *logSource, f *pipelinetest.Fixture) {
+			f.DeleteItem = func(pipeline.ItemID, int) error { return errBroker }
+		},
+		"SetOutage": func(_ *logSource, f *pipelinetest.Fixture) { f.SetOutage = func(bool) error { return errBroker } },
+	} {
+		require.ErrorIs(t, check(t, "none", spoil).Err, errBroker, name)
+	}
+	require.ErrorContains(t, pipelinetest.TestSource(func() pipelinetest.Fixture { return pipelinetest.Fixture{} }), "needs Source")
 }

@@ -3,6 +3,7 @@ package pipelinetest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -14,43 +15,77 @@ const (
 	settle = 150 * time.Millisecond
 )
 
-// errOtherRule ends a check that cannot go on because a rule other than its own
-// is broken. That rule's check reports it.
-var errOtherRule = errors.New("another rule is broken")
+type rule string
 
-var rules = []struct {
-	name  string
-	check func(*trial) error
-}{
-	{"delivers what is published", delivers},
-	{"answers no selector with a Full", startsWithFull(pipeline.Selector{})},
-	{"answers a foreign selector with a Full", startsWithFull(pipeline.Selector{State: "(p:from-another-source:7)", Version: 7})},
-	{"stops promptly when cancelled", stops},
-	{"sends nothing after returning", afterReturning(func(open bool) error {
+// A follower judges these rules, whichever check it serves.
+const (
+	ruleStops       rule = "stops promptly when cancelled"
+	ruleKeepsData   rule = "drops no data when a read fails"
+	ruleNotTerminal rule = "marks no passing error Terminal"
+	ruleKeepsDate   rule = "keeps the date of a copy"
+	ruleNotAhead    rule = "dates nothing in the future"
+	ruleNotBack     rule = "never lets its dates go backwards"
+)
+
+// A check tries some rules on a new fixture. An error of its own breaks the first of them.
+type check struct {
+	rules []rule
+	// prepare, if set, comes before the first items are published.
+	prepare, run func(*trial) error
+}
+
+var checks = []check{
+	{rules: []rule{"delivers what is published", ruleNotAhead, ruleNotBack}, run: delivers},
+	{rules: []rule{"delivers deletions"}, prepare: canDelete, run: deliversDeletions},
+	{rules: []rule{"answers no selector with a Full"}, run: startsWithFull(pipeline.Selector{})},
+	{rules: []rule{"answers a foreign selector with a Full"}, run: startsWithFull(pipeline.Selector{State: "(p:from-another-source:7)", Version: 7})},
+	{rules: []rule{ruleStops}, run: stops},
+	{rules: []rule{"sends nothing after returning"}, run: afterReturning(func(open bool) error {
 		if open {
 			return errors.New("a result came after Run had returned: wait for your goroutines")
 		}
 		return nil
 	})},
-	{"never closes the channel", afterReturning(func(open bool) error {
+	{rules: []rule{"never closes the channel"}, run: afterReturning(func(open bool) error {
 		if !open {
 			return errors.New("the channel was closed: it belongs to the loop")
 		}
 		return nil
 	})},
-	{"can run again", runsAgain},
-	{"does not touch bytes that it has handed over", leavesBytesAlone},
-	{"leaks no goroutine", leaksNothing},
+	{rules: []rule{"can run again"}, run: runsAgain},
+	{rules: []rule{"does not touch bytes that it has handed over"}, run: leavesBytesAlone},
+	{rules: []rule{"leaks no goroutine"}, run: leaksNothing},
+	{rules: []rule{"misses no change made in an outage", ruleKeepsData, ruleNotTerminal}, prepare: canFail, run: survivesOutages},
+	{rules: []rule{ruleKeepsDate}, prepare: makeCopyOld, run: keepsDate},
 }
 
 func delivers(t *trial) error {
-	_, err := t.runThroughChanges()
+	f := t.follow(pipeline.Selector{})
+	err := f.through(t.puts())
+	if err != nil && f.hasOnlyFlags() && !t.FlagsOnly {
+		return fmt.Errorf("%w; if the source carries no segments, set Fixture.FlagsOnly", err)
+	}
 	return err
+}
+
+func canDelete(t *trial) error {
+	if t.DeleteItem == nil {
+		return needs("DeleteItem")
+	}
+	return nil
+}
+
+func deliversDeletions(t *trial) error {
+	f := t.follow(pipeline.Selector{})
+	if f.catchUp() != nil {
+		return errOtherRule
+	}
+	return f.through(t.deletions())
 }
 
 func startsWithFull(selector pipeline.Selector) func(*trial) error {
 	return func(t *trial) error {
-		set, err := t.start(selector).nextData()
+		set, err := t.follow(selector).nextData(time.Now().Add(t.Timeout))
 		switch {
 		case err != nil && selector.State == "":
 			return errOtherRule
@@ -65,31 +100,29 @@ func startsWithFull(selector pipeline.Selector) func(*trial) error {
 }
 
 func stops(t *trial) error {
-	began := time.Now()
-	a := t.start(pipeline.Selector{})
-	if a.catchUp() != nil {
+	f := t.follow(pipeline.Selector{})
+	if f.catchUp() != nil {
 		return errOtherRule
 	}
-	toFirst := time.Since(began)
-	began = time.Now()
-	if t.publish("a") != nil || a.catchUp() != nil {
+	toFirst := f.patience()
+	if t.publish("a") != nil || f.catchUp() != nil {
 		return errOtherRule
 	}
-	toLater := time.Since(began)
-	if !a.stop() {
+	toLater := f.patience()
+	if !f.stop() {
 		return fmt.Errorf("Run had not returned %v after it was cancelled while waiting for changes", stopWithin)
 	}
 
 	// With nobody receiving, each of these sends blocks.
-	a = t.start(pipeline.Selector{})
-	if time.Sleep(2*toFirst + settle); !a.stop() {
+	f = t.follow(pipeline.Selector{})
+	if time.Sleep(toFirst); !f.stop() {
 		return errors.New("Run did not return when cancelled in the middle of its first send: use pipeline.Send")
 	}
-	a = t.start(pipeline.Selector{})
-	if a.catchUp() != nil || t.publish("b") != nil {
+	f = t.follow(pipeline.Selector{})
+	if f.catchUp() != nil || t.publish("b") != nil {
 		return errOtherRule
 	}
-	if time.Sleep(2*toLater + settle); !a.stop() {
+	if time.Sleep(toLater); !f.stop() {
 		return errors.New("Run did not return when cancelled in the middle of a later send: use pipeline.Send")
 	}
 	return nil
@@ -98,42 +131,36 @@ func stops(t *trial) error {
 // afterReturning judges what can be received once Run has returned.
 func afterReturning(judge func(open bool) error) func(*trial) error {
 	return func(t *trial) error {
-		began := time.Now()
-		a := t.start(pipeline.Selector{})
-		if a.catchUp() != nil {
-			return errOtherRule
-		}
-		wait := 2*time.Since(began) + settle
-		if !a.stop() || t.publish("a") != nil {
+		f := t.follow(pipeline.Selector{})
+		if f.catchUp() != nil || !f.stop() || t.publish("a") != nil {
 			return errOtherRule
 		}
 		select {
-		case _, open := <-a.out:
+		case _, open := <-f.out:
 			return judge(open)
-		case <-time.After(wait):
+		case <-time.After(f.patience()):
 			return nil
 		}
 	}
 }
 
-// runsAgain resumes from where the first attempt ended, as the loop would.
 func runsAgain(t *trial) error {
-	first := t.start(pipeline.Selector{})
-	if first.catchUp() != nil || !first.stop() || t.publish("a", "c") != nil {
+	f := t.follow(pipeline.Selector{})
+	if f.catchUp() != nil || !f.stop() || t.publish("a", "c") != nil {
 		return errOtherRule
 	}
-	second := t.start(first.selector)
-	second.items = first.items
-	if err := second.catchUp(); err != nil {
+	f.start()
+	if err := f.catchUp(); err != nil {
 		return fmt.Errorf("in the second attempt: %w", err)
 	}
 	return nil
 }
 
 func leavesBytesAlone(t *trial) error {
-	a, _ := t.runThroughChanges() // reused bytes can spoil delivery too, so go on regardless
-	a.stop()
-	for _, h := range a.handedOver {
+	f := t.follow(pipeline.Selector{})
+	_ = f.through(slices.Concat(t.puts(), t.deletions())) // reused bytes can spoil delivery too, so go on regardless
+	f.stop()
+	for _, h := range f.handedOver {
 		if !h.intact() {
 			return errors.New("a change set was changed after it was sent: copy out of any buffer that you reuse")
 		}
@@ -142,15 +169,15 @@ func leavesBytesAlone(t *trial) error {
 }
 
 func leaksNothing(t *trial) error {
-	if first := t.start(pipeline.Selector{}); first.catchUp() != nil || !first.stop() {
+	if first := t.follow(pipeline.Selector{}); first.catchUp() != nil || !first.stop() {
 		return errOtherRule
 	}
-	a, err := t.runThroughChanges()
-	if err != nil || !a.stop() {
+	f := t.follow(pipeline.Selector{})
+	if f.through(slices.Concat(t.puts(), t.deletions())) != nil || !f.stop() {
 		return errOtherRule
 	}
 	for deadline := time.Now().Add(stopWithin); ; time.Sleep(10 * time.Millisecond) {
-		stacks := a.goroutines()
+		stacks := goroutines(f.label)
 		if stacks == "" {
 			return nil
 		}

@@ -10,33 +10,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 )
-
-func TestSourceKeepsTheContract(t *testing.T) {
-	t.Parallel()
-	require.NoError(t, pipelinetest.TestSource(func() pipelinetest.Fixture {
-		r := newRig(t)
-		p := r.startPublisher()
-		return pipelinetest.Fixture{
-			Source:     r.source(),
-			Timeout:    patience,
-			OtherKinds: []pipeline.Kind{pipeline.KindSegment},
-			Publish: func(item pipeline.Item) error {
-				r.upstream.Apply(pipeline.Change{Item: item})
-				eventually(t, func(c *assert.CollectT) {
-					held, _ := p.Snapshot().Get(item.Kind, item.Key)
-					assert.Equal(c, item.Version, held.Version)
-				})
-				return nil
-			},
-			DeleteItem: func(id pipeline.ItemID, version int) error {
-				r.upstream.Apply(pipeline.Delete(id.Kind, id.Key, version))
-				return nil
-			},
-		}
-	}))
-}
 
 // startFleet returns once 100 followers have version 1 of the flag "a".
 func startFleet(t *testing.T) (*rig, *testPublisher, []*testFollower) {

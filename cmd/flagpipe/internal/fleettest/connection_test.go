@@ -50,12 +50,14 @@ func shiftMarks(items []ldstoretypes.KeyedSerializedItemDescriptor, d time.Durat
 	return items
 }
 
-var versionMember = regexp.MustCompile(`"version":\d+`)
+var (
+	versionMember = regexp.MustCompile(`"version":\d+`)
+	datedMarks    = []string{"$flagpipe-confirmed", "$flagpipe-lowered", "$flagpipe-traced", "$flagpipe-revised"}
+)
 
-// shiftMark makes the dates in a mark later by d. One mark has the seconds as its version.
+// shiftMark makes the date of a mark later by d. Its version is that date in seconds.
 func shiftMark(key string, item storedItem, d time.Duration) storedItem {
-	item.SerializedItem = shiftRecords(item.SerializedItem, d)
-	if key == "$flagpipe-confirmed" && item.Version > 0 {
+	if slices.Contains(datedMarks, key) && item.Version > 0 {
 		item.Version += int(d.Seconds())
 		item.SerializedItem = versionMember.ReplaceAll(item.SerializedItem, fmt.Appendf(nil, `"version":%d`, item.Version))
 	}

@@ -143,7 +143,7 @@ func demoScript(ctx context.Context, server *flagtest.Server, c *flagpipe.Compos
 			func(u flagpipe.Update) bool { return u.Status.State == flagpipe.Interrupted },
 		},
 		override("flagValues: {new-checkout: false}\n", 1),
-		override("", 0),
+		override("{}\n", 0),
 		{
 			func() error {
 				server.Restore()

@@ -20,8 +20,10 @@ type Files struct {
 	Paths    []string
 	MaxBytes int64 // for all of them
 	TooLarge error // the cause to report for a file that passes MaxBytes
-	// Optional makes a missing file read as empty, and reports the first read at once.
+	// Optional makes a missing file read as nil, and not as an error.
 	Optional bool
+	// FirstAtOnce reports the first read however new the files are.
+	FirstAtOnce bool
 }
 
 // A State is the files while they are not being saved.
@@ -31,7 +33,7 @@ type State struct {
 	// Changed means that this state differs from the last one reported. Only then
 	// is Contents or Err set.
 	Changed  bool
-	Contents [][]byte // one for each path
+	Contents [][]byte // one for each path; nil only for a missing file
 	Err      error    // an *fs.PathError
 }
 
@@ -43,7 +45,7 @@ func (f Files) Watch(ctx context.Context) iter.Seq[State] {
 
 		seen := f.read()
 		var stillSince time.Time
-		if !f.Optional { // the files' own times say how long they have been still
+		if !f.FirstAtOnce { // the files' own times say how long they have been still
 			stillSince = time.Now().Add(-min(max(time.Since(seen.modified), 0), settleTime))
 		}
 		var reported uint64 // a fingerprint

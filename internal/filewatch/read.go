@@ -45,7 +45,10 @@ func (f Files) read() reading {
 			r.err, r.fingerprint = err, maphash.String(seed, err.Error())
 			break
 		}
-		r.fingerprint = maphash.Comparable(seed, [2]uint64{r.fingerprint, maphash.Bytes(seed, r.contents[i])})
+		r.fingerprint = maphash.Comparable(seed, struct {
+			before, content uint64
+			missing         bool
+		}{r.fingerprint, maphash.Bytes(seed, r.contents[i]), err != nil})
 	}
 	r.rereadAt = time.Now().Add(min(time.Duration(size/rereadRate)*time.Second, time.Minute))
 	return r

@@ -43,14 +43,14 @@ func (o *Overlay) Update(given, data *store.Snapshot) {
 		}
 		flag, _ := data.Get(c.Kind, c.Key)
 		o.flags[c.Key] = flag.Object
-		err := checkType(c.Item, flag)
+		err := CheckType(c.Item, flag)
 		if err == nil {
 			continue
 		}
 		refusals = append(refusals, err.Error())
 		last, found := before.Get(c.Kind, c.Key)
 		origin, _ := before.Origin(c.Kind, c.Key)
-		if c.Deleted = !found || checkType(last, flag) != nil; !c.Deleted {
+		if c.Deleted = !found || CheckType(last, flag) != nil; !c.Deleted {
 			c.Item = last
 		}
 		accepted = accepted.ApplyFrom(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{c}}, origin)
@@ -70,7 +70,8 @@ func (o *Overlay) flagsChanged(data *store.Snapshot) bool {
 	return false
 }
 
-func checkType(override, flag pipeline.Item) error {
+// CheckType refuses an override that has a value of another type than all of flag's variations.
+func CheckType(override, flag pipeline.Item) error {
 	types := slices.Compact(typesIn(flag))
 	if len(types) != 1 {
 		return nil

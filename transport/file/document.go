@@ -13,7 +13,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+const noBreakSpace = "\u00a0"
+
 var (
+	errNoBreakSpace = errors.New("a no-break space (U+00A0), as pasted from a web page or a chat: type a plain space in its place")
+
 	errEmpty = errors.New("the file is empty, but for any comments and anchors (for no flags, write {})")
 
 	// What is meant as JSON is not tried as YAML, which would read a comment or a
@@ -54,6 +58,9 @@ func decode(ctx context.Context, raw []byte, room int64) (doc document, err erro
 		line := lastLine(text[:syntax.ByteOffset])
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			return doc, errorAt(line, "the key %.80q is there twice", syntax.JSONPointer.LastToken())
+		}
+		if bytes.HasPrefix(text[syntax.ByteOffset:], []byte(noBreakSpace)) {
+			return doc, errorAt(line, "%w", errNoBreakSpace)
 		}
 		return doc, errorAt(line, "not valid JSON: %w", syntax.Err)
 	}

@@ -10,7 +10,8 @@
 // server's are held.
 //
 // As overrides, a file is also invalid if it has an item that an SDK could not parse,
-// or a flag that would serve no value.
+// a flag that would serve no value, or anything else that would be ignored. A file that
+// has held overrides does not lift them by having zero bytes, as it may in a slow save.
 package file
 
 import (
@@ -64,8 +65,9 @@ func New(cfg Config) (pipeline.Source, error) {
 type files Config
 
 func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
-	watched := filewatch.Files{Paths: f.Paths, Optional: f.Optional, MaxBytes: f.MaxBytes}
+	watched := filewatch.Files{Paths: f.Paths, Optional: f.Optional, FirstAtOnce: f.Optional || req.Overrides, MaxBytes: f.MaxBytes}
 	watched.TooLarge = fmt.Errorf("%w: larger than the limit of %d bytes (MaxBytes)", pipeline.ErrInvalidData, f.MaxBytes)
+	holding := slices.Repeat([]bool{req.OverridesHeld}, len(f.Paths))
 	var valid bool
 	var sentAt time.Time
 	for state := range watched.Watch(ctx) {
@@ -73,7 +75,7 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 		switch {
 		case state.Changed:
 			if result.Err = state.Err; result.Err == nil {
-				result.Data, result.Err = f.parse(ctx, req, state.Contents)
+				result.Data, result.Err = f.parse(ctx, req, state.Contents, holding)
 			}
 			valid = result.Err == nil
 		case valid && time.Since(sentAt) >= confirmEvery:

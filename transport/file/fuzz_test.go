@@ -29,7 +29,7 @@ func FuzzFlagFile(f *testing.F) {
 	f.Add([]byte(`{"flags":{"a":{"on":true,"version":3}},"flagValues":{"b":[1.10,"\u00e9"]},"segments":{"s":{}}}`))
 	f.Add([]byte("x: &x {on: true, n: [0x1F, +.5, 1_000, 2024-01-02]}\nflags:\n  on:\n    <<: *x\nflagValues:\n  2024: |\n    text\n  b: !!str 5\n"))
 	parse := func(content []byte) (*pipeline.ChangeSet, error) {
-		return files{Paths: []string{"the-file"}, MaxBytes: 1 << 20}.parse(context.Background(), pipeline.Request{Logger: slog.New(slog.DiscardHandler)}, [][]byte{content})
+		return files{Paths: []string{"the-file"}, MaxBytes: 1 << 20}.parse(context.Background(), pipeline.Request{Logger: slog.New(slog.DiscardHandler)}, [][]byte{content}, []bool{false})
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		set, err := parse(content)

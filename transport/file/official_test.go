@@ -65,7 +65,7 @@ func TestWhereTheOfficialSourceDiffers(t *testing.T) {
 		{"flagValue: {a: 1}", "a", absent, refused},
 		{"flagValues:\na: 1", "a", absent, refused},
 		{"flagValues: {a: 1}\n---\nflagValues: {b: 1}", "a", "1", refused},
-		{"flags:\n  a: {version: 3.0, " + rest + "}", "a", `"served-off"`, refused},
+		{"flags:\n  a: {version: 3.0, " + rest + "}", "a", `"served-off"`, `"served-off"`},
 		{"{flagValues: {a: 1}}", "a", refused, "1"},
 		{"flagValues: {a: 1}\nflags:\n  b: {variations: 5}", "a", refused, "1"},
 		{`{"flags": {"a": {"deleted": true, "variations": [1], "offVariation": 0}}}`, "a", "1", absent},

@@ -115,7 +115,7 @@ func TestAnOverrideIsRefusedWithTheCause(t *testing.T) {
 		on + "rules: [{rollout: {variations: [{weight: 33.3}]}}]}}":                  `"rules[0].rollout.variations[0].weight" must be a whole number`,
 		on + "rules: [{variation: 0, clauses: [{op: in, values: [1]}]}]}}":           `"rules[0].clauses[0]" has no "attribute"`,
 		on + "rules: [{variation: 0, clauses: [{op: segmentMatch, values: [7]}]}]}}": `"rules[0].clauses[0].values" must be the keys of segments`,
-		on + "offVariation: 1.0}}":                                                   `"offVariation" must be a whole number`,
+		on + "offVariation: 1.5}}":                                                   `"offVariation" must be a whole number`,
 		on + "version: 20261229030000}}":                                             `"version" must be a whole number from 0 to 2147483647`,
 		"segments: {x: {included: ada}}":                                             `"included" must be a list`,
 		"segments: {x: {rules: [{clauses: [{op: in}]}]}}":                            `"rules[0].clauses[0]" has no "attribute"`,
@@ -241,7 +241,7 @@ func TestOverridesInsideAGoService(t *testing.T) {
 		expect("on", "the last good overrides stay")
 		require.ErrorContains(t, system.Composite().Status().Overrides.LastError, "can serve no value")
 
-		save(t, path, "")
+		save(t, path, "{}")
 		expect("off", "the override is lifted")
 	})
 }

@@ -2,7 +2,9 @@ package file
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,8 +36,24 @@ func skip(in *jsontext.Decoder, kind jsontext.Kind) bool {
 	return true
 }
 
-// A mismatch is a value of the wrong type.
-type mismatch struct{ path, want string }
+// A mismatch is a value of the wrong type, or a misspelt name.
+type mismatch struct {
+	path, want string
+	misspelt   bool
+}
+
+func isMisspelt(err error) bool {
+	m, _ := errors.AsType[mismatch](err)
+	return m.misspelt
+}
+
+// graver keeps the first fault, unless only the next is a misspelling, which no file may have.
+func graver(first, next error) error {
+	if first == nil || isMisspelt(next) && !isMisspelt(first) {
+		return next
+	}
+	return first
+}
 
 func (m mismatch) Error() string {
 	if m.path == "" {
@@ -47,7 +65,8 @@ func (m mismatch) Error() string {
 // within puts one more step at the start of a mismatch's path.
 func within(step string, err error) error {
 	if m, ok := err.(mismatch); ok { //nolint:errorlint // shapes never wrap one
-		return mismatch{step + m.path, m.want}
+		m.path = step + m.path
+		return m
 	}
 	return err
 }
@@ -62,12 +81,27 @@ func scalar(want string, fits func(jsontext.Value) bool) shape {
 	}
 }
 
+// integer drops the point of a number such as 3.0, since some SDKs refuse it.
 func integer(least, most int64) shape {
-	return scalar(fmt.Sprintf("a whole number from %d to %d, with no quotes or point", least, most), func(v jsontext.Value) bool {
-		n, err := strconv.ParseInt(string(v), 10, 64)
-		return err == nil && least <= n && n <= most
-	})
+	wrong := mismatch{want: fmt.Sprintf("a whole number from %d to %d, with no quotes", least, most)}
+	return func(in *jsontext.Decoder, out []byte) ([]byte, error) {
+		value := read(in)
+		n, err := strconv.ParseInt(string(value), 10, 64)
+		if err != nil {
+			f, err := strconv.ParseFloat(string(value), 64)
+			if err != nil || !isWhole(f) {
+				return append(out, value...), wrong
+			}
+			n = int64(f)
+		}
+		if out = strconv.AppendInt(out, n, 10); n < least || n > most {
+			return out, wrong
+		}
+		return out, nil
+	}
 }
+
+func isWhole(f float64) bool { return f == math.Trunc(f) && math.Abs(f) <= 1<<53 }
 
 func listOf(element shape) shape {
 	return func(in *jsontext.Decoder, out []byte) (_ []byte, first error) {
@@ -80,8 +114,8 @@ func listOf(element shape) shape {
 				out = append(out, ',')
 			}
 			var err error
-			if out, err = element(in, out); err != nil && first == nil {
-				first = within(fmt.Sprintf("[%d]", i), err)
+			if out, err = element(in, out); err != nil {
+				first = graver(first, within(fmt.Sprintf("[%d]", i), err))
 			}
 		}
 		return append(out, ']'), first
@@ -108,9 +142,16 @@ func objectOf(fields []field) shape {
 			return append(out, read(in)...), mismatch{want: "an object"}
 		}
 		members, present := make([][]byte, 0, len(fields)), make([]bool, len(fields))
+		var unknown []string
+		named := make([]bool, len(fields)) // present, or null
 		for !skip(in, '}') {
 			name := read(in)
 			i := slices.IndexFunc(fields, func(f field) bool { return f.name == string(name[1:len(name)-1]) })
+			if i < 0 {
+				unknown = append(unknown, string(name[1:len(name)-1]))
+			} else {
+				named[i] = true
+			}
 			member := append(append(make([]byte, 0, 32), name...), ':')
 			var err error
 			switch {
@@ -120,13 +161,18 @@ func objectOf(fields []field) shape {
 				continue
 			default:
 				present[i] = true
-				if member, err = fields[i].shape(in, member); err != nil && first == nil {
-					first = within("."+fields[i].name, err)
+				if member, err = fields[i].shape(in, member); err != nil {
+					first = graver(first, within("."+fields[i].name, err))
 				}
 			}
 			members = append(members, member)
 		}
 		for i, f := range fields {
+			for _, name := range unknown {
+				if !named[i] && nearMiss(name, f.name) {
+					first = graver(first, mismatch{path: "." + name, want: fmt.Sprintf("spelt %q", f.name), misspelt: true})
+				}
+			}
 			if !present[i] && f.empty != optional && f.empty != nullable {
 				members = append(members, []byte(`"`+f.name+`":`+f.empty))
 			}

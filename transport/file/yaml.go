@@ -68,7 +68,7 @@ func onlyDocument(ctx context.Context, text []byte) (root *yaml.Node, _ error) {
 	}
 }
 
-// yamlError quotes the line and the one before, which shows up a tab or a no-break space.
+// yamlError quotes the line and the one before, unless their fault is one that cannot be seen.
 func yamlError(err error, text []byte) error {
 	load, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -79,5 +79,14 @@ func yamlError(err error, text []byte) error {
 	}
 	lines := bytes.SplitN(text, []byte("\n"), load.Mark.Line+1)
 	end := min(load.Mark.Line, len(lines))
-	return errorAt(load.Mark.Line, "not valid YAML: %s, near %.40q", load.Message, lines[max(end-2, 0):end])
+	start := max(end-2, 0)
+	for i := end - 1; i >= start; i-- {
+		switch {
+		case tabIndent.Match(lines[i]):
+			return errorAt(i+1, "indented with a tab: YAML needs spaces")
+		case strayNoBreak.Match(lines[i]):
+			return errorAt(i+1, "%w", errNoBreakSpace)
+		}
+	}
+	return errorAt(load.Mark.Line, "not valid YAML: %s, near %.40q", load.Message, lines[start:end])
 }

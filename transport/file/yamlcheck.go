@@ -29,8 +29,11 @@ var (
 	oldBooleans = strings.Fields("y Y n N yes Yes YES no No NO on On ON off Off OFF")
 	oddNumber   = regexp.MustCompile(`^[-+]?(?:0_*[0-9]|\.(?i:inf|nan))`)
 	// A comma, a comment in another style, an unseen space or the next line has stuck to it.
-	nearBoolean = regexp.MustCompile(`^(?i:true|false)(?:[,;]|\s*//.*|[\x{a0}\x{200b}]+|\s+\S+:\S+)$`)
-	otherBase   = regexp.MustCompile(`^[-+]?0(?:x[0-9a-fA-F]+|o[0-7]+|b[01]+)$`)
+	nearBoolean = regexp.MustCompile(`^(?i:true|false)(?:[,;]|\s*//.*|\x{200b}+|\s+\S+:\S+)$`)
+	tabIndent   = regexp.MustCompile(`^ *\t\s*\S`)
+	// A no-break space is text to YAML. Anywhere but between two words, it was meant as a space.
+	strayNoBreak = regexp.MustCompile(`(?:^|[\s:])\x{a0}|\x{a0}(?:$|#)`)
+	otherBase    = regexp.MustCompile(`^[-+]?0(?:x[0-9a-fA-F]+|o[0-7]+|b[01]+)$`)
 
 	exactNumbers = json.MarshalToFunc(func(out *jsontext.Encoder, text string) error {
 		if digits, marked := strings.CutPrefix(text, numberMark); marked {
@@ -55,11 +58,14 @@ type position struct {
 
 func (c *checker) checkRoot(root *yaml.Node) error {
 	if root.Kind != yaml.MappingNode {
-		return errorAt(root.Line, `the file must map "flags", "flagValues" or "segments" to their contents`)
+		return cmp.Or(checkSpaces(root), errorAt(root.Line, `the file must map "flags", "flagValues" or "segments" to their contents`))
 	}
 	afterEmptySection := false
 	for i := 0; i < len(root.Content); i += 2 {
 		name, value := root.Content[i], root.Content[i+1]
+		if err := checkSpaces(name); err != nil {
+			return err
+		}
 		section, err := sectionNamed(name.Value)
 		if section == "" && name.Tag != "!!merge" {
 			if afterEmptySection && err == nil && value.Anchor == "" && !asideName.MatchString(name.Value) {
@@ -84,7 +90,7 @@ func (c *checker) check(n *yaml.Node, at position) error {
 	case n.Style&yaml.TaggedStyle != 0 && (!slices.Contains(knownTags, n.Tag) || n.Kind == yaml.ScalarNode && n.Decode(new(string)) != nil):
 		return errorAt(n.Line, "the tag %.40q has no meaning here", n.Tag)
 	case n.Kind == yaml.ScalarNode:
-		return checkScalar(n)
+		return cmp.Or(checkSpaces(n), checkScalar(n))
 	case n.Kind == yaml.MappingNode:
 		return c.checkMapping(n, at)
 	}
@@ -108,8 +114,10 @@ func (c *checker) checkMapping(n *yaml.Node, at position) error {
 			member.merges++
 		case key.Kind != yaml.ScalarNode:
 			return errorAt(line, "a key must be plain text")
-		case key.Style == 0 && (strings.HasPrefix(key.Value, "\u00a0") || strings.HasPrefix(key.Value, "//") && strings.Contains(key.Value, " ")):
-			return errorAt(line, "%.80q is no key: indent with plain spaces, and start a comment with #", key.Value)
+		case checkSpaces(key) != nil:
+			return checkSpaces(key)
+		case key.Style == 0 && strings.HasPrefix(key.Value, "//") && strings.Contains(key.Value, " "):
+			return errorAt(line, "%.80q is no key: start a comment with #", key.Value)
 		case seen[key.Value] != 0:
 			return errorAt(line, "the key %.80q is also on line %d", key.Value, seen[key.Value])
 		case n.Style&yaml.FlowStyle != 0 && key.Style == 0 && isBlank(value) && (strings.Contains(key.Value, ":") || strings.Trim(key.Value, "0123456789") == ""):
@@ -129,6 +137,13 @@ func (c *checker) checkMapping(n *yaml.Node, at position) error {
 		if err := c.check(value, member); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func checkSpaces(n *yaml.Node) error {
+	if n.Style == 0 && strings.Contains(n.Value, noBreakSpace) && strayNoBreak.MatchString(n.Value) {
+		return errorAt(n.Line, "%w", errNoBreakSpace)
 	}
 	return nil
 }

@@ -69,10 +69,13 @@ func (s *source) download(ctx context.Context, req pipeline.Request, r replica, 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	results, ended := make(chan pipeline.Result), make(chan error, 1)
-	go func() { ended <- poller.Run(ctx, req, results) }()
+	results, ended := make(chan pipeline.Result), make(chan struct{})
+	go func() {
+		defer close(ended)
+		err = poller.Run(ctx, req, results)
+	}()
 	select {
-	case err := <-ended:
+	case <-ended:
 		return pipeline.Result{}, err
 	case result := <-results:
 		cancel()

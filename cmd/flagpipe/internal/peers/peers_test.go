@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -60,14 +61,14 @@ func upstream(results ...pipeline.Result) []pipeline.Source {
 // A network has in-memory replicas by address. Any other address never answers.
 type network struct {
 	t       *testing.T
-	clients map[string]*http.Client
+	clients sync.Map // of *http.Client
 	// front, if set, stands before each replica that starts.
 	front     func(http.Handler) http.Handler
 	downloads atomic.Int64
 }
 
 func onNetwork(t *testing.T, test func(*testing.T, *network)) {
-	synctest.Test(t, func(t *testing.T) { test(t, &network{t: t, clients: map[string]*http.Client{}}) })
+	synctest.Test(t, func(t *testing.T) { test(t, &network{t: t}) })
 }
 
 func (n *network) start(address string, cfg flagpipe.Config, peerAddresses ...string) (flags *flagpipe.Composite) {
@@ -82,12 +83,12 @@ func (n *network) start(address string, cfg flagpipe.Config, peerAddresses ...st
 	if n.front != nil {
 		handler = n.front(handler)
 	}
-	n.clients[address+":8030"] = testkit.ServeInMemory(n.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	n.clients.Store(address+":8030", testkit.ServeInMemory(n.t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodGet {
 			n.downloads.Add(1)
 		}
 		handler.ServeHTTP(w, r)
-	}))
+	})))
 	go func() { _ = flags.Run(n.t.Context()) }()
 	synctest.Wait()
 	return flags
@@ -95,8 +96,8 @@ func (n *network) start(address string, cfg flagpipe.Config, peerAddresses ...st
 
 func (n *network) peers(sdkKey string, held func() *store.Snapshot, addresses ...string) pipeline.Source {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		if client := n.clients[address]; client != nil {
-			return client.Transport.(*http.Transport).DialContext(ctx, network, address)
+		if client, found := n.clients.Load(address); found {
+			return client.(*http.Client).Transport.(*http.Transport).DialContext(ctx, network, address)
 		}
 		<-n.t.Context().Done()
 		return nil, net.ErrClosed

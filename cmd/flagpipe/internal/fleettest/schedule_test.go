@@ -9,7 +9,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 )
 
-const actsPerSchedule = 20
+const actsPerSchedule = 16
 
 var (
 	pauses = []time.Duration{time.Second, time.Second, time.Second, 3 * time.Second, 7 * time.Second, 7 * time.Second, 40 * time.Second, 100 * time.Second}

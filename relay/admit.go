@@ -22,12 +22,24 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 		h.refuse(w, r, wrongFilter)
 		return nil
 	}
+	if v.report.CutOff && mayTryElsewhere(r) {
+		h.refuse(w, r, cutOff)
+		return nil
+	}
 	if h.mayBeAhead(r, basis, v) {
 		h.refuse(w, r, unknownSelector)
 		return nil
 	}
 	describe(w.Header(), v.report)
 	return v
+}
+
+// mayTryElsewhere reports whether a balancer has offered to look for a current replica, for a
+// client that keeps its flags when it moves. PHP and FDv1 clients would see flags go back.
+func mayTryElsewhere(r *http.Request) bool {
+	_, isFlagpipe := freshness.FromHeader(r.Header)
+	fdv2 := strings.HasSuffix(r.URL.Path, "/sdk/stream") || strings.HasSuffix(r.URL.Path, "/sdk/poll")
+	return r.Header.Get("X-Flagpipe-Only-If-Current") != "" && (isFlagpipe || fdv2)
 }
 
 // mayBeAhead reports whether a client could hold newer data than v. Being Valid does

@@ -32,6 +32,8 @@ type Refusals struct {
 	WrongFilter int64
 	// NotReady counts requests that came while there was no data.
 	NotReady int64
+	// CutOff counts requests that a balancer may take to another replica, while this one is not Valid.
+	CutOff int64
 	// UnknownSelector counts clients that may have held newer data than the relay.
 	UnknownSelector int64
 	// TooManyStreams counts streams past [Config.MaxStreams].
@@ -62,6 +64,7 @@ func (h *Handler) Stats() Stats {
 			WrongKey:        c.refusals[wrongKey].Load(),
 			WrongFilter:     c.refusals[wrongFilter].Load(),
 			NotReady:        c.refusals[notReady].Load(),
+			CutOff:          c.refusals[cutOff].Load(),
 			UnknownSelector: c.refusals[unknownSelector].Load(),
 			TooManyStreams:  c.refusals[tooManyStreams].Load(),
 			Draining:        c.refusals[draining].Load(),

@@ -104,9 +104,8 @@ func (s *Session) newRequest(ctx context.Context, r Request) (*http.Request, err
 	req.Header.Set("Authorization", s.key)
 	req.Header.Set("Accept", r.Accept)
 	req.Header.Set("Accept-Encoding", "gzip")
-	if r.Basis != "" { // tells a relay that this client cannot be rolled back
-		freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: s.heldAt}}.SetHeader(req.Header)
-	}
+	// This tells a relay that the client cannot be rolled back.
+	freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: s.heldAt}}.SetHeader(req.Header)
 	if r.ETag != "" {
 		req.Header.Set("If-None-Match", r.ETag)
 	}

@@ -97,6 +97,7 @@ func collectRelay(m emitter, e *servedEnv) {
 	m.refusals("wrong_key", stats.Refusals.WrongKey)
 	m.refusals("wrong_filter", stats.Refusals.WrongFilter)
 	m.refusals("not_ready", stats.Refusals.NotReady)
+	m.refusals("cut_off", stats.Refusals.CutOff)
 	m.refusals("unknown_selector", stats.Refusals.UnknownSelector)
 	m.refusals("too_many_streams", stats.Refusals.TooManyStreams)
 	m.refusals("draining", stats.Refusals.Draining)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -148,5 +149,14 @@ func TestBackups(t *testing.T) {
 		})
 		s.at(5*second - tick).is("initializing on v2").at(5 * second).is("initializing ready on v2").holds("a=2")
 		assert.Equal(t, []time.Duration{3 * second}, s.starts(hanging))
+	})
+}
+
+func TestABackupThatFailsIsLoggedOnlyInAnOutage(t *testing.T) {
+	story(t, "and then once", func(t *testing.T) {
+		v2 := script("v2", slices.Concat([]step{full("s1", "a=1"), sleep(minute)}, failures(99))...)
+		s := play(t, config{Synchronizers: sources(v2), Backups: sources(script("peer", failures(99)...)), BackupsFirst: true})
+		assert.NotContains(t, s.at(minute-tick).logs.String(), "backup gave no data")
+		assert.Equal(t, 1, strings.Count(s.at(5*minute).logs.String(), "backup gave no data"))
 	})
 }

@@ -124,16 +124,18 @@ func (p *Plan) backupTimeoutAt() time.Time {
 	return deadline.Earliest(limit, deadline.Later(p.startsAt(), b.attemptBegan.Add(share)))
 }
 
-// endBackupAttempt records the backup's error in its own status, and nowhere else. An
-// error that repeats is logged only once.
+// endBackupAttempt records the backup's error in its own status, and nowhere else. It is
+// logged only in an outage, where the backup was needed, and once however it repeats.
 func (p *Plan) endBackupAttempt(now time.Time, err error) {
-	s, before := p.attached, p.attached.LastError
+	s := p.attached
 	p.backups.running, s.LastError = false, nil
 	if err == nil {
+		s.loggedError = ""
 		return
 	}
 	s.setError(err)
-	if before == nil || before.Error() != s.LastError.Error() {
+	if p.status.State == Interrupted && s.loggedError != err.Error() {
+		s.loggedError = err.Error()
 		p.emit(Transition{Kind: BackupFailed, At: now, Source: s.Name, Err: err})
 	}
 }

@@ -18,6 +18,7 @@ type sourceState struct {
 	retryAfterEnd time.Time // nothing starts the source sooner
 	revivesAt     time.Time // when a retired source is available again; zero for never
 	abandoned     bool      // its Run may still be running, so it is retired for good
+	loggedError   string    // of a backup
 	notFound      bool      // it is an FDv2 source, and a 404 retired it after its last attempt
 
 	interval     time.Duration // between its polls; zero if it is not known to poll

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -130,4 +131,22 @@ func TestACacheDatedInTheFuture(t *testing.T) {
 			assert.Contains(t, reopen(t, flagpipe.Cache{Path: path, MaxAge: time.Hour}).holds("").logs.Warnings()[0], "too old")
 		})
 	}
+}
+
+func TestTheStatusSaysThatTheCacheCannotBeWritten(t *testing.T) {
+	story(t, "until it can", func(t *testing.T) {
+		blocker := filepath.Join(t.TempDir(), "volume")
+		require.NoError(t, os.WriteFile(blocker, nil, 0o600))
+		s := play(t, config{Synchronizers: sources(script("v2", full("s1", "a=1"))), Cache: flagpipe.Cache{Path: filepath.Join(blocker, "flags.cache"), Scope: "test"}})
+		require.ErrorIs(t, s.at(second).is("valid ready on v2").Status().CacheError, syscall.ENOTDIR)
+
+		require.NoError(t, os.Remove(blocker))
+		assert.NoError(t, s.at(minute).Status().CacheError)
+	})
+
+	story(t, "or that a write hangs", func(t *testing.T) {
+		s := play(t, config{Synchronizers: sources(script("v2", full("s1", "a=1"))), Cache: newCache(t)}.WithDisk(&slowDisk{t: t, write: minute}))
+		require.ErrorContains(t, s.at(31*second).Status().CacheError, "has not answered")
+		assert.NoError(t, s.at(minute+second).Status().CacheError)
+	})
 }

@@ -56,15 +56,20 @@ func (l *loop) begin(ctx context.Context) {
 // openCache starts a file's writer, and its reader, which has the loop call receive. Neither
 // is in the errgroup, since a file system can hang for good.
 func (l *loop) openCache(ctx context.Context, file cache.File, maxAge time.Duration, receive func(pipeline.ChangeSet, error)) *cache.Writer {
+	post := func(cmd command) {
+		select {
+		case l.commands <- cmd:
+		case <-ctx.Done():
+		}
+	}
 	// A later run without the stages must not resume from rewritten data.
-	writer := cache.NewWriter(l.cfg.disk, file.Path, l.cfg.Logger.With("path", file.Path), len(l.cfg.Stages) == 0)
+	writer := cache.NewWriter(l.cfg.disk, file.Path, l.cfg.Logger.With("path", file.Path), len(l.cfg.Stages) == 0, func() {
+		go post(func() {}) // the loop publishes after any command
+	})
 	go writer.Run()
 	go func() {
 		set, err := l.cfg.disk.Read(file, maxAge)
-		select {
-		case l.commands <- func() { receive(set, err) }:
-		case <-ctx.Done():
-		}
+		post(func() { receive(set, err) })
 	}()
 	return writer
 }

@@ -112,6 +112,7 @@ func (l *loop) current() published {
 	s.Fallback, s.RecoversAt = !p.RecoversAt.IsZero(), p.RecoversAt
 	s.Sources, s.Counts = p.Sources, p.Counts
 	s.ConfirmedAt, s.EnvironmentID = l.view.Provenance().ConfirmedAt, l.view.Provenance().Environment
+	s.CacheError = cmp.Or(l.cache.Failure(), l.overrides.kept.Failure())
 	vouched := p.Vouched
 	if !l.overrides.waitEnd.IsZero() { // the view is still empty, so that no flag is served without its override
 		s.Ready, vouched = false, 0

@@ -52,6 +52,8 @@ type Status struct {
 	EnvironmentID string
 	// KeyError says that the server refuses a new SDK key, while the one before it goes on working.
 	KeyError error
+	// CacheError says why the cache cannot be written, so that a restart in an outage would have older flags or none.
+	CacheError error
 	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].
 	StoreError error
 	// Sources lists the initializers, the synchronizers, the FDv1 sources and the
@@ -74,7 +76,7 @@ func (s *Status) newsSince(old *Status) bool {
 	return s.State != old.State || !s.Since.Equal(old.Since) || s.Ready != old.Ready || s.Source != old.Source ||
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
 		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, sameSource) ||
-		!sameError(s.KeyError, old.KeyError) || !sameError(s.StoreError, old.StoreError) ||
+		!sameError(s.KeyError, old.KeyError) || !sameError(s.CacheError, old.CacheError) || !sameError(s.StoreError, old.StoreError) ||
 		s.Overrides.Loaded != old.Overrides.Loaded || s.Overrides.Missing != old.Overrides.Missing || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 

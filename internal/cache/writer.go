@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -32,6 +33,8 @@ const (
 	lastWriteLimit = 5 * time.Second
 )
 
+var errSlowWrite = fmt.Errorf("the file system has not answered for %v", slowWrite)
+
 // A Disk does the cache's I/O, so that a test can make it hang.
 type Disk interface {
 	Read(f File, maxAge time.Duration) (pipeline.ChangeSet, error)
@@ -59,26 +62,27 @@ type Writer struct {
 	path         string
 	log          *slog.Logger
 	keepSelector bool
+	notify       func()        // is told that Failure has changed, and must not block
 	wake         chan struct{} // closed by Close
 	done         chan struct{} // closed when Run returns
 
 	mu              sync.Mutex
 	latest, written Copy
+	failure         error
 
 	// Only Run's goroutine touches these.
 	triedAt         time.Time
-	failing         bool
 	warnedOfSharing bool
 	writes          *rate.Limiter // its rate follows the size of the data
 	allowedAt       time.Time     // when writes has a token again
 }
 
 // NewWriter returns a writer that waits for [Writer.Run].
-func NewWriter(disk Disk, path string, log *slog.Logger, keepSelector bool) *Writer {
+func NewWriter(disk Disk, path string, log *slog.Logger, keepSelector bool, notify func()) *Writer {
 	nothing := Copy{Data: &store.Snapshot{}}
 	return &Writer{
 		latest: nothing, written: nothing,
-		disk: disk, path: path, log: log, keepSelector: keepSelector,
+		disk: disk, path: path, log: log, keepSelector: keepSelector, notify: notify,
 		wake: make(chan struct{}, 1), done: make(chan struct{}), writes: rate.NewLimiter(rate.Inf, burst),
 	}
 }
@@ -102,6 +106,32 @@ func (w *Writer) Offer(c Copy) {
 	case w.wake <- struct{}{}:
 	default:
 	}
+}
+
+// Failure says why the file lacks the latest data, or is nil.
+func (w *Writer) Failure() error {
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure
+}
+
+func (w *Writer) setFailure(err error) {
+	w.mu.Lock()
+	former := w.failure
+	w.failure = err
+	w.mu.Unlock()
+	switch {
+	case err != nil && former == nil:
+		w.log.Warn("cache not written", "error", err)
+	case err == nil && former != nil:
+		w.log.Info("cache written again")
+	case err == nil:
+		return
+	}
+	w.notify()
 }
 
 // Close has the writers write what is left, and waits a short while for that. No Offer may follow.
@@ -148,7 +178,7 @@ func (w *Writer) due() (Copy, time.Time) {
 	switch changed := !latest.Data.SameItems(written.Data) || latest.Scope != written.Scope || is.Environment != was.Environment; {
 	case !changed && is.ConfirmedAt.Equal(was.ConfirmedAt):
 		return latest, time.Time{}
-	case w.failing:
+	case w.Failure() != nil:
 		return latest, w.triedAt.Add(retryWriteEvery)
 	case changed:
 		return latest, deadline.Later(w.triedAt.Add(writeChangesEvery), w.allowedAt)
@@ -163,20 +193,15 @@ func (w *Writer) write(c Copy) {
 		selector = c.Data.Selector()
 	}
 	began := time.Now()
-	slow := time.AfterFunc(slowWrite, func() { w.log.Warn("cache not written: the file system does not answer", "for", slowWrite) })
+	slow := time.AfterFunc(slowWrite, func() { w.setFailure(errSlowWrite) })
 	w.mu.Lock()
 	former := w.written
 	w.mu.Unlock()
 	w.warnIfShared(c.Scope, former.Scope)
 	err := w.disk.Write(File{Path: w.path, Scope: c.Scope}, c.Data, selector, former.Data.Provenance().ConfirmedAt)
 	slow.Stop()
-	switch {
-	case err != nil && !w.failing:
-		w.log.Warn("cache not written", "error", err)
-	case err == nil && w.failing:
-		w.log.Info("cache written again")
-	}
-	w.triedAt, w.failing = time.Now(), err != nil
+	w.triedAt = time.Now()
+	w.setFailure(err)
 	if err != nil {
 		return
 	}

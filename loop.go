@@ -74,6 +74,7 @@ func newLoop(cfg Config) *loop {
 		held := l.data.Data.Provenance()
 		return pipeline.Request{
 			Selector:    l.data.Begin(senderOf(start.Role), start.Resume),
+			OneOff:      senderOf(start.Role) == intake.OneOff,
 			ConfirmedAt: held.ConfirmedAt, EnvironmentID: held.Environment, StartTimeout: cfg.StartTimeout,
 		}
 	})

@@ -45,6 +45,8 @@ type Request struct {
 	// Refresh means that a caller asked for this attempt, and may ask again in a
 	// second. Make one request, with no quick retry.
 	Refresh bool
+	// OneOff means that the source is an initializer or a backup, so only its first data is wanted.
+	OneOff bool
 	// Overrides means that the source's items will be laid over the server's. An operator
 	// relies on them at once, so report an item that can serve no value as an error.
 	Overrides bool

@@ -32,9 +32,13 @@ func fullOf(entries []pipeline.Change) Outcome {
 // Running out of room stops the scanner.
 func readBody(s *scanner, room *allowance) (_ []pipeline.Change, malformed error) {
 	var entries changeList
+	var flagFile error
 	hasFlags := false
 	for name := range s.members() {
 		kind := kindOfSection(string(name))
+		if string(name) == "flagValues" && s.peek() != 'n' {
+			flagFile = invalid(`the body has "flagValues", so it is a flag file: read it with package transport/file`)
+		}
 		if kind == "" || s.peek() == 'n' {
 			s.skip()
 			continue
@@ -60,6 +64,8 @@ func readBody(s *scanner, room *allowance) (_ []pipeline.Change, malformed error
 	switch {
 	case s.err != nil:
 		return nil, s.err
+	case flagFile != nil:
+		return nil, flagFile
 	case !hasFlags:
 		return nil, invalid(`the body has no "flags"`)
 	default:

@@ -107,3 +107,11 @@ func TestFDv1Stream(t *testing.T) {
 		assert.ErrorIs(t, err, pipeline.ErrInvalidData, "%q", events)
 	}
 }
+
+func TestAnFDv1PollDoesNotDropFlagValuesInSilence(t *testing.T) {
+	for _, body := range []string{`{"flags": {}, "flagValues": {"a": true}}`, `{"flagValues": {"a": true}}`} {
+		_, err := protocol.DecodeFDv1Poll(strings.NewReader(body))
+		require.ErrorIs(t, err, pipeline.ErrInvalidData)
+		require.ErrorContains(t, err, `"flagValues"`)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,10 +22,18 @@ import (
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/freshness"
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport/file"
 )
 
+// dumped gives a dump that can be compared with another.
 func dumped(t *testing.T, args ...string) (stdout, stderr string) {
+	return dumpedWithDate(t, append([]string{"--undated"}, args...)...)
+}
+
+func dumpedWithDate(t *testing.T, args ...string) (stdout, stderr string) {
 	c := start(t, withKey, append([]string{"dump"}, args...)...)
 	require.Zero(t, c.wait(), c.stderr.String())
 	return c.stdout.String(), c.stderr.String()
@@ -41,6 +50,7 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
 	text, notes := dumped(t, "--base-url", server.URL())
 	//nolint:testifylint // the order and the layout are what is tested
 	assert.Equal(t, `{
+  "x-flagpipe": {"checksum":"SUM"},
   "flags": {
     "b": {
       "key": "b",
@@ -58,7 +68,7 @@ func TestDumpIsSortedStableAndReadsBack(t *testing.T) {
     }
   }
 }
-`, text)
+`, regexp.MustCompile(`[0-9a-f]{32}`).ReplaceAllString(text, "SUM"))
 	assert.Equal(t, "flagpipe: left out 1 item that a flag file cannot hold\n", notes)
 
 	again, _ := dumped(t, "--poll-url", server.URL(), "--mode", "fdv1")
@@ -157,7 +167,7 @@ func TestDumpPrintsACacheOffline(t *testing.T) {
 	live, _ := dumped(t, "--base-url", server.URL()+"?filter=some", "--cache", cache)
 	saved, requests := readFile(t, cache), len(server.Requests())
 
-	c := start(t, environment{}, "dump", "--base-url", server.URL(), "--cache", cache, "--offline")
+	c := start(t, environment{}, "dump", "--base-url", server.URL(), "--cache", cache, "--offline", "--undated")
 	require.Zero(t, c.wait(), c.stderr.String())
 	assert.Equal(t, live, c.stdout.String())
 	assert.Regexp(t, `^flagpipe: printing cached data, last confirmed at \S+Z\n$`, c.stderr.String())
@@ -182,14 +192,14 @@ func TestDumpWithOverrides(t *testing.T) {
 	server, cache := relaytest.NewUpstream(t), filepath.Join(t.TempDir(), "flags.cache")
 	plain, _ := dumped(t, "--base-url", server.URL(), "--cache", cache)
 	// Large enough that it is often read later than the data.
-	good := relaytest.SaveFile(t, strings.Repeat("# a comment\n", 100_000)+"flagValues: {a: overridden}")
+	good := relaytest.SaveFile(t, strings.Repeat("# a comment\n", 100_000)+"flagValues: {a: 4242}")
 	broken := relaytest.SaveFile(t, "flagValues: {a: [")
 	for _, source := range [][]string{
 		{"--base-url", server.URL(), "--cache", cache}, {"--cache", cache, "--offline"}, {"--file", relaytest.SaveFile(t, plain)},
 	} {
 		text, notes := dumped(t, append(source, "--overrides", good)...)
-		assert.Contains(t, notes, "flagpipe: the output has 1 override from "+good+" in it, unmarked")
-		assert.Contains(t, text, `"overridden"`, source)
+		assert.Contains(t, notes, "flagpipe: the output has 1 override in it, marked")
+		assert.Contains(t, text, "4242", source)
 		text, notes = dumped(t, append(source, "--overrides", good+".absent")...)
 		assert.NotContains(t, notes, "override")
 		assert.Equal(t, plain, text, source)
@@ -218,6 +228,36 @@ func TestDumpOwnsUpToARelayThatIsCutOff(t *testing.T) {
 	text, notes := dumped(t, "--base-url", server.URL(), "--timeout", "2s")
 	assert.Contains(t, text, `"a"`)
 	assert.Regexp(t, "^flagpipe: printing data that may be stale: .*cut off", notes)
+}
+
+func TestDumpIsDatedOnlyByAServer(t *testing.T) {
+	t.Parallel()
+	readBack := func(text string) pipeline.Provenance {
+		set, err := file.Read(t.Context(), strings.NewReader(text), file.ReadOptions{})
+		require.NoError(t, err)
+		return set.Provenance
+	}
+	live, _ := dumpedWithDate(t, "--base-url", relaytest.NewUpstream(t).URL())
+	assert.WithinDuration(t, time.Now(), readBack(live).ConfirmedAt, time.Minute)
+	again, _ := dumpedWithDate(t, "--file", relaytest.SaveFile(t, live), "--compact")
+	assert.Equal(t, readBack(live).ConfirmedAt, readBack(again).ConfirmedAt)
+
+	for _, content := range []string{"flagValues: {a: 1}", strings.Replace(live, `"a": {`, `"edited": {`, 1)} {
+		text, _ := dumpedWithDate(t, "--file", relaytest.SaveFile(t, content))
+		assert.Equal(t, pipeline.Unconfirmed, readBack(text).Trust)
+	}
+}
+
+func TestDumpThroughARelaySaysThatItHasOverrides(t *testing.T) {
+	t.Parallel()
+	server, header := relaytest.NewUpstream(t), http.Header{}
+	server.Apply(pipeline.Change{Item: label.Marked(store.FlagValue("a", []byte("4242")).Item, []byte(`{"version":7}`), label.FirstRaised)})
+	freshness.Report{Provenance: pipeline.Provenance{ConfirmedAt: time.Now(), OverriddenAt: time.Now()}}.SetHeader(header)
+	server.Override(flagtest.Override{Header: header})
+	text, notes := dumpedWithDate(t, "--base-url", server.URL())
+	assert.Contains(t, notes, "the output has 1 override in it")
+	assert.Contains(t, text, `"overrides":[{"kind":"flag","key":"a","server":{"version":7}}]`)
+	assert.Contains(t, text, "4242")
 }
 
 func TestDumpToAFile(t *testing.T) {

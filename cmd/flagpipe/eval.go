@@ -60,7 +60,7 @@ func eval(ctx context.Context, args []string, env environment) error {
 		result.WithoutOverrides = evaluate(data.WithoutOverrides(), key, subject, env)
 	}
 	if *asJSON {
-		err = writeJSON(env.stdout, result, "")
+		err = writeJSON(env.stdout, result)
 	} else {
 		err = result.writeTable(env.stdout)
 	}
@@ -132,7 +132,7 @@ func (r *evalResult) row() string {
 	value, variation := "(the caller's default)", "none"
 	if index, served := r.Variation.Get(); served {
 		var encoded strings.Builder
-		_ = writeJSON(&encoded, r.Value, "") // it was decoded from JSON
+		_ = writeJSON(&encoded, r.Value) // it was decoded from JSON
 		value, variation = strings.TrimSpace(encoded.String()), fmt.Sprint(index)
 	}
 	return value + "\t" + variation + "\t" + printable(r.Reason.String()) + "\n"

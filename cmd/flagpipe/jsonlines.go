@@ -43,6 +43,6 @@ func jsonLines(w io.Writer) func(flagpipe.Update) error {
 			_, overridden := u.Snapshot.Overrides().Get(c.Kind, c.Key)
 			line.Changes[i] = jsonChange{c.Kind, c.Key, c.Version, c.Object, c.Deleted, overridden}
 		}
-		return writeJSON(w, line, "")
+		return writeJSON(w, line)
 	}
 }

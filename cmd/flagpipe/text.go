@@ -3,11 +3,12 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/flagpipe/flagpipe/internal/redact"
 )
 
 // printable escapes whatever in a server's or a user's text could move the
@@ -24,24 +25,15 @@ func printable(text string) string {
 	return b.String()
 }
 
-// writeJSON writes value whole or not at all. It also escapes the controls that
-// JSON allows in a string and a terminal obeys: DEL, C1 and the bidirectional ones.
-func writeJSON[T any](w io.Writer, value T, indent string) error {
-	var encoded, escaped bytes.Buffer
+// writeJSON writes value whole or not at all. It is safe to print on a terminal.
+func writeJSON[T any](w io.Writer, value T) error {
+	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	for _, r := range encoded.String() {
-		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			fmt.Fprintf(&escaped, `\u%04x`, r)
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	_, err := escaped.WriteTo(w)
+	_, err := w.Write(redact.EscapeControls(encoded.Bytes()))
 	return err
 }
 

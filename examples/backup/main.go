@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,15 +33,16 @@ func run() error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
+	path := filepath.Join(folder, "flags.json")
 	server := flagtest.NewInMemoryServer(sdkKey)
 	defer server.Close()
 	server.SetFlag("new-checkout", json.RawMessage(`true`))
 
-	if err := onceReady(server, folder, func(flags *flagpipe.Composite) error { return save(flags, folder) }); err != nil {
+	if err := onceReady(server, path, func(flags *flagpipe.Composite) error { return save(flags, path) }); err != nil {
 		return err
 	}
 	server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
-	return onceReady(server, folder, func(flags *flagpipe.Composite) error {
+	return onceReady(server, path, func(flags *flagpipe.Composite) error {
 		data, status := flags.Current()
 		origin, _ := data.Origin(pipeline.KindFlag, "new-checkout")
 		fmt.Printf("%s, and serving new-checkout from the %s\n", status.State, origin.Source)
@@ -48,15 +50,17 @@ func run() error {
 	})
 }
 
-// onceReady starts a pipeline that has the folder as its backup, calls use, and stops it.
-func onceReady(server *flagtest.Server, folder string, use func(*flagpipe.Composite) error) error {
+// onceReady starts a pipeline that has the file as its backup, calls use, and stops it.
+func onceReady(server *flagtest.Server, path string, use func(*flagpipe.Composite) error) error {
 	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
 		SDKKey: sdkKey, StreamURL: server.URL(), PollURL: server.URL(), Client: server.Client(), Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		return err
 	}
-	cfg.Backups = []pipeline.Source{folderBackup(folder)}
+	if err := addBackup(&cfg, path); err != nil {
+		return err
+	}
 	flags, err := flagpipe.New(cfg)
 	if err != nil {
 		return err

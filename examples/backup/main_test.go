@@ -2,5 +2,5 @@ package main
 
 func Example() {
 	main()
-	// Output: interrupted, and serving new-checkout from the folder
+	// Output: interrupted, and serving new-checkout from the backup
 }

@@ -1,69 +1,38 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/protocol"
+	"github.com/flagpipe/flagpipe/transport/file"
 )
 
-const fileName = "snapshot.json"
-
-// A snapshot has its time of confirmation inside. The file's own date would not do:
-// a copy or an upload gives old flags a new one.
-type snapshot struct {
-	ConfirmedAt time.Time       `json:"confirmedAt"`
-	Data        json.RawMessage `json:"data"`
-}
-
-// save writes the server's data to a folder, which might be a mounted bucket. Call it
-// now and then from one job.
-func save(flags *flagpipe.Composite, folder string) error {
-	data, status := flags.Current() // in one call, so that the time belongs to the data
+// save writes the server's data as a flag file, which has its time of confirmation inside.
+// Call it now and then from one job. The folder might be a mounted bucket.
+func save(flags *flagpipe.Composite, path string) error {
+	data, status := flags.Current()
 	if status.State != flagpipe.Valid {
 		return fmt.Errorf("not saved: the pipeline is %s", status.State)
 	}
-	data = data.WithoutOverrides()
-	body, err := protocol.EncodePoll(pipeline.ChangeSet{Intent: pipeline.Full, Changes: data.Diff(nil), Selector: data.Selector()})
-	if err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(folder, fileName+".*")
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.Remove(temp.Name()) }() // already gone after a rename
-	encoder := json.NewEncoder(temp)
-	encoder.SetEscapeHTML(false) // keeps the items' bytes, and so their digest
-	if err := errors.Join(encoder.Encode(snapshot{status.ConfirmedAt, body}), temp.Sync(), temp.Close()); err != nil {
+	_, err = file.Write(temp, data.WithoutOverrides(), file.WriteOptions{Verbatim: true})
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	return os.Rename(temp.Name(), filepath.Join(folder, fileName))
+	return os.Rename(temp.Name(), path)
 }
 
-// folderBackup reads what save wrote. The loop takes it only if it is newer than the data held.
-func folderBackup(folder string) pipeline.Source {
-	return pipeline.NewSource("folder", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
-		content, err := os.ReadFile(filepath.Join(folder, fileName)) //nolint:gosec // reading the user's folder is the purpose
-		if err != nil {
-			return err
-		}
-		var saved snapshot
-		if err := json.Unmarshal(content, &saved); err != nil {
-			return fmt.Errorf("%s: %w", fileName, err)
-		}
-		outcome, err := protocol.DecodePoll(bytes.NewReader(saved.Data))
-		if err != nil {
-			return fmt.Errorf("%s: %w", fileName, err)
-		}
-		return pipeline.Send(ctx, out, pipeline.Result{Data: outcome.Data, ConfirmedAt: saved.ConfirmedAt})
-	})
+// addBackup has the loop read that file in an outage, and take it if it is newer than the data held.
+func addBackup(cfg *flagpipe.Config, path string) error {
+	backup, err := file.New(file.Config{Name: "backup", Paths: []string{path}})
+	cfg.Backups = []pipeline.Source{backup}
+	return err
 }

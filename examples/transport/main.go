@@ -22,7 +22,7 @@ func main() {
 
 func run() error {
 	fetch := func(context.Context) ([]byte, error) {
-		return []byte(`{"flags": {"new-checkout": {"on": true, "version": 7}}}`), nil
+		return []byte(`{"flagValues": {"new-checkout": true}}`), nil
 	}
 	flags, err := flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{blobSource(fetch, time.Minute)}})
 	if err != nil {
@@ -37,7 +37,7 @@ func run() error {
 		defer stop()
 		err := flags.WaitReady(ctx)
 		for item := range flags.Snapshot().All() {
-			fmt.Printf("%s delivered %s: %s\n", flags.Status().Source, item.Key, item.Object)
+			fmt.Printf("%s delivered the %s %s\n", flags.Status().Source, item.Kind, item.Key)
 		}
 		return err
 	})

@@ -17,7 +17,7 @@ import (
 
 func Example() {
 	main()
-	// Output: blob delivered new-checkout: {"on": true, "version": 7}
+	// Output: blob delivered the flag new-checkout
 }
 
 // A bucket stands in for an object store.

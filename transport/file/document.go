@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -29,10 +30,17 @@ var (
 
 // A document is one file as JSON, whichever its syntax.
 type document struct {
-	path string
-	top  map[string]jsontext.Value
-	size int64
-	line func(jsontext.Pointer) int // of a top-level name, or of a key under one
+	path   string
+	top    map[string]jsontext.Value
+	size   int64
+	line   func(jsontext.Pointer) int // of a top-level name, or of a key under one
+	record func() (record, error)     // checked when first wanted
+}
+
+// isUnedited means that [Write] made the document, so its fields are as a server spelt them.
+func (d *document) isUnedited() bool {
+	_, err := d.record()
+	return err == nil
 }
 
 func errorAt(line int, format string, args ...any) error {
@@ -64,6 +72,8 @@ func decode(ctx context.Context, raw []byte, room int64) (doc document, err erro
 		}
 		return doc, errorAt(line, "not valid JSON: %w", syntax.Err)
 	}
+	top := doc.top
+	doc.record = sync.OnceValues(func() (record, error) { return intactRecord(top) })
 	return doc, err
 }
 

@@ -7,7 +7,8 @@
 // file is missing or invalid it reports the error, and the last good data stays.
 //
 // Beside a server, a file's flags are defaults: they are served only while none of the
-// server's are held.
+// server's are held. But a lone file that [Write] made, and nobody has edited, is a dated
+// copy when it is a backup or an initializer. [Read] reads one from anywhere else.
 //
 // As overrides, a file is also invalid if it has an item that an SDK could not parse,
 // a flag that would serve no value, or anything else that would be ignored. A file that
@@ -29,6 +30,8 @@ import (
 
 // confirmEvery is how often unchanged files confirm the data.
 const confirmEvery = time.Minute
+
+var unconfirmed = pipeline.Provenance{Trust: pipeline.Unconfirmed}
 
 // Config configures a file source.
 type Config struct {
@@ -66,7 +69,7 @@ type files Config
 
 func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
 	watched := filewatch.Files{Paths: f.Paths, Optional: f.Optional, FirstAtOnce: f.Optional || req.Overrides, MaxBytes: f.MaxBytes}
-	watched.TooLarge = fmt.Errorf("%w: larger than the limit of %d bytes (MaxBytes)", pipeline.ErrInvalidData, f.MaxBytes)
+	watched.TooLarge = tooLarge(f.MaxBytes)
 	holding := slices.Repeat([]bool{req.OverridesHeld}, len(f.Paths))
 	var valid bool
 	var sentAt time.Time
@@ -79,12 +82,9 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 			}
 			valid = result.Err == nil
 		case valid && time.Since(sentAt) >= confirmEvery:
-			result.Data = &pipeline.ChangeSet{Intent: pipeline.None}
+			result.Data = &pipeline.ChangeSet{Intent: pipeline.None, Provenance: unconfirmed}
 		default:
 			continue
-		}
-		if result.Data != nil {
-			result.Data.Provenance.Trust = pipeline.Unconfirmed
 		}
 		sentAt = time.Now()
 		if err := pipeline.Send(ctx, out, result); err != nil {

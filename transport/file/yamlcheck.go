@@ -67,7 +67,7 @@ func (c *checker) checkRoot(root *yaml.Node) error {
 			return err
 		}
 		section, err := sectionNamed(name.Value)
-		if section == "" && name.Tag != "!!merge" {
+		if section == "" && name.Tag != "!!merge" && name.Value != recordName {
 			if afterEmptySection && err == nil && value.Anchor == "" && !asideName.MatchString(name.Value) {
 				return errorAt(name.Line, "%.80q is not indented, with spaces, under the empty section before it", name.Value)
 			}

@@ -10,6 +10,9 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+// testEnvironment is flagtest.EnvironmentID. An import would put that server in every service.
+const testEnvironment = "flagtest"
+
 var errStopped = errors.New("stopped")
 
 // A command runs on the loop, so that the loop stays the one writer.
@@ -38,7 +41,8 @@ func (c *Composite) do(ctx context.Context, cmd command) error {
 // It reconnects a healthy stream, skips a poll's interval and the current backoff,
 // and tries retired sources again. It obeys a server's Retry-After and a fallback.
 // Calls are merged, cause at most one request a second, and cancel neither a
-// transfer that is making progress nor an earlier call's request.
+// transfer that is making progress nor an earlier call's request. A healthy server
+// of package flagtest is asked again at once, so that a test need not wait.
 //
 // It waits through passing faults, so give ctx a deadline. It fails sooner if every
 // source refuses outside a fallback, or Run ends, and its error then also wraps the last
@@ -69,6 +73,10 @@ func (c *Composite) Refresh(ctx context.Context) error {
 func (l *loop) refresh() (ticket int) {
 	if l.overrides.failure != nil {
 		l.overrides.source.Refresh(time.Now())
+	}
+	// A relay passes the environment on too, but its data is a copy.
+	if held := l.data.Data.Provenance(); held.Environment == testEnvironment && held.Trust == pipeline.Firsthand {
+		l.sources.SkipRefreshGap()
 	}
 	return l.sources.Refresh(time.Now())
 }

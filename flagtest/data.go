@@ -20,6 +20,9 @@ const maxHistory = 1000
 const emptyFields = `"prerequisites":[],"targets":[],"contextTargets":[],"rules":[],"salt":"",` +
 	`"trackEvents":false,"trackEventsFallthrough":false,"deleted":false`
 
+// clientSideFields say it in both forms, since older SDKs read only the first.
+const clientSideFields = `,"clientSide":true,"clientSideAvailability":{"usingEnvironmentId":true,"usingMobileKey":true}`
+
 // Apply changes the data, as one change set, and sends it to the open streams.
 // FDv1 has no change sets, and reads an item's version from inside its object.
 // Objects are sent as they are given, so they need not be ones that SDKs can parse.
@@ -32,12 +35,20 @@ func (s *Server) Apply(changes ...pipeline.Change) {
 
 // SetFlag makes the flag serve value, which is JSON, to everyone, at the flag's
 // next version.
-func (s *Server) SetFlag(key string, value json.RawMessage) {
+func (s *Server) SetFlag(key string, value json.RawMessage) { s.setFlag(key, value, "") }
+
+// SetClientSideFlag is [Server.SetFlag] for a flag that browsers and mobile apps may see,
+// so the SDK's AllFlagsState lists it under OptionClientSideOnly. SetFlag hides it again.
+func (s *Server) SetClientSideFlag(key string, value json.RawMessage) {
+	s.setFlag(key, value, clientSideFields)
+}
+
+func (s *Server) setFlag(key string, value json.RawMessage, moreFields string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	version := s.data.nextVersion(key)
-	object := fmt.Appendf(nil, `{"key":%s,"version":%d,"on":true,"variations":[%s],"fallthrough":{"variation":0},"offVariation":0,`+emptyFields+`}`,
-		quote(key), version, value)
+	object := fmt.Appendf(nil, `{"key":%s,"version":%d,"on":true,"variations":[%s],"fallthrough":{"variation":0},"offVariation":0,`+emptyFields+`%s}`,
+		quote(key), version, value, moreFields)
 	s.apply([]pipeline.Change{pipeline.Put(pipeline.KindFlag, key, version, object)})
 }
 

@@ -1,6 +1,7 @@
 package ldsdk
 
 import (
+	"context"
 	"errors"
 	"sync"
 
@@ -35,7 +36,9 @@ func (s *System) Configure(cfg ld.Config) ld.Config {
 		if err != nil {
 			return nil, err
 		}
-		if !f.offline { // an offline client builds no source
+		if f.offline { // it builds no source, so end its pipeline here: Refresh and WaitReady would wait for good
+			_ = f.composite.Run(context.Background()) // fails at once, and the status says why
+		} else {
 			feeds.Store(sdk.GetInstanceID(), f)
 		}
 		s.latest.Store(f)

@@ -61,7 +61,7 @@ func (s *System) WithStore(store subsystems.ComponentConfigurer[subsystems.DataS
 
 // Composite returns the pipeline of the client most recently made from s, for
 // its status, health and metrics. It is nil before that. The SDK runs and stops
-// it; an offline client's is never run.
+// it; an offline client's is Off from the start, so its Refresh fails at once.
 func (s *System) Composite() *flagpipe.Composite {
 	if f := s.latest.Load(); f != nil {
 		return f.composite

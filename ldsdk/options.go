@@ -25,7 +25,7 @@ func (s *System) config(sdk subsystems.ClientContext) (flagpipe.Config, error) {
 		offline := pipeline.NewSource("offline", func(context.Context, pipeline.Request, chan<- pipeline.Result) error {
 			return pipeline.Terminal(errors.New("the SDK is offline"))
 		})
-		return flagpipe.Config{Synchronizers: []pipeline.Source{offline}}, nil
+		return flagpipe.Config{Synchronizers: []pipeline.Source{offline}, Logger: slog.New(slog.DiscardHandler)}, nil
 	}
 	if s.makeConfig == nil {
 		return flagpipe.Config{}, errors.New("ldsdk: no function to make the config")

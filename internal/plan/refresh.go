@@ -43,6 +43,14 @@ func (p *Plan) Refresh(now time.Time) (ticket int) {
 	return p.sequence
 }
 
+// SkipRefreshGap lets the next round begin at once, if the active source is healthy. It is
+// for a test's server, which needs no protection. The gap after that round stays.
+func (p *Plan) SkipRefreshGap() {
+	if p.status.State == Valid {
+		p.refresh.startedAt = time.Time{}
+	}
+}
+
 // refreshAt is when the next round begins. An initializer is left to finish.
 func (p *Plan) refreshAt() time.Time {
 	r := &p.refresh

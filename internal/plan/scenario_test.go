@@ -147,6 +147,9 @@ func (r *runner) input(words []string) {
 		r.plan.CacheDone(r.now)
 	case input == "the cache is empty":
 		r.plan.CacheDone(r.now)
+	case input == "refresh a test's server":
+		r.plan.SkipRefreshGap()
+		fallthrough
 	case input == "refresh":
 		r.tickets = append(r.tickets, r.plan.Refresh(r.now))
 	case input == "drill "+last:

@@ -159,11 +159,11 @@ func (s *logSource) spoil(set, last *pipeline.ChangeSet) {
 }
 
 func (s *logSource) dated(set *pipeline.ChangeSet, date, firstDate time.Time) pipeline.Result {
-	switch count, none := time.Duration(s.sets.Add(1)), set.Intent == pipeline.None; {
+	switch count, none := s.sets.Add(1), set.Intent == pipeline.None; {
 	case s.flaw == "dates in the record":
 		set.Provenance.ConfirmedAt, date = date, time.Time{}
 	case s.flaw == "has a clock that wavers":
-		date = date.Add(count % 2 * 4 * time.Second)
+		date = date.Add(time.Duration(count%2*4) * time.Second)
 	case s.flaw == "dates an old copy as now":
 		date = time.Now()
 	case s.flaw == "gives no date", s.flaw == "gives a None no date" && none:
@@ -173,7 +173,7 @@ func (s *logSource) dated(set *pipeline.ChangeSet, date, firstDate time.Time) pi
 	case s.flaw == "dates its data an hour ahead":
 		set.Provenance.ConfirmedAt, date = date.Add(time.Hour), time.Time{}
 	case s.flaw == "lets its dates go backwards":
-		date = date.Add(-count * time.Minute)
+		date = date.Add(time.Duration(-count) * time.Minute)
 	}
 	return pipeline.Result{Data: set, ConfirmedAt: date}
 }

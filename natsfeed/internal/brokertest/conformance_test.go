@@ -18,19 +18,22 @@ func TestSourceKeepsTheContract(t *testing.T) {
 		r, upstream := newRig(t), pipelinetest.NewScript("upstream")
 		r.startPublisher(from(upstream))
 		intent := pipeline.Full
-		apply := func(change pipeline.Change, confirmedAt time.Time) error {
+		apply := func(change pipeline.Change, confirmedAt time.Time) {
 			selector := pipeline.Selector{State: strconv.Itoa(change.Version), Version: change.Version}
 			set := &pipeline.ChangeSet{Intent: intent, Changes: []pipeline.Change{change}, Selector: selector}
 			upstream.Add(pipelinetest.Send(pipeline.Result{Data: set, ConfirmedAt: confirmedAt}))
 			intent = pipeline.Partial
-			return nil
 		}
 		return pipelinetest.Fixture{
-			Source:    r.source(),
-			Timeout:   patience,
-			PublishAt: func(item pipeline.Item, at time.Time) error { return apply(pipeline.Change{Item: item}, at) },
+			Source:  r.source(),
+			Timeout: patience,
+			PublishAt: func(item pipeline.Item, at time.Time) error {
+				apply(pipeline.Change{Item: item}, at)
+				return nil
+			},
 			DeleteItem: func(id pipeline.ItemID, version int) error {
-				return apply(pipeline.Delete(id.Kind, id.Key, version), time.Now())
+				apply(pipeline.Delete(id.Kind, id.Key, version), time.Now())
+				return nil
 			},
 			SetOutage: func(on bool) error {
 				if on {

@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
+	"github.com/flagpipe/flagpipe/store"
 	"github.com/flagpipe/flagpipe/transport"
 	"github.com/flagpipe/flagpipe/transport/file"
 	poll "github.com/flagpipe/flagpipe/transport/http"
@@ -64,12 +66,12 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 }
 
 func TestTheFileSourcePassesTheKit(t *testing.T) {
-	for name, once := range map[string]bool{"as a synchronizer": false, "as an initializer": true} {
+	for name, oneOff := range map[string]bool{"as a synchronizer": false, "as an initializer": true} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				requireConforms(t, func() pipelinetest.Fixture {
 					fixture := fileFixture(t)
-					fixture.Once = once
+					fixture.OneOff = oneOff
 					return fixture
 				})
 			})
@@ -103,6 +105,47 @@ func fileFixture(t *testing.T) pipelinetest.Fixture {
 		},
 		SetOutage: func(on bool) error {
 			missing = on
+			return save()
+		},
+	}
+}
+
+func TestADumpPassesTheKitAsABackup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		report := pipelinetest.Check(func() pipelinetest.Fixture { return dumpFixture(t) })
+		require.NoError(t, report.Err)
+		require.Empty(t, report.Untried)
+	})
+}
+
+// In dumpFixture's outage, the file is cut short.
+func dumpFixture(t *testing.T) pipelinetest.Fixture {
+	path, data, cut := filepath.Join(t.TempDir(), "dump.json"), &store.Snapshot{}, false
+	save := func() error {
+		var dump bytes.Buffer
+		_, err := file.Write(&dump, data, file.WriteOptions{})
+		require.NoError(t, err)
+		if cut {
+			dump.Truncate(dump.Len() / 2)
+		}
+		return os.WriteFile(path, dump.Bytes(), 0o600)
+	}
+	apply := func(change pipeline.Change, confirmedAt time.Time) error {
+		record := pipeline.Provenance{Trust: pipeline.Copied, ConfirmedAt: confirmedAt}
+		data = data.Apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{change}, Provenance: record})
+		return save()
+	}
+	source, err := file.New(file.Config{Paths: []string{path}})
+	require.NoError(t, err)
+	return pipelinetest.Fixture{
+		Source:    source,
+		OneOff:    true,
+		PublishAt: func(item pipeline.Item, at time.Time) error { return apply(pipeline.Change{Item: item}, at) },
+		DeleteItem: func(id pipeline.ItemID, version int) error {
+			return apply(pipeline.Delete(id.Kind, id.Key, version), time.Now())
+		},
+		SetOutage: func(on bool) error {
+			cut = on
 			return save()
 		},
 	}

@@ -40,7 +40,7 @@ func (t *trial) follow(selector pipeline.Selector) *follower {
 
 // start begins an attempt that may resume from the data held. The one before must have returned.
 func (f *follower) start() {
-	req := pipeline.Request{Selector: f.selector, ConfirmedAt: f.latestDate, Logger: slog.New(slog.DiscardHandler)}
+	req := pipeline.Request{Selector: f.selector, ConfirmedAt: f.latestDate, OneOff: f.trial.OneOff, Logger: slog.New(slog.DiscardHandler)}
 	f.attempt, f.ended = startAttempt(f.trial.Source, req, f.label), false
 	f.trial.attempts = append(f.trial.attempts, f.attempt)
 }
@@ -72,7 +72,7 @@ func (f *follower) receive(deadline time.Time) (*pipeline.ChangeSet, error) {
 			f.out = nil // its own rule reports this
 			return nil, nil
 		}
-		f.ended, f.lastErr = f.trial.Once && (r.Data != nil || r.Err != nil), r.Err
+		f.ended, f.lastErr = f.trial.OneOff && (r.Data != nil || r.Err != nil), r.Err
 		if r.Data == nil {
 			return nil, nil
 		}
@@ -99,9 +99,9 @@ func (f *follower) nextData(deadline time.Time) (*pipeline.ChangeSet, error) {
 			return nil, fmt.Errorf("%w after %v", err, f.trial.Timeout)
 		case set != nil || err != nil:
 			return set, err
-		case !f.ended || f.trial.Once || f.trial.hadOutage:
+		case !f.ended || f.trial.OneOff || f.trial.hadOutage:
 		case f.err == nil:
-			return nil, errors.New("Run returned before the published items arrived: if it delivers only once, set Fixture.Once")
+			return nil, errors.New("Run returned before the published items arrived: if it delivers only once, set Fixture.OneOff")
 		default:
 			return nil, fmt.Errorf("Run failed before the published items arrived: %w", f.err)
 		}

@@ -33,9 +33,9 @@ type Fixture struct {
 
 	// FlagsOnly is for a source that carries no segments.
 	FlagsOnly bool
-	// Once tests the source as a backup or an initializer: only an attempt's first
+	// OneOff tests the source as a backup or an initializer: only an attempt's first
 	// change set counts, and a change takes a new attempt.
-	Once bool
+	OneOff bool
 	// Timeout is how long a published item may take to arrive. Default 10s.
 	Timeout time.Duration
 }

@@ -64,7 +64,7 @@ func check(t *testing.T, flaw string, adjust ...func(*logSource, *pipelinetest.F
 	return o
 }
 
-func asBackup(s *logSource, f *pipelinetest.Fixture) { s.once, f.Once = true, true }
+func asBackup(s *logSource, f *pipelinetest.Fixture) { s.once, f.OneOff = true, true }
 
 // withFirstHooksOnly leaves Source, Publish and DeleteItem.
 func withFirstHooksOnly(s *logSource, f *pipelinetest.Fixture) {
@@ -167,11 +167,11 @@ func TestASourceThatDeliversOnce(t *testing.T) {
 			}
 		})
 	}
-	t.Run("is told of Once", func(t *testing.T) {
-		require.ErrorContains(t, check(t, "none", func(s *logSource, _ *pipelinetest.Fixture) { s.once = true }).Err, "set Fixture.Once")
+	t.Run("is told of OneOff", func(t *testing.T) {
+		require.ErrorContains(t, check(t, "none", func(s *logSource, _ *pipelinetest.Fixture) { s.once = true }).Err, "set Fixture.OneOff")
 	})
 	t.Run("may keep running", func(t *testing.T) {
-		require.NoError(t, check(t, "none", func(_ *logSource, f *pipelinetest.Fixture) { f.Once = true }).Err)
+		require.NoError(t, check(t, "none", func(_ *logSource, f *pipelinetest.Fixture) { f.OneOff = true }).Err)
 	})
 }
 

@@ -139,7 +139,7 @@ func (l *loop) run(ctx context.Context) error {
 		overridesAt := l.advanceOverrides(ctx)
 		orders := l.sources.Advance(ctx, l.group)
 		l.publish()
-		if orders.FatalErr != nil {
+		if orders.FatalErr != nil && !l.expectsOffers.Load() {
 			return fmt.Errorf("flagpipe: %w", orders.FatalErr)
 		}
 		recovery.Set(orders.RecoverAt)

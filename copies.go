@@ -25,6 +25,10 @@ func (c *Composite) Offer(ctx context.Context, name string, set pipeline.ChangeS
 	return cmp.Or(err, refusal)
 }
 
+// ExpectOffers keeps [Composite.Run] going when every source is retired before there is
+// any data, since [Composite.Offer] may still bring some. Call it before Run.
+func (c *Composite) ExpectOffers() { c.loop.expectsOffers.Store(true) }
+
 func (l *loop) takeCopy(ctx context.Context, name string, set pipeline.ChangeSet) error {
 	if l.sources.Status().State == Valid && l.data.Data.Provenance().Trust == pipeline.Firsthand {
 		return errServerIsLive

@@ -31,6 +31,8 @@ type loop struct {
 	secrets  redact.Secrets
 	parser   atomic.Pointer[intake.Parser]
 
+	expectsOffers atomic.Bool
+
 	sources   *supervisor.Supervisor
 	data      *intake.Intake
 	overrides ownOverrides

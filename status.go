@@ -54,7 +54,7 @@ type Status struct {
 	KeyError error
 	// CacheError says why the cache cannot be written, so that a restart in an outage would have older flags or none.
 	CacheError error
-	// StoreError says why a persistent store cannot be written; see [Composite.ReportStore].
+	// StoreError says why a persistent store cannot be used; see [Composite.ReportStore].
 	StoreError error
 	// Sources lists the initializers, the synchronizers, the FDv1 sources and the
 	// backups. [Config.Standby] comes last, and only while it is in use.

@@ -57,6 +57,10 @@ func (s *System) Configure(cfg ld.Config) ld.Config {
 
 func (s *System) persistentIn(cfg ld.Config) (persistentStore, error) {
 	switch {
+	case cfg.DataSource == ldcomponents.ExternalUpdatesOnly():
+		return persistentStore{}, errors.New("ldsdk: the config given to Configure has ExternalUpdatesOnly, so this client only reads its store: " +
+			"do not call Configure for it. To have it fetch flags too and still never write, " +
+			"move its DataStore to WithStore with DataStoreModeRead, and only then drop ExternalUpdatesOnly")
 	case cfg.DataSource != nil:
 		return persistentStore{}, errors.New("ldsdk: the config given to Configure already has a DataSource: " +
 			"remove it, or do not call Configure where that source, such as test data, should be used")

@@ -35,6 +35,7 @@ func TestAConfigThatAlreadyHasItsDataFailsAndSaysWhy(t *testing.T) {
 		{system().Configure(ld.Config{DataSource: ldtestdata.DataSource(), Offline: true}), "already has a DataSource"},
 		{system().Configure(ld.Config{DataSystem: ldcomponents.DataSystem().Custom()}), "already has a DataSystem"},
 		{newDatabase().behind(system()).Configure(ld.Config{DataStore: newDatabase().builder()}), "WithStore gave another"},
+		{system().Configure(ld.Config{DataSource: ldcomponents.ExternalUpdatesOnly()}), "move its DataStore to WithStore with DataStoreModeRead"},
 		{replaced, "DataStore was replaced"},
 	} {
 		c := makeClient(t, test.config, time.Minute)

@@ -31,6 +31,7 @@ type database struct {
 	faults      faults
 	counts      counts
 	order       []string // the keys written
+	offered     []string // the keys of all upserts, declined ones too
 	afterWrite  func()   // called with the lock held
 }
 
@@ -71,6 +72,12 @@ func (d *database) empty() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.kinds, d.initialized = storedKinds{ldstoreimpl.Features(): {}, ldstoreimpl.Segments(): {}}, false
+}
+
+func (d *database) uninitialize() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.initialized = false
 }
 
 // put writes a flag as another process might, whatever its version. Version 0 removes it.
@@ -246,6 +253,9 @@ func (d *database) Upsert(kind ldstoretypes.DataKind, key string, item storedIte
 		d.waitFor(d.faultsNow().holdUpserts)
 	}
 	err := d.do(true, func() {
+		if !isMark(key) {
+			d.offered = append(d.offered, key)
+		}
 		old, held := d.kinds[kind][key]
 		accepted, refusal = d.fits(item)
 		accepted = accepted && (!held || old.Version < item.Version)

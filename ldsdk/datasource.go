@@ -19,7 +19,7 @@ type dataSource struct {
 	telling sync.WaitGroup
 }
 
-func (s *dataSource) IsInitialized() bool { return s.feed.gate.isOpen() }
+func (s *dataSource) IsInitialized() bool { return s.feed.isReady() }
 
 func (s *dataSource) Start(closeWhenReady chan<- struct{}) {
 	// MakeCustomClient returns once both goroutines have told of the first data, so
@@ -38,7 +38,7 @@ func (s *dataSource) Start(closeWhenReady chan<- struct{}) {
 		s.reportStatuses(s.feed.statuses.states, toldFirstData, endWait)
 	})
 	s.telling.Go(func() {
-		n := notifier{sink: s.sink, catalog: s.feed.catalog, overStore: s.feed.persistent != nil}
+		n := notifier{sink: s.sink, catalog: s.feed.catalog}
 		n.run(ctx, s.feed.changes.states, toldFirstData)
 	})
 }
@@ -52,14 +52,14 @@ func (s *dataSource) reportStatuses(states <-chan state, toldFirstData, giveUp f
 				sink.SetEnvironmentID(id)
 			}
 		}
-		first := now.serving && !serving
-		serving = now.serving
+		first := now.serving() && !serving
+		serving = now.serving()
 		if told.update(now) {
 			s.sink.UpdateStatus(told.state, told.problem)
 		}
 		if first {
 			toldFirstData()
-		} else if !serving && now.status.State == flagpipe.Off {
+		} else if !serving && now.settled && now.status.State == flagpipe.Off && !s.feed.isReady() {
 			giveUp()
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
-	"github.com/flagpipe/flagpipe/ldsdk/internal/persist"
+	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
@@ -20,11 +20,9 @@ import (
 type feed struct {
 	composite  *flagpipe.Composite
 	catalog    *catalog.Catalog
-	persistent *persist.Store // or nil
-	gate       *gate
+	persistent *runningStore // or nil
 	offline    bool
-	// relayed is set while evaluations read the persistent store.
-	relayed atomic.Pointer[relayOverrides]
+	ready      atomic.Bool // saves evaluations a copy of the status
 	// Each gets every state: one for the SDK's status listeners, and one for its flag listeners.
 	statuses, changes *stateQueue
 
@@ -37,16 +35,12 @@ type feed struct {
 type state struct {
 	status flagpipe.Status
 	data   *store.Snapshot
-	// serving means that data is for evaluations. It is never withdrawn.
-	serving bool
+	// settled means that no persistent store is being waited for. It is never withdrawn.
+	settled bool
 }
 
-func (s state) forStore() persist.Data {
-	return persist.Data{
-		Delivered: s.data.WithoutOverrides(), LastGood: s.data.WithoutOverrides(),
-		ConfirmedAt: s.status.ConfirmedAt, ServerDigest: s.data.Provenance().Digest, Valid: s.status.State == flagpipe.Valid,
-	}
-}
+// serving reports whether the data is for evaluations.
+func (s state) serving() bool { return s.settled && s.status.Ready }
 
 func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStore) (*feed, error) {
 	cfg, err := s.config(sdk)
@@ -60,15 +54,13 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	log := cmp.Or(cfg.Logger, slog.Default())
 	f := &feed{composite: composite, catalog: catalog.New(composite.Snapshot, log), offline: sdk.GetOffline(), cancel: func() {}}
 	if persistent.builder != nil && !f.offline {
-		f.persistent, err = persist.Open(sdk, persist.Config{Builder: persistent.builder, Mode: persistent.mode, Report: composite.ReportStore, Log: log})
+		f.persistent, err = persistent.open(sdk, composite, log)
 		if err != nil {
 			return nil, err
 		}
 	}
-	f.relayed.Store(&relayOverrides{})
 	composite.SetParser(f.catalog.Check)
 	composite.ReportUnparsable(f.catalog.Unparsable)
-	f.gate = &gate{composite: composite, persistent: f.persistent}
 	f.statuses, f.changes = newStateQueue(), newStateQueue()
 	f.close = sync.OnceValue(func() error {
 		f.cancel()
@@ -76,7 +68,7 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 		if f.persistent == nil {
 			return nil
 		}
-		return f.persistent.Close()
+		return f.persistent.close()
 	})
 	return f, nil
 }
@@ -86,11 +78,10 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 func (f *feed) start() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
-	watch := f.composite.Watch
-	if f.persistent != nil { // the store carries the date
-		watch = f.composite.WatchConfirmations
+	updates := f.composite.Watch(context.Background())
+	if f.persistent != nil {
+		f.persistent.start()
 	}
-	updates := watch(context.Background()) // read to its end, so that the last change is persisted
 
 	f.running.Go(func() { _ = f.composite.Run(ctx) }) // its error is in the last status
 	f.running.Go(func() {
@@ -102,9 +93,12 @@ func (f *feed) start() context.Context {
 }
 
 func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
-	var now state
-	var check storeCheck
+	now := state{data: &store.Snapshot{}, settled: f.persistent == nil}
 	for {
+		var waited <-chan struct{}
+		if !now.settled {
+			waited = f.persistent.waited
+		}
 		changed := 0
 		select {
 		case u, more := <-updates:
@@ -112,43 +106,31 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 				return
 			}
 			if ctx.Err() != nil && u.Status.State == flagpipe.Off {
-				continue // Close must still write the last data to the persistent store
+				continue // the SDK is told of that last
 			}
 			now.status, now.data, changed = u.Status, u.Snapshot, len(u.Changes)
 			f.catalog.Follow(u.Changes)
-		case <-check.running:
-			check.running = nil
+		case <-waited:
+			now.settled = true
 		}
 
-		now.serving = now.serving || f.gate.admit(now.status)
-		if now.status.Ready && !now.serving {
-			f.checkStore(&check, now)
+		switch {
+		case now.settled:
+		case now.data.Provenance().Trust == pipeline.Firsthand:
+			f.persistent.endWait()
+		case now.status.Ready || now.status.State == flagpipe.Off:
+			f.persistent.beginWait()
 		}
 		f.statuses.add(now, changed)
 		f.changes.add(now, changed)
-		if f.persistent != nil && now.serving {
-			check = storeCheck{} // to free the snapshots that it holds
-			f.persistent.Offer(now.forStore())
-		}
 	}
 }
 
-// A storeCheck is the follower's comparison of the pipeline's data with a persistent store's.
-type storeCheck struct {
-	finder  overrideFinder
-	last    persist.Data
-	running <-chan struct{} // or nil
-}
-
-// checkStore starts a comparison, unless one is running or the last had the same data.
-func (f *feed) checkStore(check *storeCheck, now state) {
-	data := now.forStore()
-	if data == check.last {
-		return
+// isReady asks the pipeline itself, and not its follower, so that data is evaluated as soon as it is readable.
+func (f *feed) isReady() bool {
+	if !f.ready.Load() {
+		f.persistent.await()
+		f.ready.CompareAndSwap(false, f.composite.Status().Ready)
 	}
-	relayed := check.finder.find(data.Delivered, now.data.Provenance().Digest)
-	f.relayed.Store(&relayed)
-	if check.running == nil {
-		check.last, check.running = data, f.gate.checkStore(now)
-	}
+	return f.ready.Load()
 }

@@ -46,14 +46,10 @@ func Custom(options flagpipe.Options, configure func(flagpipe.Options) (flagpipe
 	return &System{options: func() flagpipe.Options { return options }, makeConfig: configure}
 }
 
-// WithStore adds one of the SDK's persistent stores, and returns s. The SDK
-// evaluates from that store until the pipeline has data that is no older. In
-// read-write mode flagpipe writes it in the background, only with data that was
-// Valid, and never over data that was confirmed later. Its faults are in
-// [flagpipe.Status.StoreError].
-//
-// With a store, probe [System.Readiness]: the SDK may have flags before the
-// Composite is Ready.
+// WithStore adds one of the SDK's persistent stores, and returns s. Until the pipeline
+// has been Valid, it follows the store as one more copy of the flags. In read-write
+// mode flagpipe then writes the store in the background, and never over newer data.
+// Its faults are in [flagpipe.Status.StoreError].
 func (s *System) WithStore(store subsystems.ComponentConfigurer[subsystems.DataStore], mode subsystems.DataStoreMode) *System {
 	s.persistent = persistentStore{store, mode}
 	return s

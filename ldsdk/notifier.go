@@ -23,10 +23,6 @@ type notifier struct {
 	dependants dependants      // of told, or nil before the survey
 	// needs is the reverse of dependants. It saves parsing an item again when it is replaced.
 	needs map[pipeline.ItemID][]pipeline.ItemID
-
-	// Before the first data, overrides are served only over a persistent store's.
-	overStore     bool
-	toldOverrides *store.Snapshot
 }
 
 func (n *notifier) run(ctx context.Context, states <-chan state, toldFirstData func()) {
@@ -41,31 +37,19 @@ func (n *notifier) run(ctx context.Context, states <-chan state, toldFirstData f
 				return
 			case n.told != nil:
 				n.tellChanges(ctx, now.data)
-			case now.serving:
+			case now.serving():
 				n.tellFirstData(now.data)
 				toldFirstData()
 				surveyDue = time.After(surveyDelay)
-			case n.overStore:
-				n.tellOverrides(now.data.Overrides())
 			}
 		}
 	}
 }
 
-// tellOverrides cannot name their dependants, which only the persistent store has.
-func (n *notifier) tellOverrides(overrides *store.Snapshot) {
-	for _, change := range overrides.Diff(n.toldOverrides) {
-		if change.Kind == pipeline.KindFlag {
-			n.tell(change.Key)
-		}
-	}
-	n.toldOverrides = overrides
-}
-
 // tellFirstData announces every flag. Given no data, the sink's Init does that with
 // all that the store holds, and with no listeners it reads nothing.
 func (n *notifier) tellFirstData(data *store.Snapshot) {
-	n.told, n.toldOverrides = data, nil
+	n.told = data
 	n.sink.Init(nil)
 	n.catalog.Release()
 }

@@ -46,37 +46,14 @@ func TestReadinessCountsAPersistentStore(t *testing.T) {
 		db := newDatabase()
 		system := db.behind(scripted(pipelinetest.NewScript("silent"), ""))
 		c := start(t, system)
-		assert.Equal(t, "503 not ready: the persistent store is empty", probe(system.Readiness(0)))
+		assert.Equal(t, "503 not ready: initializing", probe(system.Readiness(0)))
 
 		pod(t, db, flag("a", 1, 1))
-		assert.Equal(t, "200 ready: from the persistent store", probe(system.Readiness(0)))
-		assert.Equal(t, "503 stale: no source has confirmed the data", probe(system.Readiness(time.Hour)))
-		assert.Equal(t, 1, c.value("a"))
-
-		db.set(faults{latency: time.Minute})
-		assert.Equal(t, "503 not ready: the persistent store does not answer", probe(system.Readiness(0)))
-		db.set(faults{down: true})
 		time.Sleep(time.Minute)
-		assert.Equal(t, "503 not ready: the persistent store is down", probe(system.Readiness(0)))
-		assert.Equal(t, -1, c.value("a"))
-	})
-}
-
-func TestReadinessNoticesAStoreThatIsEmptied(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		for cache, want := range map[string]string{"": "503 not ready: the persistent store is empty", cacheOf(t, flag("a", 9, 9)): "200 ready"} {
-			time.Sleep(time.Minute) // the cache is from before the start
-			db := newDatabase()
-			db.rewriteAsAnotherSDK(map[string]int{"a": 1})
-			system := db.behind(scripted(pipelinetest.NewScript("silent"), cache))
-			c := start(t, system)
-			time.Sleep(time.Minute)
-			assert.Equal(t, "200 ready: from the persistent store", probe(system.Readiness(0)))
-
-			db.empty()
-			assert.Equal(t, want, probe(system.Readiness(0)))
-			assert.Equal(t, cache != "", c.value("a") == 9)
-		}
+		assert.Equal(t, "200 ready", probe(system.Readiness(0)))
+		assert.Equal(t, "503 stale: last confirmed 1m0s ago", probe(system.Readiness(time.Second)))
+		assert.True(t, c.Initialized())
+		assert.Equal(t, 1, c.value("a"))
 	})
 }
 

@@ -44,7 +44,7 @@ func (t *toldStatus) newEnvironment(s flagpipe.Status) ldvalue.OptionalString {
 
 func sdkState(now state) interfaces.DataSourceState {
 	switch s := now.status; {
-	case s.State == flagpipe.Valid && !now.serving: // a persistent store may be newer
+	case s.State == flagpipe.Valid && !now.serving(): // a persistent store may be newer
 		return interfaces.DataSourceStateInitializing
 	case s.State == flagpipe.Valid:
 		return interfaces.DataSourceStateValid

@@ -45,21 +45,19 @@ func TestAPodThatLagsUndoesNothing(t *testing.T) {
 	}
 }
 
-func TestARewriteWaitsForWhatAnotherPodWroteInTheSameSecond(t *testing.T) {
+func TestARestoreUndoesNothingThatAnotherPodWroteInTheSameSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		_, fast := pod(t, db, flag("a", 1, 1), flag("b", 5, 5))
 		_, slow := pod(t, db, flag("a", 1, 1), flag("b", 5, 5))
-		time.Sleep(time.Minute + 100*time.Millisecond)
-		before := time.Now()
-		time.Sleep(100 * time.Millisecond)
-		fast.Add(sending(pipeline.Partial, flag("a", 2, 2)))
-		require.Equal(t, "map[a:2 b:5]", db.contents())
+		time.Sleep(time.Hour + 100*time.Millisecond)
+		fast.Add(sending(pipeline.Partial, flag("b", 1, 1)), sending(pipeline.Partial, flag("a", 2, 2)))
+		require.Equal(t, "map[a:2 b:1]", db.contents())
+		db.counted()
 
-		slow.Add(asOf(before, flag("a", 1, 1), flag("b", 1, 1))) // as with a relay's override of b
-		assert.Equal(t, "map[a:2 b:5]", db.contents())
-		slow.Add(sending(pipeline.Partial, flag("a", 2, 2)))
-		assert.Equal(t, "map[a:2 b:1]", db.contents())
+		slow.Add(sending(pipeline.Partial, flag("b", 1, 1)))
+		time.Sleep(time.Hour)
+		assert.Zero(t, db.counted().writes)
 	})
 }
 

@@ -35,6 +35,20 @@ type laggard struct {
 	at     int
 }
 
+// A dating says how a pod's data gets its date.
+type dating string
+
+const (
+	// A relay gives the last time that the state is known to have been current.
+	trueDates dating = "true dates"
+	// The others date a state when it arrives, up to maxLag late. Without revisions,
+	// the promise needs restores and deletions to be some minutes apart.
+	laggingFDv2 dating = "lagging FDv2"
+	laggingFDv1 dating = "lagging FDv1"
+
+	maxLag = 40 * time.Second
+)
+
 // A fleet is a server, and pods behind relays that share a store.
 type fleet struct {
 	t       *testing.T
@@ -42,29 +56,39 @@ type fleet struct {
 	db      *database
 	history []serverState // changed under the database's lock
 	pods    []*laggard
+	dating  dating
 }
 
 // eachFleet runs a test on FLEET_SEEDS fleets, or on 20.
 func eachFleet(t *testing.T, test func(*testing.T, *fleet)) {
 	seeds, err := strconv.ParseUint(cmp.Or(os.Getenv("FLEET_SEEDS"), "20"), 10, 64)
 	require.NoError(t, err)
-	for seed := range seeds {
-		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 0)), db: newDatabase()}
-				f.history = []serverState{{map[string]int{"0": 5, "1": 5, "2": 5, "3": 5}, time.Now()}}
-				f.pods = []*laggard{f.startPod(0), f.startPod(0), f.startPod(0)}
-				test(t, f)
+	for _, dating := range []dating{trueDates, laggingFDv2, laggingFDv1} {
+		for seed := range seeds {
+			t.Run(fmt.Sprint(dating, "/", seed), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					f := &fleet{t: t, random: rand.New(rand.NewPCG(seed, 0)), db: newDatabase(), dating: dating}
+					f.history = []serverState{{map[string]int{"0": 5, "1": 5, "2": 5, "3": 5}, time.Now()}}
+					f.pods = []*laggard{f.startPod(0), f.startPod(0), f.startPod(0)}
+					test(t, f)
+				})
 			})
-		})
+		}
 	}
 }
 
-// relayed is a state of the server, with the last time that it is known to have been current.
+// relayed is a state of the server, as a pod gets it.
 func (f *fleet) relayed(at int) pipelinetest.Step {
 	var flags []pipeline.Change
 	for key, version := range f.history[at].versions {
 		flags = append(flags, flag(key, version, version))
+	}
+	if f.dating != trueDates {
+		set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: flags}
+		if f.dating == laggingFDv2 {
+			set.Provenance.Revision = at + 1
+		}
+		return pipelinetest.Send(pipeline.Result{Data: set})
 	}
 	if at == len(f.history)-1 {
 		return asOf(time.Now(), flags...)
@@ -72,7 +96,16 @@ func (f *fleet) relayed(at int) pipelinetest.Step {
 	return asOf(f.history[at].since, flags...)
 }
 
+// withinLag moves a place in the history on to the first that a lagging link could still deliver.
+func (f *fleet) withinLag(at int) int {
+	for f.dating != trueDates && at < len(f.history)-1 && time.Since(f.history[at+1].since) > maxLag {
+		at++
+	}
+	return at
+}
+
 func (f *fleet) startPod(at int) *laggard {
+	at = f.withinLag(at)
 	source := pipelinetest.NewScript("relay", f.relayed(at))
 	return &laggard{start(f.t, f.db.behind(scripted(source, ""))), source, at}
 }
@@ -85,7 +118,7 @@ func (f *fleet) step() {
 	case 0, 1, 2, 3:
 		f.changeServer()
 	case 4, 5, 6, 7, 8:
-		if at := pod.at + f.random.IntN(len(f.history)-pod.at); at > pod.at || at == len(f.history)-1 {
+		if at := f.withinLag(pod.at + f.random.IntN(len(f.history)-pod.at)); at > pod.at || at == len(f.history)-1 {
 			pod.at = at
 			pod.source.Add(f.relayed(at))
 		}
@@ -102,7 +135,12 @@ func (f *fleet) step() {
 
 func (f *fleet) changeServer() {
 	next, key := maps.Clone(f.history[len(f.history)-1].versions), strconv.Itoa(f.random.IntN(fleetKeys))
-	switch f.random.IntN(6) {
+	kind := f.random.IntN(6)
+	if kind <= 2 && f.dating == laggingFDv1 {
+		time.Sleep(3 * time.Minute)
+		defer time.Sleep(3 * time.Minute)
+	}
+	switch kind {
 	case 0, 1:
 		delete(next, key)
 	case 2:

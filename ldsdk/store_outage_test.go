@@ -61,7 +61,7 @@ func TestAnEmptiedStoreIsRefilledWithinAMinute(t *testing.T) {
 		db := newDatabase()
 		_, source := pod(t, db, three()...)
 		time.Sleep(time.Hour)
-		assert.Equal(t, counts{gets: 120}, db.counted(), "a look is two reads")
+		assert.Equal(t, counts{gets: 180}, db.counted(), "a look reads three marks")
 
 		db.empty()
 		time.Sleep(time.Minute)
@@ -106,7 +106,7 @@ func TestAnotherSDKsRewriteIsNotTakenForAnEmptiedStore(t *testing.T) {
 		db.empty()
 		db.put("a", 2) // whereas one upsert does not make a store whole
 		time.Sleep(time.Minute)
-		assert.Equal(t, allThree, db.contents())
+		assert.Equal(t, "map[a:2 b:1 c:1]", db.contents())
 	})
 }
 
@@ -131,7 +131,7 @@ func TestADeadStoreIsBroughtUpToDateWhenItIsBack(t *testing.T) {
 				source.Add(sending(pipeline.Partial, flag("b", 2, 2)), sending(pipeline.Partial, deleted("c")))
 				assert.Equal(t, []int{2, 2, -1}, c.settled().values("a", "b", "c"))
 				time.Sleep(time.Hour)
-				assert.InDelta(t, 60, db.counted().refused, 2, "one try at each look")
+				assert.InDelta(t, 150, db.counted().refused, 15)
 				require.ErrorContains(t, c.storeError(), "the database refuses")
 				assert.Equal(t, interfaces.DataSourceStateValid, c.status().State)
 
@@ -164,4 +164,34 @@ func TestAStoreThatRefusesWritesIsRetriedSlowly(t *testing.T) {
 		assert.LessOrEqual(t, len(received(unread, func(interfaces.DataStoreStatus) string { return "" })), 2, "the status does not flap")
 		assert.True(t, c.GetDataStoreStatusProvider().GetStatus().Available)
 	})
+}
+
+func TestAStoreThatIsLostInAnOutageIsRepairedWithItsTrueDate(t *testing.T) {
+	for name, lose := range map[string]func(*database){"all of it": (*database).empty, "only $inited": (*database).uninitialize} {
+		for _, startedInIt := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, "/", startedInIt), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					db, confirmedAt := newDatabase(), time.Now()
+					c, source := pod(t, db, three()...)
+					source.Add(fault)
+					if startedInIt {
+						require.NoError(t, c.Close())
+						inOutage(t, db, "")
+					}
+					time.Sleep(time.Hour)
+					require.Zero(t, db.counted().inits)
+
+					lose(db)
+					time.Sleep(time.Minute)
+					assert.Equal(t, allThree, db.contents())
+					assert.True(t, db.IsInitialized())
+					newcomer := inOutage(t, db, "")
+					assert.Equal(t, 1, newcomer.value("a"))
+					assert.WithinDuration(t, confirmedAt, newcomer.system.Composite().Status().ConfirmedAt, 0)
+					time.Sleep(time.Hour)
+					assert.Equal(t, 1, db.counted().inits)
+				})
+			})
+		}
+	}
 }

@@ -3,23 +3,21 @@ package ldsdk_test
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	ld "github.com/launchdarkly/go-server-sdk/v7"
 	"github.com/launchdarkly/go-server-sdk/v7/interfaces"
+	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/ldsdk"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
-	"github.com/flagpipe/flagpipe/relay"
-	"github.com/flagpipe/flagpipe/store"
 )
 
 // filledBy returns a store as a fleet that had these items left it.
@@ -33,21 +31,16 @@ func filledBy(t *testing.T, items ...pipeline.Change) *database {
 
 func TestAStaleCacheNeverOverwritesAPersistentStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, cache := filledBy(t, flag("a", 2, 2)), cacheOf(t, flag("a", 1, 1), flag("b", 1, 1))
+		cache := cacheOf(t, flag("a", 1, 1), flag("b", 1, 1))
+		time.Sleep(time.Hour)
+		db := filledBy(t, flag("a", 2, 2))
 		source := pipelinetest.NewScript("silent")
-		c := start(t, db.behind(scripted(source, cache)))
-		require.ErrorIs(t, c.err, ld.ErrInitializationTimeout)
-		flags := c.GetFlagTracker().AddFlagChangeListener()
+		c := makeClient(t, db.behind(scripted(source, cache)).Configure(ld.Config{}), 0)
+		assert.Equal(t, []int{2, -1}, c.values("a", "b"), "its first evaluation waits for the store")
 		time.Sleep(time.Minute)
+		flags := c.GetFlagTracker().AddFlagChangeListener()
 		assert.Equal(t, "map[a:2]", db.contents())
-		assert.Equal(t, []int{2, -1}, c.values("a", "b"), "it evaluates from the store")
 		assert.Len(t, c.AllFlagsState(user).ToValuesMap(), 1)
-
-		db.set(faults{down: true})
-		assert.Equal(t, []int{1, 1}, c.values("a", "b"), "and from the cache while the store is down")
-		db.set(faults{})
-		time.Sleep(time.Second)
-		assert.Equal(t, 2, c.value("a"))
 
 		source.Add(sending(pipeline.Full, flag("a", 3, 3), flag("b", 1, 1)))
 		assert.Equal(t, "map[a:3 b:1]", db.contents())
@@ -68,29 +61,18 @@ func TestTheCacheIsServedIfTheStoreHasNothingToOffer(t *testing.T) {
 				assert.Equal(t, 1, c.value("a"))
 				time.Sleep(time.Hour)
 				assert.Equal(t, interfaces.DataSourceStateInitializing, c.status().State)
-				assert.Equal(t, "map[]", db.contents(), "it is not written")
+				assert.Equal(t, name == "down", db.contents() == "map[]", "an empty store is filled from it")
+				db.set(faults{})
+				time.Sleep(time.Minute)
 			})
 		})
 	}
 }
 
-// relayed is all the data of a relay. Its overrides are laid over the server's items.
-func relayed(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipeline.Result {
-	snapshotOf := func(items []pipeline.Change) *store.Snapshot {
-		return new(store.Snapshot).Apply(pipeline.ChangeSet{Intent: pipeline.Full, Changes: items})
-	}
-	served := snapshotOf(server).WithOverrides(snapshotOf(overrides))
-	return pipeline.Result{
-		Data:        &pipeline.ChangeSet{Intent: pipeline.Full, Changes: served.Diff(nil), Selector: pipeline.Selector{State: "s"}, Provenance: pipeline.Provenance{Digest: snapshotOf(server).Digest()}},
-		ConfirmedAt: confirmedAt,
-	}
-}
-
-// cutOff is the same from a relay that is cut off.
-func cutOff(confirmedAt time.Time, server []pipeline.Change, overrides ...pipeline.Change) pipelinetest.Step {
-	result := relayed(confirmedAt, server, overrides...)
-	result.CutOff = errors.New("cut off")
-	return pipelinetest.Send(result)
+// cutOff is all the data of a relay that is cut off.
+func cutOff(confirmedAt time.Time, items ...pipeline.Change) pipelinetest.Step {
+	set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: items, Selector: pipeline.Selector{State: "s"}}
+	return pipelinetest.Send(pipeline.Result{Data: set, ConfirmedAt: confirmedAt, CutOff: errors.New("cut off")})
 }
 
 // backedUp returns a system whose only data is a backup's.
@@ -107,7 +89,7 @@ func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
 			return scripted(pipelinetest.NewScript("relay", asOf(at, a)), "")
 		},
 		"a relay that is cut off": func(at time.Time, a pipeline.Change) *ldsdk.System {
-			return scripted(pipelinetest.NewScript("relay", cutOff(at, []pipeline.Change{a})), "")
+			return scripted(pipelinetest.NewScript("relay", cutOff(at, a)), "")
 		},
 		"a backup": func(at time.Time, a pipeline.Change) *ldsdk.System { return backedUp(asOf(at, a)) },
 	}
@@ -115,21 +97,20 @@ func TestAClientLeavesTheStoreOnlyForDataThatIsNoOlder(t *testing.T) {
 		for name, data := range map[string]struct {
 			afterStore           time.Duration
 			version, value, want int
-			starts               bool
 		}{
-			"older":                         {-time.Minute, 4, 4, 5, false},
-			"from before a restore":         {-time.Minute, 6, 6, 5, false},
-			"from before it was made again": {-time.Minute, 5, 1, 5, false},
-			"the same, confirmed before":    {-time.Minute, 5, 5, 5, true},
-			"newer":                         {time.Minute, 6, 6, 6, true},
-			"restored since":                {time.Minute, 4, 4, 4, true},
+			"older":                         {-2 * time.Minute, 4, 4, 5},
+			"from before a restore":         {-2 * time.Minute, 6, 6, 5},
+			"from before it was made again": {-2 * time.Minute, 5, 1, 5},
+			"the same, confirmed before":    {-2 * time.Minute, 5, 5, 5},
+			"newer":                         {2 * time.Minute, 6, 6, 6},
+			"restored since":                {2 * time.Minute, 4, 4, 4},
 		} {
 			t.Run(from+"/"+name, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					db, confirmedAt := filledBy(t, flag("a", 5, 5)), time.Now().Add(data.afterStore)
 					time.Sleep(time.Hour)
-					c := start(t, db.behind(system(confirmedAt, flag("a", data.version, data.value))))
-					assert.Equal(t, data.starts, c.err == nil)
+					c := ready(t, db.behind(system(confirmedAt, flag("a", data.version, data.value))))
+					assert.Equal(t, data.want, c.value("a"))
 					time.Sleep(time.Minute)
 					assert.Equal(t, data.want, c.value("a"))
 					if from != "a healthy relay" {
@@ -152,84 +133,136 @@ func TestACacheThatIsNewerThanTheStoreIsServed(t *testing.T) {
 	})
 }
 
-func TestARelaysOverridesAreServedOverANewerStore(t *testing.T) {
+// inOutage starts a pod whose source never answers.
+func inOutage(t *testing.T, db *database, cache string) client {
+	return start(t, db.behind(scripted(pipelinetest.NewScript("silent"), cache)))
+}
+
+func TestAStoreThatIsAwayAtTheStartIsReadWhenItIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db, before, old := filledBy(t, flag("a", 2, 2), flag("b", 2, 2), flag("c", 2, 2)), time.Now().Add(-time.Hour), three()
-		value, whole := store.FlagValue("a", []byte("100")), flag("b", 1, 200)
-		relay := pipelinetest.NewScript("relay", cutOff(before, old, value, whole))
-		c := start(t, db.behind(scripted(relay, "")))
-		assert.Equal(t, []int{100, 2, 2}, c.values("a", "b", "c"), "a whole flag looks like the server's")
-		relay.Add(cutOff(before, old, value))
-		assert.Equal(t, []int{100, 2, 2}, c.settled().values("a", "b", "c"), "what a lifting uncovers is no override")
+		cache := cacheOf(t, flag("a", 1, 1))
+		time.Sleep(time.Hour)
+		db := filledBy(t, flag("a", 2, 2))
+		db.set(faults{down: true})
+		c := inOutage(t, db, cache)
+		time.Sleep(5 * time.Second)
+		require.Equal(t, 1, c.value("a"))
 
-		relay.Add(cutOff(before, old))
-		assert.Equal(t, []int{2, 2, 2}, c.settled().values("a", "b", "c"))
-		relay.Add(cutOff(before, old, value, whole))
-		assert.Equal(t, []int{100, 200, 2}, c.settled().values("a", "b", "c"))
-		assert.Equal(t, 200, c.AllFlagsState(user).GetValue("b").IntValue())
-		relay.Add(cutOff(before, old, whole))
-		assert.Equal(t, []int{2, 200, 2}, c.settled().values("a", "b", "c"))
-		relay.Add(cutOff(before, old))
-		assert.Equal(t, []int{2, 2, 2}, c.settled().values("a", "b", "c"))
-		assert.Zero(t, db.counted().writes)
+		db.set(faults{})
+		time.Sleep(time.Second)
+		assert.Equal(t, 2, c.value("a"))
+		assert.NoError(t, c.storeError())
+	})
+}
 
-		relay.Add(sending(pipeline.Full, flag("a", 3, 3)))
-		assert.Equal(t, []int{3, -1, -1}, c.settled().values("a", "b", "c"))
+func TestAPodKeepsWhatItHasReadFromAStoreThatFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache := cacheOf(t, flag("a", 1, 1))
+		time.Sleep(time.Hour)
+		db := filledBy(t, flag("a", 2, 2))
+		c := inOutage(t, db, cache)
+		require.Equal(t, 2, c.value("a"))
+		db.set(faults{down: true})
+		time.Sleep(time.Minute)
+		assert.Equal(t, []int{2, 2}, c.values("a", "a"))
+	})
+}
+
+func TestAHealthyRelayBeatsAnotherSDKsOlderVersionAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, began := newDatabase(), time.Now()
+		db.rewriteAsAnotherSDK(map[string]int{"a": 1})
+		c := start(t, db.behind(scripted(pipelinetest.NewScript("relay", asOf(began.Add(-2*time.Minute), flag("a", 2, 2))), "")))
+		assert.Equal(t, 2, c.value("a"))
+		assert.Zero(t, time.Since(began))
+		assert.Equal(t, "map[a:2]", db.contents())
+	})
+}
+
+func TestAHealthyStartDoesNotWaitForTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, hold, began := newDatabase(), make(chan struct{}), time.Now()
+		defer close(hold)
+		db.set(faults{holdCalls: hold})
+		assert.Equal(t, 1, ready(t, db.behind(scripted(serving(flag("a", 1, 1)), ""))).value("a"))
+		assert.Zero(t, time.Since(began))
+	})
+}
+
+func TestAPodFollowsItsStoreCheaplyUntilItIsValid(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, source := newDatabase(), pipelinetest.NewScript("silent")
+		_, writer := pod(t, db, three()...)
+		c := ready(t, scripted(source, "").WithStore(db.builder(), subsystems.DataStoreModeRead))
+		for _, change := range []pipeline.Change{flag("a", 2, 2), deleted("b"), flag("a", 1, 1)} {
+			writer.Add(sending(pipeline.Partial, change))
+			time.Sleep(2 * time.Second)
+			assert.Equal(t, max(change.Version, 0), max(c.value(change.Key), 0))
+			time.Sleep(2 * time.Minute)
+		}
+		db.counted()
+		time.Sleep(5 * time.Minute)
+		assert.Equal(t, 2*10, db.counted().scans, "both kinds, twice a minute")
+
+		db.put("a", 7) // as another SDK does, with no mark
+		time.Sleep(31 * time.Second)
+		assert.Equal(t, 7, c.value("a"))
+		db.put("c", 0)
+		time.Sleep(31 * time.Second)
+		assert.Equal(t, -1, c.value("c"))
+
+		source.Add(sending(pipeline.Full, flag("a", 8, 8)), fault)
+		db.counted()
+		time.Sleep(time.Hour)
+		assert.Zero(t, db.counted().scans)
+	})
+}
+
+func TestAPodWhoseKeyIsRefusedServesItsStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		refused := pipeline.NewSource("refused", func(context.Context, pipeline.Request, chan<- pipeline.Result) error {
+			return pipeline.Terminal(errors.New("401"))
+		})
+		db := newDatabase()
+		early := start(t, db.behind(scripted(refused, "")))
+		require.ErrorIs(t, early.err, ld.ErrInitializationFailed)
+
+		pod(t, db, flag("a", 1, 1))
+		assert.Equal(t, 1, ready(t, db.behind(scripted(refused, ""))).value("a"))
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, 1, early.value("a"))
+	})
+}
+
+// in is the server's own word for an environment.
+func in(environment string, items ...pipeline.Change) *pipelinetest.Script {
+	set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: items, Selector: pipeline.Selector{State: "s"}}
+	return pipelinetest.NewScript(environment, pipelinetest.Send(pipeline.Result{Data: set, EnvironmentID: environment}))
+}
+
+func TestAStoreOfAnotherEnvironmentIsNeitherTakenNorOverwritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const refusal = `it holds "staging", and not "production"`
+		db, cache := newDatabase(), filepath.Join(t.TempDir(), "flags.cache")
+		require.NoError(t, ready(t, scripted(in("production", flag("a", 1, 1)), cache)).Close())
+		time.Sleep(time.Hour)
+		require.NoError(t, ready(t, db.behind(scripted(in("staging", flag("a", 2, 2)), ""))).Close())
+
+		restarted := inOutage(t, db, cache)
+		assert.Equal(t, 1, restarted.value("a"))
+		require.ErrorContains(t, restarted.storeError(), refusal)
+
+		time.Sleep(time.Hour)
+		c := ready(t, db.behind(scripted(in("production", flag("a", 3, 3)), "")))
+		db.counted()
+		time.Sleep(time.Hour)
+		require.ErrorContains(t, c.storeError(), refusal)
+		assert.Equal(t, "map[a:2]", db.contents())
+		require.NoError(t, restarted.Close())
+
+		db.empty()
+		time.Sleep(time.Minute)
 		assert.Equal(t, "map[a:3]", db.contents())
-	})
-}
-
-func TestARelaysOverrideHidesNoOlderFlagFromTheComparison(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		db, before := filledBy(t, flag("a", 2, 2), flag("b", 1, 1), flag("c", 1, 1)), time.Now().Add(-time.Hour)
-		relay := pipelinetest.NewScript("relay", cutOff(before, three(), store.FlagValue("a", []byte("100"))))
-		c := start(t, db.behind(scripted(relay, "")))
-		assert.Equal(t, 100, c.value("a"))
-		relay.Add(cutOff(before, three()))
-		assert.Equal(t, 2, c.settled().value("a"))
-	})
-}
-
-func TestALiftingByARelayThatIsCutOffReachesTheStore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		db, confirmedAt := newDatabase(), time.Now()
-		overridden := relayed(confirmedAt, three(), flag("a", 100, 100))
-		relay := pipelinetest.NewScript("relay", pipelinetest.Send(overridden))
-		c := ready(t, db.behind(scripted(relay, ""))).settled()
-		require.Equal(t, "map[a:100 b:1 c:1]", db.contents())
-
-		time.Sleep(time.Minute)
-		relay.Add(cutOff(confirmedAt, three()))
-		assert.Equal(t, 1, c.settled().value("a"))
-		assert.Equal(t, "map[a:1 b:1 c:1]", db.contents())
-	})
-}
-
-func TestARealRelaysOverrideIsServedOverANewerStore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		upstream, overrides := serving(flag("a", 4, 4), flag("b", 4, 4)), serving(store.FlagValue("a", []byte("100")))
-		quiet := slog.New(slog.DiscardHandler)
-		flags, err := flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{upstream}, Overrides: overrides, Logger: quiet})
-		require.NoError(t, err)
-		handler, err := relay.New(flags, relay.Config{SDKKeys: []string{sdkKey}, Logger: quiet})
-		require.NoError(t, err)
-		go func() { _ = flags.Run(t.Context()) }()
-		go func() { _ = handler.Run(t.Context()) }()
-		upstream.Add(fault)
-
-		time.Sleep(time.Minute)
-		db := filledBy(t, flag("a", 5, 5), flag("b", 5, 5))
-		options := flagpipe.Options{StreamURL: testkit.PipeURL, PollURL: testkit.PipeURL, Client: testkit.ServeInMemory(t, handler)}
-		c := start(t, db.behind(ldsdk.DataSystem(options)))
-		assert.Equal(t, []int{100, 5}, c.values("a", "b"))
-
-		overrides.Add(sending(pipeline.Full))
-		time.Sleep(time.Second)
-		assert.Equal(t, []int{5, 5}, c.values("a", "b"))
-
-		upstream.Add(sending(pipeline.Full, flag("a", 6, 6), flag("b", 5, 5)))
-		time.Sleep(time.Second)
-		assert.Equal(t, []int{6, 5}, c.values("a", "b"))
-		assert.Equal(t, "map[a:6 b:5]", db.contents())
+		assert.NoError(t, c.storeError())
 	})
 }

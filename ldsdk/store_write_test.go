@@ -3,6 +3,7 @@ package ldsdk_test
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,6 +76,7 @@ func TestTheFirstDataClearsBothKinds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		pod(t, db, flag("a", 1, 1), segment("s", 1, "user"))
+		time.Sleep(2 * time.Minute)
 		c, _ := pod(t, db)
 		assert.Equal(t, "map[]", db.contents())
 		assert.Empty(t, c.AllFlagsState(user).ToValuesMap())
@@ -111,7 +113,7 @@ func TestASlowStoreDelaysNoChangeAndGetsThemMerged(t *testing.T) {
 		}
 		source.Add(sending(pipeline.Partial, deleted("gone")))
 
-		time.Sleep(2 * time.Minute)
+		time.Sleep(4 * time.Minute)
 		assert.Equal(t, "map[kill:50]", db.contents())
 		written := db.counted()
 		assert.Zero(t, written.inits)
@@ -143,23 +145,16 @@ func TestTheSlowerOfTwoPodsUndoesNothing(t *testing.T) {
 	})
 }
 
-func TestOnlyAValidPodRefillsAnEmptiedStore(t *testing.T) {
+func TestTheLastChangeBeforeAFaultIsWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db := newDatabase()
 		_, source := pod(t, db, flag("a", 5, 5), flag("b", 5, 5))
 		db.set(faults{latency: time.Second})
 		source.Add(sending(pipeline.Partial, flag("a", 1, 1)), fault)
 		time.Sleep(45 * time.Second)
-		assert.Equal(t, "map[a:1 b:5]", db.contents(), "the last change before a fault is written")
-
-		db.empty()
-		time.Sleep(70 * time.Second)
-		assert.Equal(t, "map[]", db.contents())
-
-		db.set(faults{})
-		source.Add(sending(pipeline.None))
-		time.Sleep(2 * time.Second)
 		assert.Equal(t, "map[a:1 b:5]", db.contents())
+		db.set(faults{})
+		time.Sleep(time.Minute)
 	})
 }
 
@@ -167,6 +162,7 @@ func TestANewPodWritesOnlyWhatDiffers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		object := pipeline.Put(pipeline.KindFlag, "json", 1, []byte(`{"version":1,"variations":[{"a":1,"b":2,"c":3,"d":4,"e":5,"f":6,"g":7,"h":8,"i":9}]}`))
 		db := filledBy(t, object, flag("a", 1, 1), flag("b", 1, 1), flag("c", 1, 1))
+		time.Sleep(2 * time.Minute)
 		ready(t, db.behind(scripted(serving(object, flag("a", 1, 1), flag("b", 2, 2)), "")))
 		assert.Equal(t, "map[a:1 b:2 json:1]", db.contents())
 		written := db.counted()
@@ -178,7 +174,7 @@ func TestTheMarksAreDeletedFlagsWhoseVersionsFit32Bits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2066, 12, 31, 0, 0, 0, 0, time.UTC)))
 		db := filledBy(t, flag("a", 1, 1))
-		for _, key := range []string{"$flagpipe-empty", "$flagpipe-confirmed"} {
+		for _, key := range []string{"$flagpipe-empty", "$flagpipe-confirmed", "$flagpipe-traced", "$flagpipe-turn"} {
 			mark, err := db.Get(ldstoreimpl.Features(), key)
 			require.NoError(t, err)
 			var flag struct {
@@ -226,5 +222,118 @@ func TestCloseWritesWhatIsLeftButDoesNotWaitLong(t *testing.T) {
 		require.NoError(t, ready(t, db.behind(scripted(serving(flag("a", 2, 2)), ""))).Close())
 		assert.Equal(t, 5*time.Second, time.Since(began))
 		time.Sleep(time.Minute)
+	})
+}
+
+// pods starts a fleet on a store whose every call takes a millisecond.
+func pods(t *testing.T, db *database, n int, items ...pipeline.Change) (send func(...pipeline.Change)) {
+	var sources []*pipelinetest.Script
+	for range n {
+		_, source := pod(t, db, items...)
+		sources = append(sources, source)
+	}
+	time.Sleep(2 * time.Minute)
+	db.set(faults{latency: time.Millisecond})
+	db.counted()
+	t.Cleanup(func() { db.set(faults{}) })
+	return func(changes ...pipeline.Change) {
+		for _, source := range sources {
+			source.Add(sending(pipeline.Partial, changes...))
+		}
+	}
+}
+
+// Writers that cross make the redigo adapter retry, and it keeps a connection for each retry.
+func TestAFleetWritesManyChangesOnceAndInOneOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := newDatabase()
+		send := pods(t, db, 20, numbered(150, atVersion(1))...)
+		send(numbered(150, atVersion(2))...)
+		time.Sleep(time.Minute)
+		require.Equal(t, 150, db.counted().writes)
+		assert.Len(t, db.offered, 150)
+		assert.True(t, slices.IsSorted(db.offered))
+	})
+}
+
+func TestAFleetRewritesOnceForARestoreAndKeepsTheNextChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := newDatabase()
+		send := pods(t, db, 24, flag("a", 5, 5), flag("b", 1, 1))
+		var versions []int
+		db.afterWrite = func() { versions = append(versions, db.kinds[ldstoreimpl.Features()]["b"].Version) }
+		db.set(faults{latency: 20 * time.Millisecond})
+		send(flag("a", 1, 1))
+		time.Sleep(50 * time.Millisecond)
+		send(flag("b", 2, 2))
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, "map[a:1 b:2]", db.contents())
+		assert.Equal(t, 1, db.counted().inits)
+		assert.True(t, slices.IsSorted(versions))
+	})
+}
+
+func TestAWriterThatDiesInItsTurnDelaysTheOthersByTenSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := newDatabase()
+		_, source := pod(t, db, three()...)
+		_, err := db.Upsert(ldstoreimpl.Features(), "$flagpipe-turn", storedItem{Version: 101, Deleted: true})
+		require.NoError(t, err)
+		source.Add(sending(pipeline.Partial, flag("a", 2, 2)))
+		time.Sleep(9 * time.Second)
+		assert.Equal(t, allThree, db.contents())
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, "map[a:2 b:1 c:1]", db.contents())
+	})
+}
+
+func TestTheSameFlagsAsAnotherSDKWritesThemAreLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const members = `"key":"a","version":1,"variations":[1],"offVariation":0,"clientSide":true`
+		db := newDatabase()
+		db.rewriteAsAnotherSDK(nil)
+		_, err := db.Upsert(ldstoreimpl.Features(), "a", storedItem{Version: 1, SerializedItem: []byte("{" + members + "}")})
+		require.NoError(t, err)
+		db.counted()
+		source := serving(pipeline.Put(pipeline.KindFlag, "a", 1,
+			[]byte("{"+members+`,"clientSideAvailability":{"usingMobileKey":false,"usingEnvironmentId":true}}`)))
+		ready(t, db.behind(scripted(source, "")))
+		beating(source, 30)
+		written := db.counted()
+		assert.Equal(t, []int{0, 0}, []int{written.inits, written.writes})
+	})
+}
+
+func TestAnOverrideThatAnotherSDKHasStoredStaysWhileItIsInForce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, source, overrides := newDatabase(), serving(flag("a", 1, 1), flag("b", 1, 1)), serving(flag("a", 1, 100))
+		ready(t, db.behind(overridden(source, overrides)))
+		db.counted()
+		db.put("a", 1<<30)
+		source.Add(sending(pipeline.Partial, flag("a", 2, 2), flag("b", 2, 2)))
+		beating(source, 30)
+		assert.Equal(t, "map[a:1073741824 b:2]", db.contents())
+
+		overrides.Add(sending(pipeline.Full))
+		beating(source, 30)
+		assert.Equal(t, "map[a:2 b:2]", db.contents())
+		assert.Equal(t, 1, db.counted().inits)
+	})
+}
+
+func TestAStoreOfTheLastReleaseOpensWithItsDate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, date := newDatabase(), time.Now()
+		db.rewriteAsAnotherSDK(map[string]int{"a": 2})
+		marks := map[string]int{"$flagpipe-empty": 1, "$flagpipe-confirmed": int(date.Unix() - 915148800)}
+		for key, version := range marks {
+			_, err := db.Upsert(ldstoreimpl.Features(), key, storedItem{Version: version, Deleted: true})
+			require.NoError(t, err)
+		}
+		time.Sleep(time.Hour)
+		c := inOutage(t, db, "")
+		assert.Equal(t, 2, c.value("a"))
+		assert.Len(t, c.AllFlagsState(user).ToValuesMap(), 1)
+		assert.WithinDuration(t, date, c.system.Composite().Status().ConfirmedAt, 0)
 	})
 }

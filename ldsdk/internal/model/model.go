@@ -6,6 +6,7 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoreimpl"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
 
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -44,33 +45,13 @@ func KindOf(kind ldstoretypes.DataKind) (_ pipeline.Kind, known bool) {
 func Parse(item pipeline.Item) (Parsed, error) { return SDKKind(item.Kind).Deserialize(item.Object) }
 
 // Needs lists the prerequisites and segments that an item names.
-func Needs(p Parsed) (ids []pipeline.ItemID) {
+func Needs(p Parsed) []pipeline.ItemID {
 	switch item := p.Item.(type) {
 	case *ldmodel.FeatureFlag:
-		for _, prerequisite := range item.Prerequisites {
-			ids = append(ids, pipeline.ItemID{Kind: pipeline.KindFlag, Key: prerequisite.Key})
-		}
-		for _, rule := range item.Rules {
-			ids = appendSegments(ids, rule.Clauses)
-		}
+		return sdkcheck.FlagNeeds(item)
 	case *ldmodel.Segment:
-		for _, rule := range item.Rules {
-			ids = appendSegments(ids, rule.Clauses)
-		}
+		return sdkcheck.SegmentNeeds(item)
+	default:
+		return nil
 	}
-	return ids
-}
-
-func appendSegments(ids []pipeline.ItemID, clauses []ldmodel.Clause) []pipeline.ItemID {
-	for _, clause := range clauses {
-		if clause.Op != ldmodel.OperatorSegmentMatch {
-			continue
-		}
-		for _, value := range clause.Values {
-			if value.IsString() {
-				ids = append(ids, pipeline.ItemID{Kind: pipeline.KindSegment, Key: value.StringValue()})
-			}
-		}
-	}
-	return ids
 }

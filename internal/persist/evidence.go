@@ -35,7 +35,7 @@ func (w *writer) mayReplace(t *task, stored, wanted pipeline.Change, held pipeli
 
 	if !c.Higher && !slices.Contains(t.outdated, versionOf(stored)) {
 		own.LoweredAt = time.Time{} // it tells only of versions that this process has held
-		if !t.foundAtStart {
+		if !t.dated {
 			// Another SDK may have written it a moment ago, and moved no mark.
 			held.ReadAt, c = t.foundAt, pipeline.Comparison{Lower: true}
 			own.Revision = min(own.Revision, held.Revision)

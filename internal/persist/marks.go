@@ -110,7 +110,7 @@ func marksOf(p pipeline.Provenance) []pipeline.Change {
 	var marks []pipeline.Change
 	addTime := func(id pipeline.ItemID, t time.Time) {
 		if !t.IsZero() {
-			marks = append(marks, mark(id, int(roundUp(t).Unix()-epoch)))
+			marks = append(marks, mark(id, secondsOf(t)))
 		}
 	}
 	if owner := ownerID(p); owner != filledID {
@@ -127,6 +127,8 @@ func marksOf(p pipeline.Provenance) []pipeline.Change {
 	addTime(dateID, p.ConfirmedAt)
 	return append(marks, mark(filledID, 1))
 }
+
+func secondsOf(t time.Time) int { return int(roundUp(t).Unix() - epoch) }
 
 // roundUp gives the date of data confirmed at t. It is never earlier than t.
 func roundUp(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }

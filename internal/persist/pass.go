@@ -131,7 +131,9 @@ type batch struct {
 // choose compares the stored items with the data, and keeps a task for each that differs.
 func (w *writer) choose(stored items, whole bool) batch {
 	b, record, unparsable := batch{items: items{}}, stored.record(), w.flags.Unparsable()
-	outdated := whole && !record.ConfirmedAt.IsZero() && !record.ConfirmedAt.After(w.outdatedUpTo)
+	marks := glance{turn: stored.get(turnID).Version, date: stored.get(dateID).Version}
+	afterLoss := whole && w.lostWrites && stored.has(dateID)
+	outdated := afterLoss && marks.date <= w.agreed.date && marks.turn <= w.agreed.turn
 	for id, item := range stored {
 		if isMark(item) {
 			continue
@@ -142,7 +144,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 			continue
 		}
 		t := w.tasks.of(id)
-		t.find(item, whole && w.comparedAt.IsZero())
+		t.find(item, whole && w.comparedAt.IsZero() || afterLoss)
 		if outdated {
 			t.outdate(versionOf(item))
 		}
@@ -162,9 +164,9 @@ func (w *writer) choose(stored items, whole bool) batch {
 		}
 	}
 	if whole {
-		w.compareAll, w.comparedAt, w.outdatedUpTo = false, later(w.own.ConfirmedAt, w.own.ReadAt), time.Time{}
+		w.compareAll, w.comparedAt, w.lostWrites = false, later(w.own.ConfirmedAt, w.own.ReadAt), false
 		if !b.heldBack {
-			w.sharedLowering = record.LoweredAt
+			w.sharedLowering, w.agreed = record.LoweredAt, marks
 		}
 	}
 	return b

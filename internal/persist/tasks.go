@@ -15,10 +15,11 @@ const maxOutdated = 64
 type task struct {
 	outdated []int // versions that this process's data has left behind
 
-	// The stored version, when it was first found, and whether that was in the first pass.
-	found        int
-	foundAt      time.Time
-	foundAtStart bool
+	// The stored version, and when it was first found. It is dated if the store's marks are
+	// taken to cover it, as they are at the start and after a loss.
+	found   int
+	foundAt time.Time
+	dated   bool
 
 	refusal error // from the last write
 	resting bool  // it was refused, and is not yet to be tried again
@@ -30,9 +31,9 @@ func (t *task) outdate(version int) {
 	}
 }
 
-func (t *task) find(stored pipeline.Change, atStart bool) {
+func (t *task) find(stored pipeline.Change, dated bool) {
 	if t.foundAt.IsZero() || t.found != stored.Version {
-		t.found, t.foundAt, t.foundAtStart = stored.Version, time.Now(), atStart
+		t.found, t.foundAt, t.dated = stored.Version, time.Now(), dated
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // do so for a Redis that is read-only or full, and for an item too large for DynamoDB.
 var errNotKept = errors.New("a write to the persistent store returned no error, and had no effect")
 
-// recordAfter returns the store's record once b is written.
+// recordAfter returns the store's record once b is written, and notes what the two will then share.
 func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 	p, held := w.own, stored.record()
 	if b.lowers && p.LoweredAt.Before(held.ConfirmedAt) { // this process has not seen it happen
@@ -23,6 +23,9 @@ func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 		w.sharedLowering = p.LoweredAt
 	}
 	p.ConfirmedAt, p.LoweredAt = later(p.ConfirmedAt, held.ConfirmedAt), later(p.LoweredAt, held.LoweredAt)
+	if !b.heldBack {
+		w.agreed = glance{turn: w.turn.value + 1, date: secondsOf(p.ConfirmedAt)}
+	}
 	if w.anonymous {
 		p.Environment, p.Filter = "", ""
 	}

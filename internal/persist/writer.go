@@ -32,8 +32,10 @@ type writer struct {
 
 	compareAll bool      // the next pass reads the whole store
 	comparedAt time.Time // the data's date when a pass last did
-	// If the store's date is no later than outdatedUpTo, all that differs in that pass is older.
-	outdatedUpTo time.Time
+	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
+	lostWrites bool
+	// agreed is the store's date and turn when it was last known to hold nothing newer than the data.
+	agreed glance
 
 	rewriteDue    string // why, or empty
 	rewriteFailed bool
@@ -130,7 +132,7 @@ func (w *writer) takeData() bool {
 
 // distrustStore follows a call that failed or came back late. Nobody knows what that
 // call did, and a store that was away may have restarted from a backup.
-func (w *writer) distrustStore() { w.compareAll, w.outdatedUpTo = true, later(w.outdatedUpTo, w.date) }
+func (w *writer) distrustStore() { w.compareAll, w.lostWrites = true, true }
 
 func (w *writer) conclude(ctx context.Context, err error) {
 	refusal := w.tasks.refusal()

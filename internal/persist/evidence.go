@@ -20,7 +20,7 @@ func (w *writer) mayReplace(t *task, stored, wanted pipeline.Change, held pipeli
 		held.ReadAt = w.openedAt
 	}
 
-	if own.ConfirmedAt.Before(held.ConfirmedAt) {
+	if own.ConfirmedAt.Before(held.ConfirmedAt) || own.ConfirmedAt.Equal(w.lentDate) {
 		// Others can write it, so an earlier date needs evidence that no restore can have falsified.
 		calm := own.Traced && held.Traced && held.ConfirmedAt.Sub(later(own.LoweredAt, held.LoweredAt)) > pipeline.MaxLag
 		if !calm && (held.Revision == 0 || own.Revision <= held.Revision) {

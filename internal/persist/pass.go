@@ -144,7 +144,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 			continue
 		}
 		t := w.tasks.of(id)
-		t.find(item, whole && w.comparedAt.IsZero() || afterLoss)
+		t.find(item, record.LoweredAt, whole && w.comparedAt.IsZero() || afterLoss)
 		if outdated {
 			t.outdate(versionOf(item))
 		}

@@ -41,6 +41,8 @@ type Store struct {
 
 	// The rest is Run's.
 	updates <-chan flagpipe.Update
+	// lentDate is that of the last copy that the pipeline took. Whatever replaces the copy keeps its date.
+	lentDate time.Time
 	// A database may answer its health check and still refuse writes, so failures in a row are spaced out.
 	retry     retry
 	answering bool // the last look at the marks worked

@@ -128,11 +128,12 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) {
 	} else if record.ConfirmedAt.After(now) {
 		record.ConfirmedAt = now
 	}
-	r.offered = data.Digest()
-	if err := r.flags.Offer(ctx, "store", set); errors.Is(err, pipeline.ErrInvalidData) || errors.Is(err, pipeline.ErrOtherEnvironment) {
+	r.offered, r.refusal = data.Digest(), nil
+	switch err := r.flags.Offer(ctx, "store", set); {
+	case err == nil:
+		r.lentDate = roundUp(record.ConfirmedAt)
+	case errors.Is(err, pipeline.ErrInvalidData), errors.Is(err, pipeline.ErrOtherEnvironment):
 		r.refusal = cmp.Or(checkOwner(r.owner, r.flags.Snapshot().Provenance()), err)
-	} else {
-		r.refusal = nil
 	}
 }
 

@@ -15,11 +15,11 @@ const maxOutdated = 64
 type task struct {
 	outdated []int // versions that this process's data has left behind
 
-	// The stored version, and when it was first found. It is dated if the store's marks are
-	// taken to cover it, as they are at the start and after a loss.
-	found   int
-	foundAt time.Time
-	dated   bool
+	// The stored version, when it was first found, and the store's last lowering then. It is
+	// dated if the store's marks are taken to cover it, as they are at the start and after a loss.
+	found              int
+	foundAt, loweredAt time.Time
+	dated              bool
 
 	refusal error // from the last write
 	resting bool  // it was refused, and is not yet to be tried again
@@ -31,9 +31,10 @@ func (t *task) outdate(version int) {
 	}
 }
 
-func (t *task) find(stored pipeline.Change, dated bool) {
-	if t.foundAt.IsZero() || t.found != stored.Version {
-		t.found, t.foundAt, t.dated = stored.Version, time.Now(), dated
+// find starts again after a lowering, since the same version may have gone and come back.
+func (t *task) find(stored pipeline.Change, loweredAt time.Time, dated bool) {
+	if t.foundAt.IsZero() || t.found != stored.Version || !t.loweredAt.Equal(loweredAt) {
+		t.found, t.foundAt, t.loweredAt, t.dated = stored.Version, time.Now(), loweredAt, dated
 	}
 }
 

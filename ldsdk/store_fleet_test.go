@@ -42,7 +42,7 @@ const (
 	// A relay gives the last time that the state is known to have been current.
 	trueDates dating = "true dates"
 	// The others date a state when it arrives, up to maxLag late. Without revisions,
-	// the promise needs restores and deletions to be some minutes apart.
+	// the promise needs restores and deletions to be some minutes apart, and to reach every pod.
 	laggingFDv2 dating = "lagging FDv2"
 	laggingFDv1 dating = "lagging FDv1"
 
@@ -138,7 +138,7 @@ func (f *fleet) changeServer() {
 	kind := f.random.IntN(6)
 	if kind <= 2 && f.dating == laggingFDv1 {
 		time.Sleep(3 * time.Minute)
-		defer time.Sleep(3 * time.Minute)
+		defer f.catchUp()
 	}
 	switch kind {
 	case 0, 1:
@@ -151,6 +151,16 @@ func (f *fleet) changeServer() {
 	f.db.mu.Lock()
 	defer f.db.mu.Unlock()
 	f.history = append(f.history, serverState{next, time.Now()})
+}
+
+// catchUp gives each pod in turn the server's data.
+func (f *fleet) catchUp() {
+	for _, pod := range f.pods {
+		time.Sleep(maxLag / 4)
+		pod.at = len(f.history) - 1
+		pod.source.Add(f.relayed(pod.at))
+	}
+	time.Sleep(3 * time.Minute)
 }
 
 // requireServersData confirms the server's data to every pod, until the whole store has been compared.

@@ -131,7 +131,7 @@ type batch struct {
 // choose compares the stored items with the data, and keeps a task for each that differs.
 func (w *writer) choose(stored items, whole bool) batch {
 	b, record, unparsable := batch{items: items{}}, stored.record(), w.flags.Unparsable()
-	marks := glance{turn: stored.get(turnID).Version, date: stored.get(dateID).Version}
+	marks := glance{turn: max(stored.get(turnID).Version, 0), date: stored.get(dateID).Version}
 	afterLoss := whole && w.lostWrites && stored.has(dateID)
 	outdated := afterLoss && marks.date <= w.agreed.date && marks.turn <= w.agreed.turn
 	for id, item := range stored {
@@ -165,6 +165,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 	}
 	if whole {
 		w.compareAll, w.comparedAt, w.lostWrites = false, later(w.own.ConfirmedAt, w.own.ReadAt), false
+		w.agreed = glance{turn: absent}
 		if !b.heldBack {
 			w.sharedLowering, w.agreed = record.LoweredAt, marks
 		}

@@ -51,6 +51,9 @@ func (w *writer) holdTurn(ctx context.Context) error {
 	case !accepted:
 		return errNotOurTurn
 	}
+	if w.turn.value <= w.agreed.turn { // nobody else has written since
+		w.agreed.turn = next + 1
+	}
 	w.turn = turn{value: next, since: time.Now(), ours: true}
 	return nil
 }

@@ -23,8 +23,8 @@ func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 		w.sharedLowering = p.LoweredAt
 	}
 	p.ConfirmedAt, p.LoweredAt = later(p.ConfirmedAt, held.ConfirmedAt), later(p.LoweredAt, held.LoweredAt)
-	if !b.heldBack {
-		w.agreed = glance{turn: w.turn.value + 1, date: secondsOf(p.ConfirmedAt)}
+	if w.agreed.turn > w.turn.value {
+		w.agreed.date = secondsOf(p.ConfirmedAt)
 	}
 	if w.anonymous {
 		p.Environment, p.Filter = "", ""

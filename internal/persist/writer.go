@@ -34,7 +34,8 @@ type writer struct {
 	comparedAt time.Time // the data's date when a pass last did
 	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
 	lostWrites bool
-	// agreed is the store's date and turn when it was last known to hold nothing newer than the data.
+	// agreed is the store's date and turn when a whole comparison last found nothing newer
+	// in it, moved on by this process's own writes.
 	agreed glance
 
 	rewriteDue    string // why, or empty

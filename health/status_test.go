@@ -150,7 +150,7 @@ func TestFaultsBesideTheState(t *testing.T) {
 		assert.Contains(t, field(t, c, "", "keyError"), "HTTP 401")
 		assert.Contains(t, field(t, c, "", "storeError"), "read-only")
 		assert.Contains(t, field(t, c, "", "sources"), `"role": "backup"`)
-		assert.Regexp(t, "Flags are current .*The new SDK key is refused .*HTTP 401 .*store cannot be written .*read-only .*bucket backup", read(t, c, ""))
+		assert.Regexp(t, "Flags are current .*The new SDK key is refused .*HTTP 401 .*store cannot be used .*read-only .*bucket backup", read(t, c, ""))
 
 		stream.Add(pipelinetest.Send(pipeline.Result{Data: data("older"), ConfirmedAt: time.Now().Add(-time.Hour)}))
 		time.Sleep(8 * time.Second)

@@ -48,8 +48,8 @@ func TestEveryRouteNeedsTheKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
 		for _, key := range []string{"", "sdk-another-key", sdkKey + "x", sdkKey[:len(sdkKey)-1]} {
-			for _, route := range slices.Concat(streamRoutes, pollRoutes, []string{"/bulk", "/diagnostic", "/other"}) {
-				for _, method := range []string{http.MethodGet, http.MethodPost} {
+			for method, routes := range map[string][]string{http.MethodGet: slices.Concat(streamRoutes, pollRoutes), http.MethodPost: {"/bulk", "/diagnostic"}} {
+				for _, route := range routes {
 					w := httptest.NewRecorder()
 					s.ServeHTTP(w, request(method, route, nil, "Authorization", key))
 					assert.Equal(t, http.StatusUnauthorized, w.Code, "%s %s with %q", method, route, key)
@@ -57,9 +57,24 @@ func TestEveryRouteNeedsTheKey(t *testing.T) {
 				}
 			}
 		}
-		assert.EqualValues(t, 80, s.Stats().Refusals.WrongKey)
+		assert.EqualValues(t, 36, s.Stats().Refusals.WrongKey)
 		assert.Len(t, s.logs.With("the SDK key is wrong or missing"), 20, "the rate of lines is limited")
 		assert.NotContains(t, s.logs.String(), "sdk-")
+	})
+}
+
+func TestAHealthCheckOfAnUnknownPathIsNoWrongKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startScripted(t, relay.Config{}, flag("a", 1, "x"))
+		for _, handler := range []http.Handler{s.Handler, &relay.Router{}} {
+			for _, path := range []string{"/", "/healthz", "/sdk", "/bulk"} {
+				w := httptest.NewRecorder()
+				handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+				assert.Equal(t, http.StatusNotFound, w.Code, "%T %s", handler, path)
+			}
+		}
+		assert.Zero(t, s.Stats().Refusals)
+		assert.Empty(t, s.logs.With("refused"))
 	})
 }
 

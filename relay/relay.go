@@ -19,7 +19,6 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/redact"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 const (
@@ -98,7 +97,6 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 	}
 	h := &Handler{
 		composite: c,
-		routes:    http.NewServeMux(),
 		logger:    cmp.Or(cfg.Logger, slog.Default()),
 		streams:   streamSet{limit: cmp.Or(cfg.MaxStreams, defaultMaxStreams), open: map[*stream]struct{}{}},
 
@@ -116,25 +114,19 @@ func New(c *flagpipe.Composite, cfg Config) (*Handler, error) {
 		}
 	}
 	c.SetParser(h.screen.parse)
-	h.routes.HandleFunc("GET /sdk/stream", h.serveStream(fdv2Stream))
-	h.routes.HandleFunc("GET /all", h.serveStream(fdv1Stream))
-	h.routes.HandleFunc("GET /sdk/poll", h.servePoll)
-	h.routes.HandleFunc("GET /sdk/latest-all", h.serveAll(fdv1Poll))
-	h.routes.HandleFunc("GET /sdk/flags", h.serveAll(flagsOnly))
-	h.routes.HandleFunc("GET /sdk/flags/{key...}", h.serveItem(pipeline.KindFlag))
-	h.routes.HandleFunc("GET /sdk/segments/{key...}", h.serveItem(pipeline.KindSegment))
-	h.routes.HandleFunc("GET /flagpipe/peer/sdk/poll", h.servePeer)
-	h.routes.HandleFunc("POST /bulk", h.serveEvents)
-	h.routes.HandleFunc("POST /diagnostic", h.serveEvents)
+	h.routes = h.newRoutes()
 	return h, nil
 }
 
 // ServeHTTP serves the SDKs' routes. It sets its own write deadlines, so any
 // ResponseWriter wrapped around the server's must work with [http.ResponseController].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !h.keys.Load().accepts(keyOf(r)) {
+	switch {
+	case h.keys.Load().accepts(keyOf(r)):
+		h.routes.ServeHTTP(w, r)
+	case hasRoute(r):
 		h.refuse(w, r, wrongKey)
-		return
+	default:
+		http.NotFound(w, r)
 	}
-	h.routes.ServeHTTP(w, r)
 }

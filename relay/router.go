@@ -54,11 +54,15 @@ func (r *Router) Handler(req *http.Request) *Handler {
 	return r.byKey[hash]
 }
 
-// ServeHTTP passes req on, whatever its route, or answers 401 if its key is unknown.
+// ServeHTTP passes req on, whatever its route. If its key is unknown, the answer is
+// 401, or 404 for a route that no Handler has.
 func (r *Router) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	if h := r.Handler(req); h != nil {
+	switch h := r.Handler(req); {
+	case h != nil:
 		h.ServeHTTP(w, req)
-		return
+	case hasRoute(req):
+		http.Error(w, refusals[wrongKey].message, http.StatusUnauthorized)
+	default:
+		http.NotFound(w, req)
 	}
-	http.Error(w, "the SDK key is wrong or missing", http.StatusUnauthorized)
 }

@@ -14,9 +14,16 @@ import (
 	"github.com/flagpipe/flagpipe/relay"
 )
 
-// unsupportedRoutes are the Relay Proxy's, by their start: evaluation on the relay,
-// the routes of client-side and mobile SDKs, and a stream that predates segments.
-var unsupportedRoutes = []string{"/sdk/evalx", "/sdk/goals", "/eval", "/ping", "/events", "/a", "/msdk", "/meval", "/mping", "/mobile", "/flags"}
+// unsupportedRoutes are listed by their start, under the advice for whoever asks for them.
+var unsupportedRoutes = map[string][]string{
+	// Evaluation on the relay, the routes of client-side and mobile SDKs, and a stream that predates segments.
+	"run a Relay Proxy for these clients. Its STREAM_URI may be this relay, unless it has big segments, payload filters or AUTO_CONFIG_KEY": {
+		"/sdk/evalx", "/sdk/goals", "/eval", "/ping", "/events", "/a", "/msdk", "/meval", "/mping", "/mobile", "/flags",
+	},
+	// A Relay Proxy asks its own upstream for these.
+	"a Relay Proxy that syncs big segments needs LaunchDarkly as its STREAM_URI and BASE_URI": {"/big-segments", "/sdk/big-segments"},
+	"a Relay Proxy with AUTO_CONFIG_KEY needs LaunchDarkly as its STREAM_URI":                 {"/relay_auto_config"},
+}
 
 var streamProtocols = map[string]string{"/sdk/stream": "fdv2", "/all": "fdv1"}
 
@@ -37,13 +44,16 @@ func newSDKHandler(s *Server) *sdkHandler {
 	for _, e := range s.envs {
 		h.envs[e.relay] = e
 	}
-	for _, route := range unsupportedRoutes {
-		h.unsupported[route] = &atomic.Int64{}
-		refuse := func(w http.ResponseWriter, r *http.Request) { h.refuseRoute(w, r, route) }
-		h.HandleFunc(route, refuse)
-		h.HandleFunc(route+"/", refuse)
+	for advice, routes := range unsupportedRoutes {
+		for _, route := range routes {
+			h.unsupported[route] = &atomic.Int64{}
+			refuse := func(w http.ResponseWriter, r *http.Request) { h.refuseRoute(w, r, route, advice) }
+			h.HandleFunc(route, refuse)
+			h.HandleFunc(route+"/", refuse)
+		}
 	}
 	h.HandleFunc("GET /status", s.serveStatus)
+	h.HandleFunc("GET /status/{name}", s.serveEnvStatus)
 	h.HandleFunc("/", h.serveSDK)
 	return h
 }
@@ -125,21 +135,24 @@ func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
 		h.server.envs[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
 		return
 	}
-	h.unknownKeys.Add(1)
-	h.logLimit.Log(h.server.cfg.Logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
-	http.Error(w, "the SDK key is wrong or missing", http.StatusUnauthorized)
+	serveWithHook(&h.server.router, w, r, func(code int) {
+		if code == http.StatusUnauthorized { // and not 404, for a path that no SDK asks
+			h.unknownKeys.Add(1)
+			h.logLimit.Log(h.server.cfg.Logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
+		}
+	})
 }
 
 // refuseRoute logs only the start of the path, since the rest may describe a user.
-func (h *sdkHandler) refuseRoute(w http.ResponseWriter, r *http.Request, route string) {
-	const message = "flagpipe does not have this route of the Relay Proxy"
+func (h *sdkHandler) refuseRoute(w http.ResponseWriter, r *http.Request, route, advice string) {
+	message := "flagpipe does not have this route: " + advice
 	h.unsupported[route].Add(1)
 	logger := h.server.cfg.Logger
 	if e := h.envs[h.server.router.Handler(r)]; e != nil {
 		logger = e.logger
 	}
 	h.logLimit.Log(logger, slog.LevelWarn, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", route))
-	http.Error(w, message+": run a Relay Proxy whose STREAM_URI is this relay", http.StatusNotFound)
+	http.Error(w, message, http.StatusNotFound)
 }
 
 // serveWithHook calls beforeHeaders once, when the status is known and the headers can still be changed.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/expect"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -46,12 +47,12 @@ type proxyState struct {
 }
 
 type proxyError struct {
-	Kind string `json:"kind"`
-	Time int64  `json:"time"`
+	Kind       string `json:"kind"`
+	StatusCode int    `json:"statusCode,omitempty"`
+	Time       int64  `json:"time"`
 }
 
-// serveStatus answers 200 in every state.
-func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	all := proxyStatus{Environments: map[string]proxyEnvStatus{}, Status: "healthy", Version: s.cfg.Version, ClientVersion: s.cfg.Version}
 	for _, e := range s.envs {
 		status := s.statusOf(e)
@@ -60,8 +61,32 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
 			all.Status = "degraded"
 		}
 	}
+	writeStatus(w, r, all)
+}
+
+func (s *Server) serveEnvStatus(w http.ResponseWriter, r *http.Request) {
+	for _, e := range s.envs {
+		if cmp.Or(e.name, defaultName) == r.PathValue("name") {
+			writeStatus(w, r, s.statusOf(e))
+			return
+		}
+	}
+	writeJSON(w, http.StatusNotFound, map[string]string{"error": "there is no such environment: /status lists them"})
+}
+
+// writeStatus answers 200 in every state, unless the request says what it expects.
+func writeStatus[T proxyStatus | proxyEnvStatus](w http.ResponseWriter, r *http.Request, status T) {
+	if verdict, asked := expect.Judge(r.URL.RawQuery, status); asked {
+		writeJSON(w, verdict.Code, verdict)
+		return
+	}
+	writeJSON(w, http.StatusOK, status)
+}
+
+func writeJSON(w http.ResponseWriter, code int, body any) {
 	statuspage.SetHeaders(w, "application/json")
-	_ = json.NewEncoder(w).Encode(all) // fails only if the client has gone
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }
 
 func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
@@ -105,13 +130,13 @@ func lastErrorIn(history []monitor.Event) proxyError {
 		if event.Kind != monitor.Failed && event.Kind != monitor.SourceRetired {
 			continue
 		}
-		kind := "NETWORK_ERROR"
-		if _, answered := errors.AsType[*transport.StatusError](event.Err); answered {
-			kind = "ERROR_RESPONSE"
+		last := proxyError{Kind: "NETWORK_ERROR", Time: event.Time.UnixMilli()}
+		if answer, answered := errors.AsType[*transport.StatusError](event.Err); answered {
+			last.Kind, last.StatusCode = "ERROR_RESPONSE", answer.Code
 		} else if errors.Is(event.Err, pipeline.ErrInvalidData) {
-			kind = "INVALID_DATA"
+			last.Kind = "INVALID_DATA"
 		}
-		return proxyError{kind, event.Time.UnixMilli()}
+		return last
 	}
 	return proxyError{}
 }

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +24,8 @@ var (
 
 	// What is meant as JSON is not tried as YAML, which would read a comment or a
 	// misspelt true as text.
-	startsAsJSON = regexp.MustCompile(`^\s*(?:\{\s*["/]|/[/*])`)
+	startsAsJSON  = regexp.MustCompile(`^\s*(?:\{\s*["/]|/[/*])`)
+	trailingComma = regexp.MustCompile(`^,\s*[]}]`)
 	// A server can send half a surrogate pair, and dump writes it out.
 	lenient = jsontext.AllowInvalidUTF8(true)
 )
@@ -67,14 +69,25 @@ func decode(ctx context.Context, raw []byte, room int64) (doc document, err erro
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			return doc, errorAt(line, "the key %.80q is there twice", syntax.JSONPointer.LastToken())
 		}
-		if bytes.HasPrefix(text[syntax.ByteOffset:], []byte(noBreakSpace)) {
-			return doc, errorAt(line, "%w", errNoBreakSpace)
-		}
-		return doc, errorAt(line, "not valid JSON: %w", syntax.Err)
+		return doc, errorAt(line, "not valid JSON: %w", cmp.Or(commonSlip(text, syntax.ByteOffset), syntax.Err))
 	}
 	top := doc.top
 	doc.record = sync.OnceValues(func() (record, error) { return intactRecord(top) })
 	return doc, err
+}
+
+// commonSlip names what people often leave in JSON.
+func commonSlip(text []byte, at int64) error {
+	switch rest := text[at:]; {
+	case bytes.HasPrefix(rest, []byte(noBreakSpace)):
+		return errNoBreakSpace
+	case bytes.HasPrefix(rest, []byte("/")):
+		return errors.New("it has no comments: remove this one, or write YAML")
+	case trailingComma.Match(rest), trailingComma.Match(text[max(len(bytes.TrimRight(text[:at], " \t\r\n"))-1, 0):]): // the decoder stops on it, or after it
+		return errors.New("remove the comma after the last member")
+	default:
+		return nil
+	}
 }
 
 func notText(raw []byte, line int) error {

@@ -157,7 +157,7 @@ func TestAMisspeltFieldIsNamedInAnyFile(t *testing.T) {
 		"off_variation: 0":                          `"off_variation" must be spelt "offVariation"`,
 		"prereqs: []":                               `"prereqs" must be spelt "prerequisites"`,
 		"On: true":                                  `"On" must be spelt "on"`,
-		"rules: [7, {clauses: [{atribute: name}]}]": `"rules[1].clauses[0].atribute" must be spelt "attribute"`,
+		"rules: [7, {clauses: [{attribte: name}]}]": `"rules[1].clauses[0].attribte" must be spelt "attribute"`,
 		"fallthrough: {rollout: {variations: [{wieght: 100}]}}": `"fallthrough.rollout.variations[0].wieght" must be spelt "weight"`,
 	} {
 		_, err := read(t, 0, fmt.Sprintf("flags:\n  a: {%s}", fields))

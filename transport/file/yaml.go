@@ -68,7 +68,7 @@ func onlyDocument(ctx context.Context, text []byte) (root *yaml.Node, _ error) {
 	}
 }
 
-// yamlError quotes the line and the one before, unless their fault is one that cannot be seen.
+// yamlError quotes the line and the one before, unless it can name their fault.
 func yamlError(err error, text []byte) error {
 	load, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -82,6 +82,8 @@ func yamlError(err error, text []byte) error {
 	start := max(end-2, 0)
 	for i := end - 1; i >= start; i-- {
 		switch {
+		case bytes.HasPrefix(lines[i], []byte("```")):
+			return errorAt(i+1, "a Markdown fence: remove the lines that start with ```")
 		case tabIndent.Match(lines[i]):
 			return errorAt(i+1, "indented with a tab: YAML needs spaces")
 		case strayNoBreak.Match(lines[i]):

@@ -73,9 +73,10 @@ func (d *document) writeGzip(w io.Writer) error {
 }
 
 type documentKey struct {
-	format format
-	behind int
-	item   pipeline.ItemID
+	format  format
+	behind  int
+	item    pipeline.ItemID
+	lifting bool
 }
 
 // A documentCache has at most one document for each format and position, and one for each item.

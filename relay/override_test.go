@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,6 +54,52 @@ func TestAnOverrideTravelsAsOneChangeAtARisingVersion(t *testing.T) {
 			assert.Equal(t, "put f@6", stream.summary(t))
 		})
 	}
+}
+
+func TestAClientThatWasAwayHearsOfALifting(t *testing.T) {
+	for route, size := range map[string]int{"/all": 1, "/sdk/stream": 3} {
+		synctest.Test(t, func(t *testing.T) {
+			s := startScripted(t, relay.Config{}, flag("f", 5, "on"))
+			s.override(flag("f", 1, "killed"))
+			target := route + "?basis=" + s.selector()
+			s.override()
+			s.change(flag("f", 6, "next"))
+
+			events, _ := streamEvents(s.tap(target).take())
+			require.Len(t, events, 3*size)
+			assert.Regexp(t, `^put f@\d{10}$`, summary(t, events[size:2*size]))
+			assert.Contains(t, string(events[size+size/2].Data), "next")
+			assert.Equal(t, "full", summary(t, events[2*size:]))
+
+			pass(5 * time.Minute)
+			events, _ = streamEvents(s.tap(target).take())
+			assert.Len(t, events, size, "later, it costs nothing")
+		})
+	}
+}
+
+func TestTheLiftingOfAnAddedFlagLeavesNoRaisedDeletion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startScripted(t, relay.Config{}, flag("f", 5, "on"))
+		s.override(flag("added", 1, "x"))
+		stream := s.tap("/all")
+		stream.take()
+		s.override()
+		events, _ := streamEvents(stream.take())
+		require.Len(t, events, 2)
+		assert.Regexp(t, `^delete added@\d{10}$`, summary(t, events[:1]))
+		assert.Equal(t, "full", summary(t, events[1:]))
+		s.change(flag("added", 1, "the server's"))
+		assert.Equal(t, "put added@1", stream.summary(t))
+	})
+}
+
+func TestOverridesThatAreSetTogetherDoNotRunAheadOfTheClock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startScripted(t, relay.Config{}, flag("f", 5, "on"))
+		s.override(flag("a", 1, "x"), flag("b", 1, "x"), flag("c", 1, "x"))
+		assert.Equal(t, 3, strings.Count(s.get("/sdk/flags").Body.String(), fmt.Sprintf(`"version":%d`, 1<<30)))
+	})
 }
 
 func TestAClientThatIsAheadOfItsRelayGetsItsOverrides(t *testing.T) {

@@ -16,11 +16,7 @@ type state struct {
 	versionSum int64           // of the server's data
 	served     *store.Snapshot // see screen
 	faults     faults
-
-	// lifting is the state before this one or a recent one, in which the server's items replace
-	// their overrides at raised versions. Streams pass through it, because some SDKs tell no
-	// listener of the full transfer that then brings the versions back down.
-	lifting *state
+	lifting    lifting
 
 	steps []*step  // the latest that led here, with no full transfer between them
 	seen  []string // the server digests of this state and those before it

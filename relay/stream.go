@@ -1,10 +1,13 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/flagpipe/flagpipe/internal/freshness"
 )
 
 // A stream is an open request. It has no queue: when woken, it sends whatever
@@ -19,6 +22,8 @@ type stream struct {
 	format       format
 	stateNumber  int
 	knownHistory bool
+	// isFlagpipe holds for a client that needs no announcement of a lifting.
+	isFlagpipe bool
 }
 
 func (h *Handler) serveStream(f format) http.HandlerFunc {
@@ -37,7 +42,7 @@ func (h *Handler) serveStream(f format) http.HandlerFunc {
 		if v == nil || r.Method == http.MethodHead || s.finish(nil) != nil {
 			return
 		}
-		if s.finish(s.advance(v.state, p)) == nil { // its freshness was in the headers
+		if s.finish(s.begin(v.state, p)) == nil { // its freshness was in the headers
 			s.follow()
 		}
 	}
@@ -63,6 +68,23 @@ func (s *stream) admit() (*view, position) {
 	return v, v.state.place(held)
 }
 
+// begin sends the first transfer. A client that may have been away for a lifting gets that
+// too: after the transfer, since FDv1 allows no change before it, and then the transfer again.
+func (s *stream) begin(to *state, p position) error {
+	_, s.isFlagpipe = freshness.FromHeader(s.r.Header)
+	err := s.advance(to, p)
+	if err == nil && !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.mayHoldOverrides() {
+		err = cmp.Or(s.send(to.announcement(s.format), (*document).writePlain), s.advance(to, p))
+	}
+	return err
+}
+
+// mayHoldOverrides is true of any FDv1 client, which does not say what it holds.
+func (s *stream) mayHoldOverrides() bool {
+	held := claimOf(s.r).newest().name()
+	return s.format == fdv1Stream || string(held) != held.serverDigest()
+}
+
 // follow sends each change with a comment after it, which gives that change's freshness.
 // A flagpipe client waits for the comment before it applies the change.
 func (s *stream) follow() {
@@ -73,10 +95,12 @@ func (s *stream) follow() {
 		if v == nil || s.ended.Load() {
 			return
 		}
-		for _, to := range [...]*state{v.state.lifting, v.state} {
-			if err == nil && to != nil && to.number > s.stateNumber {
-				err = s.advance(to, position{behind: to.number - s.stateNumber, knownHistory: s.knownHistory})
-			}
+		to := v.state
+		if to.lifting.stateNumber > s.stateNumber && !s.isFlagpipe {
+			err = s.send(to.announcement(s.format), (*document).writePlain)
+		}
+		if err == nil && to.number > s.stateNumber {
+			err = s.advance(to, position{behind: to.number - s.stateNumber, knownHistory: s.knownHistory})
 		}
 		if err == nil {
 			_, err = s.Write(v.comment()) // made only now, since the transfer may have taken long

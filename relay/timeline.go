@@ -21,7 +21,6 @@ type timeline struct {
 	content    [2]name // of the latest state's items and overrides, before any version was raised
 	screen     *screen
 	raiser     raiser
-	liftedAt   time.Time
 	tombstones tombstones
 	pages      pageCache
 }
@@ -34,22 +33,18 @@ func (t *timeline) advance(snapshot *store.Snapshot) *state {
 	}
 	t.content = content
 	server, overrides, faults := t.screen.pass(snapshot)
-	raised, lifted := t.raiser.follow(server, overrides)
-	stateWith := func(raised []pipeline.Change) *state {
-		name := content[0].with(raised)
-		return &state{
-			name: name, selector: selectorOf(name, snapshot), versionSum: snapshot.WithoutOverrides().VersionSum(),
-			served: server.Apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: raised}), faults: faults, pages: &t.pages,
-		}
+	raised, lifted, justLifted := t.raiser.follow(server, overrides)
+	name := content[0].with(raised)
+	next := &state{
+		name: name, selector: selectorOf(name, snapshot), versionSum: snapshot.WithoutOverrides().VersionSum(),
+		served: server.Apply(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: raised}), faults: faults, pages: &t.pages,
 	}
-
-	next := stateWith(raised)
-	switch {
-	case len(lifted) > 0:
-		next.lifting, t.liftedAt = stateWith(slices.Concat(raised, lifted)), time.Now()
-		t.add(next.lifting)
-	case time.Since(t.liftedAt) < writeTimeout+deadlineSlack: // by then, every stream has had it
+	if len(lifted) > 0 {
 		next.lifting = t.latest.lifting
+		next.lifting.changes, next.lifting.selector = lifted, selectorOf(name.with(lifted), snapshot)
+	}
+	if justLifted {
+		next.lifting.at, next.lifting.stateNumber = time.Now(), t.latest.number+1
 	}
 	t.add(next)
 	return next
@@ -76,6 +71,9 @@ func (t *timeline) add(next *state) {
 
 // stepBetween fails if only a full transfer takes every client from one state to the next.
 func (t *timeline) stepBetween(from, to *state) (*step, bool) {
+	if to.lifting.stateNumber == to.number {
+		return nil, false // a raised version, even a deletion's, would hide the server's next change
+	}
 	s := &step{from: from.name}
 	for _, c := range to.served.Diff(from.served) {
 		if s.size += encodedSize(c.Item); s.size > maxStepBytes {

@@ -44,10 +44,10 @@ func TestAStreamGetsADeltaOnlyIfItsClientWouldTakeIt(t *testing.T) {
 		"no room for a tombstone": {
 			change(fmt.Sprint("put a@", math.MaxInt32), flag("a", math.MaxInt32, "y")), change("full", deletion("a", 1))},
 		"an override": {
-			override(raised("put a", 0), flag("a", 1, "forced")), change(raised("put a", 2), flag("a", 6, "y")), override("full")},
+			override(raised("put a", 0), flag("a", 1, "forced")), change(raised("put a", 1), flag("a", 6, "y")), override("full")},
 		"an override that equals the flag": {override(raised("put a", 0), flag("a", 5, "x")), override("full")},
 		"an override of a key that comes later": {
-			override(raised("put new", 0), flag("new", 1, "forced")), override(raised("delete new", 1)), change("full", flag("new", 1, "y"))},
+			override(raised("put new", 0), flag("new", 1, "forced")), override("full"), change("put new@1", flag("new", 1, "y"))},
 		"no version inside":       {change("full", bare(6, `{"key":"a"}`)), change("full", flag("a", 7, "y"))},
 		"no rise inside":          {change("full", bare(9, `{"key":"a","version":5}`)), change("delete a@6", deletion("a", 10))},
 		"a rise only inside":      {change("put a@6", bare(2, `{"key":"a","version":6}`))},

@@ -82,5 +82,8 @@ func (f *serveFlags) logger(env environment, level slog.Level) *slog.Logger {
 	if f.sources.verbose {
 		level = slog.LevelDebug
 	}
+	if f.settings.LogJSON {
+		return slog.New(slog.NewJSONHandler(env.stderr, &slog.HandlerOptions{Level: level}))
+	}
 	return slog.New(slog.NewTextHandler(env.stderr, &slog.HandlerOptions{Level: level}))
 }

@@ -141,6 +141,7 @@ func (s *scenario) checkKeysAndPorts() {
 	assert.Regexp(t, "^200 ", s.Ask(http.MethodGet, s.metricsURL+"/metrics", ""))
 	for _, url := range []string{s.metricsURL + "/status", s.metricsURL + "/flagz", s.metricsURL + "/readyz", s.URL + "/metrics", s.URL + "/flagz"} {
 		assert.Regexp(t, "^404 ", s.Ask(http.MethodGet, url, stagingKey), url)
+		assert.Regexp(t, "^404 ", s.Ask(http.MethodGet, url, ""), url)
 	}
 
 	stream, err := io.ReadAll(s.Open(http.MethodGet, s.URL+"/all", stagingKey).Body) //nolint:bodyclose // in the cleanup

@@ -95,6 +95,9 @@ func (f *serveFlags) fillPorts() {
 	if !f.given("tls-cert", "tls-key") {
 		f.TLSCert, f.TLSKey = f.settings.TLSCert, f.settings.TLSKey
 	}
+	if !f.given("drain") {
+		f.Drain = min(f.Drain, f.settings.MaxDrain)
+	}
 	if !f.given("max-streams") {
 		f.MaxStreams = math.MaxInt32 // the Relay Proxy has no limit
 	}

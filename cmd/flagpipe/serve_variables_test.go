@@ -81,6 +81,29 @@ func TestFlagsWinOverVariablesWhichCountOnlyIfAskedFor(t *testing.T) {
 	assert.Equal(t, ":8030", bare.Listen+bare.Admin+bare.Metrics, "the Relay Proxy opens one port")
 }
 
+func TestTheShutdownTimeoutShortensOnlyTheDefaultDrain(t *testing.T) {
+	for variables, want := range map[string]time.Duration{
+		"GRACEFUL_SHUTDOWN_TIMEOUT=2s":                    2 * time.Second,
+		"GRACEFUL_SHUTDOWN_TIMEOUT=1m":                    5 * time.Second,
+		"GRACEFUL_SHUTDOWN_TIMEOUT=2s FLAGPIPE_DRAIN=20s": 20 * time.Second,
+	} {
+		f, err := parseServeFlags([]string{"--from-env"}, environment{variables: strings.Fields(variables)})
+		require.NoError(t, err)
+		assert.Equal(t, want, f.Drain, variables)
+	}
+}
+
+func TestLogsMayBeJSON(t *testing.T) {
+	var logs strings.Builder
+	env := environment{variables: []string{"LOG_FORMAT=json", "LD_ENV_a=key"}, stderr: &logs}
+	f, err := parseServeFlags([]string{"--from-env"}, env)
+	require.NoError(t, err)
+	cfg := f.config(env)
+	cfg.Logger.Info("of the server")
+	cfg.Environments[0].Logger.Info("of a")
+	assert.Regexp(t, `^{.*"msg":"of the server"}\n{.*"msg":"of a"}\n$`, logs.String())
+}
+
 func TestFoldersPeersAndLimitsReachTheServer(t *testing.T) {
 	keys := t.TempDir()
 	relaytest.SaveIn(t, keys, "prod", "key")

@@ -45,8 +45,9 @@ relay:
     FLAGPIPE_OVERRIDES_DIR: /etc/flagpipe/overrides
     FLAGPIPE_PEERS: http://flagpipe-peers:8030 # with TLS_ENABLED, give https and a name that the certificate has
     FLAGPIPE_DRAIN: 20s
-  # The chart's default is /status, which is always 200: a rollout during an outage would
-  # then replace every replica that has flags with one that has none.
+  # Chart 3 probes /status, which is always 200: a rollout during an outage would then replace
+  # every replica that has flags with one that has none. Chart 4's /status?expect= works, but
+  # waits only for each environment to finish starting, as one with a refused key does too.
   readinessProbe:
     httpGet: {path: /readyz, port: 8032, scheme: HTTP}
     periodSeconds: 2

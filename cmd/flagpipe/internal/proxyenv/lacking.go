@@ -8,8 +8,8 @@ const ConfigFile = "/ldr/ld-relay.conf"
 func (r *reader) refuseMissingFeatures(environments []Environment) {
 	const (
 		database = ". To keep flags through a restart, set FLAGPIPE_CACHE_DIR and FLAGPIPE_PEERS. " +
-			"For SDKs in daemon mode, or big segments, keep a Relay Proxy"
-		chain = ". Serve them from a Relay Proxy whose STREAM_URI is this relay"
+			"For SDKs in daemon mode, or big segments, keep a Relay Proxy, connected to LaunchDarkly"
+		chain = ". Keep a Relay Proxy for them. Its STREAM_URI may be this relay, unless it has big segments, payload filters or AUTO_CONFIG_KEY"
 	)
 	for _, feature := range []struct{ variable, advice string }{
 		{"USE_REDIS", "flagpipe serve writes nothing to Redis" + database},
@@ -17,6 +17,7 @@ func (r *reader) refuseMissingFeatures(environments []Environment) {
 		{"USE_DYNAMODB", "flagpipe serve writes nothing to DynamoDB" + database},
 		{"USE_DATADOG", "flagpipe has no Datadog exporter. Set USE_PROMETHEUS, and have the Datadog agent scrape that port"},
 		{"USE_STACKDRIVER", "flagpipe has no Stackdriver exporter. Set USE_PROMETHEUS, and have Google's collector scrape that port"},
+		{"USE_OTLP", "flagpipe serve has no OTLP exporter. Set USE_PROMETHEUS, and have your OpenTelemetry collector scrape that port"},
 		{"PROXY_AUTH_NTLM", "flagpipe does not speak NTLM. Point PROXY_URL at a local proxy that does"},
 		{"EXIT_ALWAYS", "flagpipe serve has no one-shot mode. To check a key or save its flags, run flagpipe dump"},
 	} {
@@ -53,6 +54,15 @@ func (r *reader) noteTuning(s Settings) {
 		}
 	}
 	note("each post of events is forwarded as it comes", "EVENTS_FLUSH_INTERVAL", "EVENTS_CAPACITY", "EVENTS_INLINE_USERS")
+	note("flagpipe sends LaunchDarkly no usage metrics of its own", "EVENTS_METRICS_CAPACITY")
+	note("flagpipe does not serve client-side SDKs, and evaluates no flags", "PING_STREAM_JITTER_TIME", "MAX_CLIENT_REQUEST_BODY_SIZE")
+	note("clients share one copy of the flags, so none waits its turn, and one that stops reading is dropped",
+		"INIT_MAX_CONCURRENT", "INIT_MAX_QUEUED", "INIT_SEND_TIMEOUT")
+	note("flagpipe's pool of upstream connections has no settings",
+		"HTTP_IDLE_CONN_TIMEOUT", "HTTP_MAX_IDLE_CONNS", "HTTP_MAX_IDLE_CONNS_PER_HOST", "HTTP_DISABLE_KEEPALIVE")
+	if !r.bool("HTTP_ENABLE_COMPRESSION") {
+		note("a client that asks for gzip gets it", "HTTP_ENABLE_COMPRESSION")
+	}
 	note("flagpipe has no big segments", "BIG_SEGMENTS_STALE_AS_DEGRADED", "BIG_SEGMENTS_STALE_THRESHOLD")
 	note("a key is accepted until it leaves its file in FLAGPIPE_KEY_DIR", "EXPIRED_CREDENTIAL_CLEANUP_INTERVAL")
 	note("it is for NTLM alone; for basic authentication, put the user and password in PROXY_URL",

@@ -1,5 +1,5 @@
 // Package proxyenv reads the environment variables of LaunchDarkly's Relay Proxy,
-// with the meanings and defaults that they have in its version 8.10.1.
+// with the meanings and defaults that they have in its versions 8 and 9.
 //
 // A variable is honoured, or refused because it turns on a feature that flagpipe
 // lacks, or warned of because it only tunes one. The rest are ignored, as the
@@ -28,6 +28,7 @@ const (
 	defaultPort        = 8030
 	defaultMetricsPort = 8031
 	defaultInitTimeout = 10 * time.Second
+	defaultMaxDrain    = 30 * time.Second
 )
 
 // Settings are what the variables ask for. A zero value means off, or not set.
@@ -49,8 +50,11 @@ type Settings struct {
 	TLSMinVersion     uint16
 	HeartbeatInterval time.Duration
 	MaxStreamTime     time.Duration
+	// MaxDrain is how long clients may be served after SIGTERM.
+	MaxDrain time.Duration
 
 	LogLevel          slog.Level
+	LogJSON           bool
 	DisconnectedAfter time.Duration
 	// ExitIfRefused ends the process if the server refuses an environment before it
 	// has data. ExitIfNoDataAfter ends it if an environment has none after that long.
@@ -97,8 +101,10 @@ func Read(variables Variables, keyedElsewhere ...string) (Settings, error) {
 		Port:              r.port("PORT", defaultPort),
 		HeartbeatInterval: r.durationOrSeconds("HEARTBEAT_INTERVAL"),
 		MaxStreamTime:     r.duration("MAX_CLIENT_CONNECTION_TIME", 0),
+		MaxDrain:          r.duration("GRACEFUL_SHUTDOWN_TIMEOUT", defaultMaxDrain),
 		DisconnectedAfter: r.duration("DISCONNECTED_STATUS_TIME", DefaultDisconnectedAfter),
 		LogLevel:          r.logLevel("LOG_LEVEL", slog.LevelInfo),
+		LogJSON:           strings.EqualFold(variables["LOG_FORMAT"], "json"), // any other value means text
 		MaxEventBytes:     r.size("EVENTS_MAX_INBOUND_PAYLOAD_SIZE"),
 	}
 	s.Environments = r.environments(keyedElsewhere, s.LogLevel)
@@ -129,6 +135,9 @@ func (r *reader) environments(keyedElsewhere []string, level slog.Level) (list [
 			r.fail("LD_ENV_"+name, "end the variable's name with the environment's, as in LD_ENV_production")
 		case e.SDKKey == "" && !slices.Contains(keyedElsewhere, name):
 			r.fail("LD_ENV_"+name, "it is empty: set it to a server-side SDK key")
+		case e.SDKKey != "" && slices.Contains(keyedElsewhere, name):
+			r.unused = append(r.unused, Unused{"LD_ENV_" + name,
+				"the environment has a key file. Before you go back to the Relay Proxy, set it to that file's first key"})
 		}
 		list = append(list, e)
 	}

@@ -20,7 +20,7 @@ func read(variables string, keyedElsewhere ...string) (proxyenv.Settings, error)
 }
 
 var defaults = proxyenv.Settings{
-	Environments: []proxyenv.Environment{{Name: "a", SDKKey: "key-a"}}, Port: 8030, DisconnectedAfter: time.Minute,
+	Environments: []proxyenv.Environment{{Name: "a", SDKKey: "key-a"}}, Port: 8030, DisconnectedAfter: time.Minute, MaxDrain: 30 * time.Second,
 }
 
 func TestWhatTheRelayProxyIgnoresChangesNothing(t *testing.T) {
@@ -30,6 +30,8 @@ func TestWhatTheRelayProxyIgnoresChangesNothing(t *testing.T) {
 		"REDIS_PORT=tcp://10.0.0.1:6379 REDIS_HOST=redis REDIS_URL=redis://redis CONSUL_HOST=consul DYNAMODB_TABLE=t CACHE_TTL=5s",
 		"USE_REDIS=false USE_CONSUL=0 USE_DYNAMODB=No USE_DATADOG=false DATADOG_TAG_team=a PROXY_AUTH_NTLM=false EXIT_ALWAYS=false",
 		"EVENTS_HOST=https://events.example.com",
+		"USE_OTLP=false OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_LOGS_EXPORTER=none AUTO_CONFIG_CACHE_KEY=k",
+		"LOG_FORMAT=logfmt HTTP_ENABLE_COMPRESSION=true",
 		"TLS_CERT=cert.pem TLS_KEY=key.pem",
 		"PROMETHEUS_PORT=tcp://10.0.0.1:9090 PROMETHEUS_PREFIX=p",
 		"LD_MOBILE_KEY_b=mob LD_CLIENT_SIDE_ID_b=id LD_TTL_b=soon",
@@ -45,22 +47,23 @@ func TestWhatTheRelayProxyIgnoresChangesNothing(t *testing.T) {
 func TestHonouredVariables(t *testing.T) {
 	type s = proxyenv.Settings
 	for variables, change := range map[string]func(*s){
-		"STREAM_URI=http://s/x BASE_URI=http://b":     func(s *s) { s.StreamURL, s.PollURL = "http://s/x", "http://b" },
-		"USE_EVENTS=1 STREAM_URI=http://s":            func(s *s) { s.StreamURL, s.EventsURL = "http://s", "https://events.launchdarkly.com" },
-		"USE_EVENTS=Yes EVENTS_HOST=http://e":         func(s *s) { s.EventsURL = "http://e" },
-		"EVENTS_MAX_INBOUND_PAYLOAD_SIZE=1.5MiB2KB3B": func(s *s) { s.MaxEventBytes = 3<<19 + 2<<10 + 3 },
-		"PORT=80 USE_PROMETHEUS=TRUE":                 func(s *s) { s.Port, s.MetricsPort = 80, 8031 },
-		"USE_PROMETHEUS=true PROMETHEUS_PORT=9":       func(s *s) { s.MetricsPort = 9 },
-		"TLS_ENABLED=true TLS_CERT=c TLS_KEY=k":       func(s *s) { s.TLSCert, s.TLSKey = "c", "k" },
-		"TLS_MIN_VERSION=1.3":                         func(s *s) { s.TLSMinVersion = tls.VersionTLS13 },
-		"HEARTBEAT_INTERVAL=20":                       func(s *s) { s.HeartbeatInterval = 20 * time.Second },
-		"HEARTBEAT_INTERVAL=1m":                       func(s *s) { s.HeartbeatInterval = time.Minute },
-		"MAX_CLIENT_CONNECTION_TIME=1h":               func(s *s) { s.MaxStreamTime = time.Hour },
-		"DISCONNECTED_STATUS_TIME=0s":                 func(s *s) { s.DisconnectedAfter = 0 },
-		"EXIT_ON_ERROR=1":                             func(s *s) { s.ExitIfRefused, s.ExitIfNoDataAfter = true, 10*time.Second },
-		"EXIT_ON_ERROR=1 INIT_TIMEOUT=1m":             func(s *s) { s.ExitIfRefused, s.ExitIfNoDataAfter = true, time.Minute },
-		"EXIT_ON_ERROR=1 IGNORE_CONNECTION_ERRORS=1":  func(s *s) { s.ExitIfRefused = true },
-		"PROXY_CA_CERTS=a.pem,,b.pem":                 func(s *s) { s.CACertFiles = []string{"a.pem", "b.pem"} },
+		"STREAM_URI=http://s/x BASE_URI=http://b":      func(s *s) { s.StreamURL, s.PollURL = "http://s/x", "http://b" },
+		"USE_EVENTS=1 STREAM_URI=http://s":             func(s *s) { s.StreamURL, s.EventsURL = "http://s", "https://events.launchdarkly.com" },
+		"USE_EVENTS=Yes EVENTS_HOST=http://e":          func(s *s) { s.EventsURL = "http://e" },
+		"EVENTS_MAX_INBOUND_PAYLOAD_SIZE=1.5MiB2KB3B":  func(s *s) { s.MaxEventBytes = 3<<19 + 2<<10 + 3 },
+		"PORT=80 USE_PROMETHEUS=TRUE":                  func(s *s) { s.Port, s.MetricsPort = 80, 8031 },
+		"USE_PROMETHEUS=true PROMETHEUS_PORT=9":        func(s *s) { s.MetricsPort = 9 },
+		"TLS_ENABLED=true TLS_CERT=c TLS_KEY=k":        func(s *s) { s.TLSCert, s.TLSKey = "c", "k" },
+		"TLS_MIN_VERSION=1.3":                          func(s *s) { s.TLSMinVersion = tls.VersionTLS13 },
+		"HEARTBEAT_INTERVAL=20":                        func(s *s) { s.HeartbeatInterval = 20 * time.Second },
+		"HEARTBEAT_INTERVAL=1m":                        func(s *s) { s.HeartbeatInterval = time.Minute },
+		"MAX_CLIENT_CONNECTION_TIME=1h":                func(s *s) { s.MaxStreamTime = time.Hour },
+		"DISCONNECTED_STATUS_TIME=0s":                  func(s *s) { s.DisconnectedAfter = 0 },
+		"GRACEFUL_SHUTDOWN_TIMEOUT=2s LOG_FORMAT=JSON": func(s *s) { s.MaxDrain, s.LogJSON = 2*time.Second, true },
+		"EXIT_ON_ERROR=1":                              func(s *s) { s.ExitIfRefused, s.ExitIfNoDataAfter = true, 10*time.Second },
+		"EXIT_ON_ERROR=1 INIT_TIMEOUT=1m":              func(s *s) { s.ExitIfRefused, s.ExitIfNoDataAfter = true, time.Minute },
+		"EXIT_ON_ERROR=1 IGNORE_CONNECTION_ERRORS=1":   func(s *s) { s.ExitIfRefused = true },
+		"PROXY_CA_CERTS=a.pem,,b.pem":                  func(s *s) { s.CACertFiles = []string{"a.pem", "b.pem"} },
 		"PROXY_URL=http://u:p@proxy:3128": func(s *s) {
 			s.ProxyURL = &url.URL{Scheme: "http", User: url.UserPassword("u", "p"), Host: "proxy:3128"}
 		},
@@ -85,14 +88,22 @@ func TestAnEnvironmentWithAKeyFileTakesItsOtherVariables(t *testing.T) {
 	assert.Equal(t, []proxyenv.Environment{{Name: "a", SDKKey: "key-a"}, {Name: "b", TTL: time.Minute}}, settings.Environments)
 }
 
+func TestAKeyThatAKeyFileReplacesIsAWarningAboutGoingBack(t *testing.T) {
+	settings, err := read("", "a", "b")
+	require.NoError(t, err)
+	require.Len(t, settings.Unused, 1)
+	assert.Equal(t, "LD_ENV_a", settings.Unused[0].Variable)
+	assert.Contains(t, settings.Unused[0].Reason, "go back")
+}
+
 func TestEachRefusalNamesItsVariableAndSaysWhatToDo(t *testing.T) {
 	var all []string
 	for variable, advice := range map[string]string{
 		"USE_REDIS=true": "FLAGPIPE_CACHE_DIR", "USE_CONSUL=1": "keep a Relay Proxy", "USE_DYNAMODB=yes": "DynamoDB",
-		"USE_DATADOG=true": "USE_PROMETHEUS", "USE_STACKDRIVER=true": "USE_PROMETHEUS",
+		"USE_DATADOG=true": "USE_PROMETHEUS", "USE_STACKDRIVER=true": "USE_PROMETHEUS", "USE_OTLP=true": "USE_PROMETHEUS",
 		"PROXY_AUTH_NTLM=true": "a local proxy", "EXIT_ALWAYS=true": "flagpipe dump",
 		"AUTO_CONFIG_KEY=secret": "LD_ENV_", "FILE_DATA_SOURCE=secret": "--file", "LD_FILTER_KEYS_shop=secret": "all the flags",
-		"LD_MOBILE_KEY_a=secret": "STREAM_URI is this relay", "LD_CLIENT_SIDE_ID_a=secret": "STREAM_URI is this relay",
+		"LD_MOBILE_KEY_a=secret": "may be this relay, unless", "LD_CLIENT_SIDE_ID_a=secret": "may be this relay, unless",
 		"LD_TTL_MINUTES_a=5": "Set LD_TTL_a", "EVENTS_SAMPLING_INTERVAL=5": "Remove it",
 
 		"LD_ENV_b=": "it is empty", "LD_ENV_=secret": "as in LD_ENV_production",
@@ -117,7 +128,9 @@ func TestASettingThatOnlyTunesIsOneWarning(t *testing.T) {
 		"EVENTS_FLUSH_INTERVAL=1s", "EVENTS_CAPACITY=5", "EVENTS_INLINE_USERS=true", "BIG_SEGMENTS_STALE_THRESHOLD=1m",
 		"BIG_SEGMENTS_STALE_AS_DEGRADED=true", "EXPIRED_CREDENTIAL_CLEANUP_INTERVAL=1m", "PROXY_AUTH_USER=u", "PROXY_AUTH_PASSWORD=p",
 		"PROXY_AUTH_DOMAIN=d", "PROMETHEUS_PREFIX=p", "INIT_TIMEOUT=1m", "IGNORE_CONNECTION_ERRORS=true", "HEARTBEAT_INTERVAL=0",
-		"EVENTS_MAX_INBOUND_PAYLOAD_SIZE=50MiB",
+		"EVENTS_MAX_INBOUND_PAYLOAD_SIZE=50MiB", "EVENTS_METRICS_CAPACITY=5", "PING_STREAM_JITTER_TIME=1s", "MAX_CLIENT_REQUEST_BODY_SIZE=1MiB",
+		"INIT_MAX_CONCURRENT=5", "INIT_MAX_QUEUED=5", "INIT_SEND_TIMEOUT=1s", "HTTP_ENABLE_COMPRESSION=false", "HTTP_IDLE_CONN_TIMEOUT=1s",
+		"HTTP_MAX_IDLE_CONNS=5", "HTTP_MAX_IDLE_CONNS_PER_HOST=5", "HTTP_DISABLE_KEEPALIVE=true",
 	} {
 		settings, err := read("USE_PROMETHEUS=true " + variable)
 		require.NoError(t, err, variable)

@@ -78,8 +78,8 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "The overrides cannot be read in {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
-          description: The latest edit has not applied. Running pods keep the last good set, and new ones have none. /flagz gives the cause.
+          summary: "The overrides file has a mistake in {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
+          description: The latest edit has not applied, or an entry is refused. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
           runbook: docs/runbook.md#flagsoverridesbroken
 
       - alert: FlagsUnparsable
@@ -120,7 +120,17 @@ groups:
           description: The server's data is malformed, or a stage refuses it, so the pods keep the flags they had. The timeline in /flagz gives the reason.
           runbook: docs/runbook.md#flagsrejected
 
-      # Only flagpipe serve has the metrics of the last two rules.
+      # Only flagpipe serve has the metrics of the rules from here on. A client counts for 2 minutes
+      # after it was refused, so one refusal is over before the "for" is up.
+      - alert: FlagsOverrideUnreached
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_relay_refused_clients > 0 and flagpipe_items_overridden > 0)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "An override has not reached every client of {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
+          description: These pods refuse some clients, most likely for holding newer flags, so those get no override. /flagz names them.
+          runbook: docs/runbook.md#flagsoverrideunreached
+
       - alert: FlagsEventsDropped
         expr: count by (namespace, job, flagpipe_environment) (increase(flagpipe_relay_events_dropped_total[5m]) > 0)
         for: 10m

@@ -173,8 +173,8 @@ tests:
         exp_alerts:
           - exp_labels: {job: shop, severity: warning}
             exp_annotations:
-              summary: The overrides cannot be read in 1 of the pods of shop
-              description: The latest edit has not applied. Running pods keep the last good set, and new ones have none. /flagz gives the cause.
+              summary: The overrides file has a mistake in 1 of the pods of shop
+              description: The latest edit has not applied, or an entry is refused. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
               runbook: docs/runbook.md#flagsoverridesbroken
       - {alertname: FlagsUnparsable, eval_time: 14m}
       - alertname: FlagsUnparsable
@@ -296,3 +296,37 @@ tests:
               description: Flags are not affected, but experiments and usage data are incomplete. The log line "events not forwarded" gives the cause.
               runbook: docs/runbook.md#flagseventsdropped
       - {alertname: FlagsEventsDropped, eval_time: 21m}
+
+  - name: clients that stay refused under an override, beside one refusal and an environment with no override
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_relay_refused_clients{job="relay", pod="a", flagpipe_environment="prod"}', values: 0 4x8 0}
+      - {series: 'flagpipe_items_overridden{job="relay", pod="a", flagpipe_environment="prod"}', values: 1x10}
+      - {series: 'flagpipe_relay_refused_clients{job="relay", pod="a", flagpipe_environment="once"}', values: 0 1 1 1 0x6}
+      - {series: 'flagpipe_items_overridden{job="relay", pod="a", flagpipe_environment="once"}', values: 1x10}
+      - {series: 'flagpipe_relay_refused_clients{job="relay", pod="a", flagpipe_environment="test"}', values: 4x10}
+      - {series: 'flagpipe_items_overridden{job="relay", pod="a", flagpipe_environment="test"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: FlagsOverrideUnreached, eval_time: 3m}
+      - alertname: FlagsOverrideUnreached
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: critical}
+            exp_annotations:
+              summary: An override has not reached every client of 1 of the pods of relay (prod)
+              description: These pods refuse some clients, most likely for holding newer flags, so those get no override. /flagz names them.
+              runbook: docs/runbook.md#flagsoverrideunreached
+      - {alertname: FlagsOverrideUnreached, eval_time: 10m}
+
+  - name: the runbook's count of the pods that have an edit of the overrides
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_override_digest{pod="a", flagpipe_environment="prod"}', values: "281474976710655"}
+      - {series: 'flagpipe_override_digest{pod="b", flagpipe_environment="prod"}', values: "281474976710655"}
+      - {series: 'flagpipe_override_digest{pod="c", flagpipe_environment="prod"}', values: "0"}
+    promql_expr_test:
+      - expr: count_values by (flagpipe_environment) ("digest", flagpipe_override_digest)
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{flagpipe_environment="prod", digest="281474976710655"}', value: 2}
+          - {labels: '{flagpipe_environment="prod", digest="0"}', value: 1}

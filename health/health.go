@@ -1,6 +1,7 @@
 // Package health serves a pipeline's readiness and status over HTTP, for probes
-// and for people. It shows flags' keys and versions, and no secrets. It shows no
-// flag's contents, though the error for a broken file may quote a line of it.
+// and for people. It shows flags' keys and versions, and no SDK key. Of a flag's
+// contents it shows only the values that an overridden one serves, with and without its
+// override. The error for a broken file may quote a line of it. Keep the status internal.
 package health
 
 import (

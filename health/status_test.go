@@ -92,7 +92,7 @@ func TestAnOverrideInAnOutage(t *testing.T) {
 		assert.Equal(t, plain, field(t, c, "", "digestWithoutOverrides"))
 		assert.JSONEq(t, `{
 			"count": 2, "items": [{"kind": "flag", "key": "a"}, {"kind": "flag", "key": "new"}], "loaded": true, "error": "file: line 2"
-		}`, field(t, c, "", "overrides"))
+		}`, regexp.MustCompile(`"digest": \d+,`).ReplaceAllString(field(t, c, "", "overrides"), ""))
 
 		const fromStream = `"version": 7, "since": "2000-01-01T00:00:00Z", "source": "stream"`
 		const fromFile = `"version": 1, "since": "2000-01-01T01:00:00Z", "source": "file"`
@@ -114,6 +114,17 @@ func TestAnOverrideInAnOutage(t *testing.T) {
 			"Timeline", "overrides not read", "flag a overridden", "error: down", "starting",
 		}, ".*"), read(t, c, "flag=a"))
 		assert.Contains(t, read(t, c, "flag=A"), "flag A It is not held")
+	})
+}
+
+func TestAServiceWhoseOverridesWereNeverRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := run(t, flagpipe.Config{
+			Synchronizers: []pipeline.Source{pipelinetest.NewScript("stream", full(1, "a"))}, Overrides: pipelinetest.NewScript("file", fault("line 2")),
+		})
+		assert.Regexp(t, "Flags are served without their overrides .*file: line 2 No set was kept", read(t, c, ""))
+		assert.Contains(t, field(t, c, "", "overrides"), `"missing": true`)
+		assert.Regexp(t, "^503 ", probe(c, 0))
 	})
 }
 

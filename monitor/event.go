@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/overlay"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -16,7 +17,7 @@ const (
 	// Changed is a change set from Source that changed items.
 	Changed EventKind = "changes"
 	// OverridesChanged is a change of the overrides, in which a deletion is a lifting,
-	// or with Err a failure to read them.
+	// or with Err a failure to read them, or the refusal of some.
 	OverridesChanged EventKind = "overrides"
 	// HiddenChange lists the items that Source changed while they are overridden.
 	HiddenChange EventKind = "hidden-change"
@@ -85,6 +86,9 @@ func (e Event) String() string {
 	case Changed:
 		return fmt.Sprintf("%v transfer: %s", e.Intent, e.items("set", "deleted"))
 	case OverridesChanged:
+		if overlay.IsRefusal(e.Err) {
+			return e.Err.Error()
+		}
 		if e.Err != nil {
 			return fmt.Sprint("overrides not read: ", e.Err)
 		}

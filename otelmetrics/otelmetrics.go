@@ -12,7 +12,9 @@
 //	flagpipe.items.held        the flags, segments and other items held
 //	flagpipe.items.overridden  the items that are overridden
 //	flagpipe.override.active   1 for each of them, by flagpipe.item.kind and flagpipe.item.key
-//	flagpipe.override.failing  1 while the overrides cannot be read
+//	flagpipe.override.digest   equal where the same overrides are in force, and 0 where none is
+//	flagpipe.override.waiting  the overrides that are not in force, since there is no data
+//	flagpipe.override.failing  1 while the overrides cannot be read, or one is refused
 //	flagpipe.items.unparsable  the items that the official SDK cannot parse
 //	flagpipe.unparsable.item   1 for each of them, by kind and key
 //	flagpipe.key.refused       1 while a new SDK key is refused, and the one before it is used
@@ -38,6 +40,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 const (
@@ -76,7 +79,9 @@ func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes .
 
 		overrides:        b.level("flagpipe.items.overridden", "{item}", "The items that are overridden."),
 		overridden:       b.level("flagpipe.override.active", "{item}", "Whether the given item is overridden."),
-		overridesFailing: b.level("flagpipe.override.failing", "{source}", "Whether the overrides cannot be read."),
+		overridesFailing: b.level("flagpipe.override.failing", "{source}", "Whether the overrides cannot be read, or one is refused."),
+		overridesWaiting: b.level("flagpipe.override.waiting", "{item}", "The overrides that are not in force, since there is no data."),
+		overridesDigest:  b.identifier("flagpipe.override.digest", "A number that is equal where the same overrides are in force, and 0 where none is."),
 		unparsables:      b.level("flagpipe.items.unparsable", "{item}", "The items that the SDK cannot parse."),
 		unparsable:       b.level("flagpipe.unparsable.item", "{item}", "Whether the SDK cannot parse the given item."),
 
@@ -104,6 +109,7 @@ type instruments struct {
 	state, ready, source, fallback, digest     metric.Int64Observable
 	keyRefused, storeFailing                   metric.Int64Observable
 	overridden, overridesFailing, unparsable   metric.Int64Observable
+	overridesWaiting, overridesDigest          metric.Int64Observable
 	changeSets, errors, rejections, passedOver metric.Int64Observable
 	failovers, fallbacks, recoveries           metric.Int64Observable
 	items, overrides, unparsables              metric.Int64Observable
@@ -128,17 +134,17 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	o.ObserveInt64(in.fallback, oneIf(status.Fallback), common)
 	o.ObserveInt64(in.keyRefused, oneIf(status.KeyError != nil), common)
 	o.ObserveInt64(in.storeFailing, oneIf(status.StoreError != nil), common)
-	o.ObserveInt64(in.items, int64(data.Len()), common)
+	o.ObserveInt64(in.items, int64(data.Len()-len(status.Overrides.Waiting)), common)
 	if !status.ConfirmedAt.IsZero() {
 		o.ObserveFloat64(in.age, time.Since(status.ConfirmedAt).Seconds(), common)
 	}
 	if status.Ready {
-		// As a value, and not an attribute, so that a change of the data starts no new series.
-		digest, _ := strconv.ParseInt(data.Digest()[:digestDigits], 16, 64)
-		o.ObserveInt64(in.digest, digest, common)
+		o.ObserveInt64(in.digest, digestOf(data), common)
 	}
 
 	in.observeItems(o, in.overrides, in.overridden, status.Overrides.Items)
+	o.ObserveInt64(in.overridesDigest, oneIf(len(status.Overrides.Items) > 0)*digestOf(data.Overrides()), common)
+	o.ObserveInt64(in.overridesWaiting, int64(len(status.Overrides.Waiting)), common)
 	o.ObserveInt64(in.overridesFailing, oneIf(status.Overrides.LastError != nil), common)
 	in.observeItems(o, in.unparsables, in.unparsable, in.composite.Unparsable())
 
@@ -150,6 +156,12 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	o.ObserveInt64(in.fallbacks, status.Counts.Fallbacks, common)
 	o.ObserveInt64(in.recoveries, status.Counts.Recoveries, common)
 	return nil
+}
+
+// digestOf is a value, and not an attribute, so that a change starts no new series.
+func digestOf(items *store.Snapshot) int64 {
+	digest, _ := strconv.ParseInt(items.Digest()[:digestDigits], 16, 64)
+	return digest
 }
 
 // observeItems counts a sorted list, and names its first items.

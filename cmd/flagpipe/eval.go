@@ -26,7 +26,8 @@ import (
 const evalHelp = `
 It uses the official Go SDK's evaluator, and sends no events. With --overrides it
 prints the result with and without them: try the overridden flag, and those that
-depend on it. It exits with 1 if the flag is missing or cannot be evaluated.
+depend on it. It exits with 1 if the flag is missing or cannot be evaluated, or if
+an override is refused.
 
   LD_SDK_KEY=... flagpipe eval new-checkout --context '{"kind": "user", "key": "ada"}'
   flagpipe eval new-checkout --context '{"key": "ada"}' --file flags.json --overrides overrides.yaml

@@ -86,8 +86,13 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 	assert.JSONEq(t, `{`+served+`, "withoutOverrides": {`+served+`}}`,
 		evaluated(relaytest.SaveFile(t, "flagValues: {payments: true}"), append(live, "--json")...).stdout.String())
 	assert.Empty(t, evaluated(killed, live...).stderr.String())
-	assert.Contains(t, evaluated(relaytest.SaveFile(t, `flagValues: {payments: "false"}`), live...).stderr.String(),
-		`the override of "payments" has a value of type string, but the flag's type is bool`)
+	for _, value := range []string{`"false"`, "flase"} {
+		c := evaluated(relaytest.SaveFile(t, "flagValues: {payments: "+value+"}"), live...)
+		assert.Equal(t, 1, c.wait())
+		assert.Empty(t, c.stdout.String())
+		assert.Equal(t, `flagpipe: the override of "payments" is refused: its value is text, and each of the flag's variations is a boolean`+"\n", c.stderr.String())
+	}
+	assert.NoFileExists(t, cache+".overrides", "a trial is not kept for whoever else uses the cache")
 	assert.Contains(t, evaluated(relaytest.SaveFile(t, `flagValues: {paymnets: false}`), live...).stderr.String(),
 		`the override of "paymnets" adds a flag, since there is none with that key`)
 	assert.Contains(t, evaluated(killed+".misspelt", live...).stderr.String(), ".misspelt is missing, or holds no override")

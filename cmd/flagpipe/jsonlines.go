@@ -7,6 +7,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 type jsonUpdate struct {
@@ -29,9 +30,11 @@ type jsonChange struct {
 	Object     json.RawMessage `json:"object,omitempty"`
 	Deleted    bool            `json:"deleted,omitempty"`
 	Overridden bool            `json:"overridden,omitempty"`
+	Lifted     bool            `json:"lifted,omitempty"`
 }
 
 func jsonLines(w io.Writer) func(flagpipe.Update) error {
+	before := &store.Snapshot{}
 	return func(u flagpipe.Update) error {
 		line := jsonUpdate{
 			Time: time.Now().UTC(), State: u.Status.State, Ready: u.Status.Ready, Source: u.Status.Source,
@@ -41,8 +44,10 @@ func jsonLines(w io.Writer) func(flagpipe.Update) error {
 		}
 		for i, c := range u.Changes {
 			_, overridden := u.Snapshot.Overrides().Get(c.Kind, c.Key)
-			line.Changes[i] = jsonChange{c.Kind, c.Key, c.Version, c.Object, c.Deleted, overridden}
+			_, wasOverridden := before.Get(c.Kind, c.Key)
+			line.Changes[i] = jsonChange{c.Kind, c.Key, c.Version, c.Object, c.Deleted, overridden, wasOverridden && !overridden}
 		}
+		before = u.Snapshot.Overrides()
 		return writeJSON(w, line)
 	}
 }

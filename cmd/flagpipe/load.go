@@ -48,7 +48,8 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err := l.checkFiles(); err != nil {
 		return nil, err
 	}
-	f, err := l.open(ctx, env)
+	logger := newLogger(env.stderr, l.verbose)
+	f, err := l.open(ctx, env, logger)
 	if ctx.Err() != nil {
 		return nil, errStopped
 	}
@@ -59,18 +60,23 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err != nil {
 		return nil, err
 	}
+	if data, err = l.TryOverrides(ctx, data, logger); err != nil {
+		return nil, err
+	}
 	for _, warning := range feed.LikelyMistakes(data) {
 		env.tell(warning)
 	}
 	return data, nil
 }
 
-func (l *loadFlags) open(ctx context.Context, env environment) (*feed.Feed, error) {
-	logger := newLogger(env.stderr, l.verbose)
+// open returns a pipeline that has no overrides.
+func (l *loadFlags) open(ctx context.Context, env environment, logger *slog.Logger) (*feed.Feed, error) {
 	if l.offline {
 		return l.openCache(env, logger)
 	}
-	return l.Open(ctx, logger)
+	sources := l.Sources
+	sources.Overrides = ""
+	return sources.Open(ctx, logger)
 }
 
 func (l *loadFlags) openCache(env environment, logger *slog.Logger) (*feed.Feed, error) {
@@ -82,11 +88,7 @@ func (l *loadFlags) openCache(env environment, logger *slog.Logger) (*feed.Feed,
 	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
 	})
-	cfg, err := l.Complete(flagpipe.Config{Initializers: []pipeline.Source{source}}, logger)
-	if err != nil {
-		return nil, err
-	}
-	return feed.New(cfg, keyfile.Fixed(""))
+	return feed.New(flagpipe.Config{Initializers: []pipeline.Source{source}, Logger: logger}, keyfile.Fixed(""))
 }
 
 // await returns live data or, if the server is out of reach, the best that there is.
@@ -94,30 +96,23 @@ func (l *loadFlags) await(ctx context.Context, f *feed.Feed, env environment) (*
 	waiting, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	var last flagpipe.Update
-	overridesRead := func() bool { return l.Overrides == "" || last.Status.Overrides.Loaded }
-	live := func() bool { return last.Status.State == flagpipe.Valid && overridesRead() }
 	err := f.Follow(waiting, func(u flagpipe.Update) error {
-		switch last = u; {
-		case u.Status.Overrides.LastError != nil:
-			return u.Status.Overrides.LastError
-		case live():
+		last = u
+		if u.Status.State == flagpipe.Valid {
 			return feed.ErrDone
-		default:
-			return refusal(u.Status)
 		}
+		return refusal(u.Status)
 	})
 	switch status := last.Status; {
 	case err != nil:
 		return nil, err
-	case live():
+	case status.State == flagpipe.Valid:
 	case ctx.Err() != nil:
 		return nil, errStopped
 	case keyRefused(status) != nil:
 		return nil, keyRefused(status)
 	case !status.Ready:
 		return nil, timedOut(l.timeout, status.LastError)
-	case !overridesRead():
-		return nil, fmt.Errorf("%s was not read within %v", l.Overrides, l.timeout)
 	case status.Counts.ChangeSets > 0: // from a relay that is cut off
 		env.tell(fmt.Sprint("printing data that may be stale: ", timedOut(l.timeout, status.LastError)))
 	default:

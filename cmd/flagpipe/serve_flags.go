@@ -43,7 +43,7 @@ func parseServeFlags(args []string, env environment) (*serveFlags, error) {
 		"the `URL` to forward events to, or none to discard them (default: the server's; none with --file)")
 	nonEmptyVar(set, &f.keyDir, "key-dir", folderHint, "serve an environment for each key file in this `folder`, named after the file")
 	nonEmptyVar(set, &f.CacheDir, "cache-dir", folderHint, "keep each environment's last known flags in this `folder`, as NAME.cache")
-	nonEmptyVar(set, &f.OverridesDir, "overrides-dir", folderHint, "take each environment's overrides from NAME.yaml in this `folder`")
+	nonEmptyVar(set, &f.OverridesDir, "overrides-dir", folderHint, "take each environment's overrides from NAME.yaml, .yml and .json in this `folder`")
 	set.Func("peer", "in an outage, ask the replicas at this `URL` for newer flags (repeatable)", func(url string) error {
 		f.Peers = append(f.Peers, url)
 		return nil

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -227,6 +228,11 @@ func TestThePrometheusPortHasOnlyMetricsAndNoFlagsKey(t *testing.T) {
 	metrics := r.Get(url + "/metrics")
 	assert.Contains(t, metrics, `flagpipe_relay_unsupported_requests_total{route="/sdk/evalx"} 2`)
 	assert.NotContains(t, metrics, "unannounced")
+	digest := regexp.MustCompile(`flagpipe_override_digest{flagpipe_environment="prod"} (\S+)`).FindStringSubmatch(metrics)
+	require.NotNil(t, digest, "replicas are counted by it")
+	number, err := strconv.ParseFloat(digest[1], 64)
+	require.NoError(t, err)
+	assert.Contains(t, r.Get(r.AdminURL+"/flagz/prod"), fmt.Sprintf(`"digest": %.0f,`, number))
 	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), "unannounced")
 	for _, path := range []string{"/flagz", "/flagz/prod", "/readyz", "/status", "/all"} {
 		assert.Regexp(t, "^404 ", r.Get(url+path))

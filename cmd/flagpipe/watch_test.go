@@ -126,6 +126,24 @@ func TestWatchingOverrides(t *testing.T) {
 	assert.NotContains(t, c.stdout.String(), "interrupted")
 }
 
+func TestWatchingARelaysOverrides(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "overrides.yaml")
+	r := startServe(t, withKey, "--base-url", relaytest.NewUpstream(t).URL(), "--overrides", path)
+	c, asJSON := start(t, withKey, "watch", "--base-url", r.URL), start(t, withKey, "watch", "--base-url", r.URL, "--json")
+	c.await("flag a added")
+	asJSON.await(`"key":"a"`)
+
+	replaceText(t, path, "flagValues: {a: 2}")
+	c.await("overrides: flag a overridden")
+	asJSON.await(`"overridden":true`)
+	assert.NotContains(t, asJSON.stdout.String(), "lifted")
+	require.NoError(t, os.Remove(path))
+	c.await("overrides: flag a lifted")
+	asJSON.await(`"lifted":true`)
+	assert.NotContains(t, c.stdout.String(), "flag a changed")
+}
+
 func TestANewKeyIsTriedAtOnceAndKeepsTheCache(t *testing.T) {
 	t.Parallel()
 	server := relaytest.NewUpstream(t)

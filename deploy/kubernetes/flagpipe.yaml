@@ -8,10 +8,8 @@
 #
 # 3. kubectl apply -k deploy/kubernetes
 #
-# To override flags of an environment, put NAME.yaml in the ConfigMap flag-overrides. That is
-# not declared here, so that applying these files again lifts no override.
-#
-#      kubectl create configmap flag-overrides --from-file=production.yaml --dry-run=client -o yaml | kubectl apply -f -
+# To override flags of an environment, put NAME.yaml in the ConfigMap flag-overrides, as
+# docs/runbook.md shows. That is not declared here, so that applying these files lifts no override.
 apiVersion: apps/v1
 kind: StatefulSet # a new pod gets its predecessor's cache
 metadata:

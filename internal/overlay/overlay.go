@@ -29,6 +29,13 @@ type Overlay struct {
 	flags map[string][]byte // the server's flag for each of given, as it was judged by
 }
 
+type refusalError string
+
+func (e refusalError) Error() string { return string(e) }
+
+// IsRefusal tells an [Overlay.Refusal] from a failure to read the overrides.
+func IsRefusal(err error) bool { return errors.As(err, new(refusalError)) }
+
 // Update judges the given overrides by data. It parses nothing unless either has changed where it matters.
 func (o *Overlay) Update(given, data *store.Snapshot) {
 	if given == o.given && !o.flagsChanged(data) {
@@ -57,7 +64,7 @@ func (o *Overlay) Update(given, data *store.Snapshot) {
 	}
 	o.Accepted, o.Refusal = accepted, nil
 	if len(refusals) > 0 {
-		o.Refusal = errors.New(strings.Join(refusals, "; "))
+		o.Refusal = refusalError(strings.Join(refusals, "; "))
 	}
 }
 

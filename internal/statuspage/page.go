@@ -21,6 +21,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"clock":   func(t time.Time) string { return t.Format(time.TimeOnly) },
 		"stamp":   func(t time.Time) string { return t.Format(time.DateTime) },
+		"exact":   func(t time.Time) string { return t.Format(time.RFC3339Nano) },
 		"count":   countItems,
 		"tone":    toneOf,
 		"segment": url.PathEscape,
@@ -66,6 +67,10 @@ func pageOf(r report) page {
 
 func verdict(r report) (t tone, headline, advice string) {
 	switch {
+	case r.Overrides.Missing && r.Relay != nil:
+		return bad, "Nothing is served until the overrides are read", "Clients get 503, and keep what they have."
+	case r.Overrides.Missing && r.Ready:
+		return bad, "Flags are served without their overrides", "The readiness probe fails until the overrides are read."
 	case r.State == flagpipe.Valid && r.Unparsable.Count > 0:
 		return warn, "Flags are current, but not all can be used", ""
 	case r.State == flagpipe.Valid && r.Overrides.Count > 0:

@@ -3,10 +3,11 @@ package statuspage
 import (
 	"fmt"
 	"net/url"
-	"slices"
+	"strconv"
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/overlay"
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -18,13 +19,15 @@ const (
 	maxText   = 1000 // characters
 )
 
+// metricDigits is how much of a digest package otelmetrics reports.
+const metricDigits = 12
+
 // A report is the status as JSON. Its fields keep their names and meanings in every release.
 type report struct {
 	Item *item `json:"item,omitempty"`
-	// Only flagpipe serve has these three.
-	Environment  string   `json:"environment,omitempty"`
-	Clients      *Clients `json:"clients,omitempty"`
-	KeyFileError string   `json:"keyFileError,omitempty"`
+	// Only flagpipe serve has these two.
+	Environment string `json:"environment,omitempty"`
+	*Relay
 
 	State                  flagpipe.State `json:"state"`
 	Since                  time.Time      `json:"since"`
@@ -68,8 +71,14 @@ type counts struct {
 
 type overrides struct {
 	itemList
-	Loaded bool   `json:"loaded"`
-	Error  string `json:"error,omitempty"`
+	// Digest is the value of the metric flagpipe_override_digest.
+	Digest  int64     `json:"digest,omitempty"`
+	Waiting *itemList `json:"waiting,omitempty"`
+	Loaded  bool      `json:"loaded"`
+	Missing bool      `json:"missing,omitempty"`
+	Error   string    `json:"error,omitempty"`
+	// Refused means that Error names single entries, and that the others apply.
+	Refused bool `json:"refused,omitempty"`
 }
 
 type itemList struct {
@@ -82,23 +91,6 @@ func (l itemList) Unlisted() int { return l.Count - len(l.Items) }
 type itemName struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
-}
-
-// An item answers ?flag=KEY.
-type item struct {
-	itemName
-	Held bool `json:"held"`
-	*holding
-	Overridden bool `json:"overridden"`
-	// Underlying is what lifting the override would bring back.
-	Underlying *holding `json:"underlying,omitempty"`
-	Unparsable bool     `json:"unparsable"`
-}
-
-type holding struct {
-	Version int       `json:"version"`
-	Since   time.Time `json:"since"`
-	Source  string    `json:"source"`
 }
 
 type event struct {
@@ -129,11 +121,12 @@ func (e Environment) report(query url.Values) report {
 		Fallback: s.Fallback, RecoversAt: s.RecoversAt.UTC(), ConfirmedAt: s.ConfirmedAt.UTC(),
 		Items: data.Len(), Error: textOf(s.LastError), EnvironmentID: short(s.EnvironmentID), Counts: counts(s.Counts),
 		Selector: short(data.WithoutOverrides().Selector().State), Digest: data.Digest(),
-		Overrides:  overrides{listOf(s.Overrides.Items), s.Overrides.Loaded, textOf(s.Overrides.LastError)},
+		Overrides: overridesOf(s.Overrides, data), Item: itemAskedFor(query, data, s.Overrides.Waiting, unparsable),
 		Unparsable: listOf(unparsable), History: []event{},
 	}
-	if e.KeyFileFault != nil {
-		r.KeyFileError = textOf(e.KeyFileFault())
+	if e.Relay != nil {
+		r.Relay = new(e.Relay())
+		r.KeyFileError = short(r.KeyFileError)
 	}
 	if !s.ConfirmedAt.IsZero() {
 		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())
@@ -147,15 +140,21 @@ func (e Environment) report(query url.Values) report {
 	for _, each := range e.Composite.History() {
 		r.History = append(r.History, eventOf(each))
 	}
-	if e.Clients != nil {
-		r.Clients = new(e.Clients())
-	}
-	for _, kind := range []pipeline.Kind{pipeline.KindSegment, pipeline.KindFlag} {
-		if key := query.Get(string(kind)); key != "" {
-			r.Item = itemOf(pipeline.ItemID{Kind: kind, Key: key}, data, unparsable)
-		}
+	if data.Provenance().Trust == 0 {
+		r.Items = 0 // overrides alone are no data
 	}
 	return r
+}
+
+func overridesOf(s flagpipe.OverrideStatus, data *store.Snapshot) overrides {
+	o := overrides{itemList: listOf(s.Items), Loaded: s.Loaded, Missing: s.Missing, Error: textOf(s.LastError), Refused: overlay.IsRefusal(s.LastError)}
+	if len(s.Waiting) > 0 {
+		o.Waiting = new(listOf(s.Waiting))
+	}
+	if len(s.Items) > 0 {
+		o.Digest, _ = strconv.ParseInt(data.Overrides().Digest()[:metricDigits], 16, 64)
+	}
+	return o
 }
 
 func listOf(ids []pipeline.ItemID) itemList {
@@ -167,25 +166,6 @@ func listOf(ids []pipeline.ItemID) itemList {
 }
 
 func idOf(id pipeline.ItemID) itemName { return itemName{short(string(id.Kind)), short(id.Key)} }
-
-func itemOf(id pipeline.ItemID, data *store.Snapshot, unparsable []pipeline.ItemID) *item {
-	found := &item{itemName: idOf(id), holding: holdingOf(id, data), Unparsable: slices.Contains(unparsable, id)}
-	found.Held = found.holding != nil
-	if _, found.Overridden = data.Overrides().Get(id.Kind, id.Key); found.Overridden {
-		found.Underlying = holdingOf(id, data.WithoutOverrides())
-	}
-	return found
-}
-
-// holdingOf returns nil if data does not have the item.
-func holdingOf(id pipeline.ItemID, data *store.Snapshot) *holding {
-	held, ok := data.Get(id.Kind, id.Key)
-	if !ok {
-		return nil
-	}
-	origin, _ := data.Origin(id.Kind, id.Key)
-	return &holding{Version: held.Version, Since: origin.Since.UTC(), Source: origin.Source}
-}
 
 func eventOf(e monitor.Event) event {
 	e.Time, e.Until = e.Time.UTC(), e.Until.UTC()

@@ -9,15 +9,15 @@ import (
 	"strings"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/redact"
 )
 
 // An Environment serves the status of one pipeline. Only Composite is required.
 type Environment struct {
 	Composite *flagpipe.Composite
 	// Name is set if the page is at /flagz/NAME, below an [Index].
-	Name         string
-	Clients      func() Clients
-	KeyFileFault func() error
+	Name  string
+	Relay func() Relay
 }
 
 func (e Environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -25,7 +25,7 @@ func (e Environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	respond(w, r, report, "page.html", pageOf(report))
 }
 
-// An Index serves a summary of several environments, at /flagz. Each needs a Name and Clients.
+// An Index serves a summary of several environments, at /flagz. Each needs a Name and a Relay.
 type Index []Environment
 
 // A summary is one row of the index.
@@ -36,7 +36,8 @@ type summary struct {
 	AgeSeconds *float64       `json:"ageSeconds,omitempty"`
 	Items      int            `json:"items"`
 	Streams    int            `json:"streams"`
-	Clients    *Clients       `json:"clients"`
+	Clients    Clients        `json:"clients"`
+	Item       *item          `json:"item,omitempty"`
 	// Notices has the heading of each box on the environment's own page.
 	Notices []string `json:"notices"`
 	Tone    tone     `json:"-"`
@@ -44,12 +45,14 @@ type summary struct {
 
 type indexReport struct {
 	Environments []summary `json:"environments"`
+	OverridesDir *Folder   `json:"overridesDir,omitempty"`
 }
 
 func (index Index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var all indexReport
 	for _, e := range index {
-		all.Environments = append(all.Environments, summaryOf(e.report(nil)))
+		report := e.report(r.URL.Query())
+		all.Environments, all.OverridesDir = append(all.Environments, summaryOf(report)), report.OverridesDir
 	}
 	respond(w, r, all, "index.html", struct {
 		heading
@@ -58,7 +61,7 @@ func (index Index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func summaryOf(r report) summary {
-	s := summary{Name: r.Environment, State: r.State, Ready: r.Ready, AgeSeconds: r.AgeSeconds, Items: r.Items, Clients: r.Clients}
+	s := summary{Name: r.Environment, State: r.State, Ready: r.Ready, AgeSeconds: r.AgeSeconds, Items: r.Items, Clients: r.Clients, Item: r.Item}
 	for _, group := range r.Clients.Streams {
 		s.Streams += group.Count
 	}
@@ -73,8 +76,11 @@ func summaryOf(r report) summary {
 	notice(r.Fallback, "In a fallback to FDv1")
 	notice(r.KeyFileError != "", "The key file cannot be used")
 	notice(r.KeyError != "", "The new SDK key is refused")
-	notice(r.Overrides.Error != "", "The overrides cannot be read")
+	notice(r.Overrides.Error != "" && !r.Overrides.Refused, "The overrides cannot be read")
+	notice(r.Overrides.Refused, "An override is refused")
+	notice(r.Overrides.Waiting != nil, "The overrides wait for data")
 	notice(r.Overrides.Count > 0, countItems(r.Overrides.Count)+" overridden")
+	notice(r.Overrides.Count > 0 && len(r.Clients.Refused) > 0, "The overrides have not reached some clients")
 	return s
 }
 
@@ -88,9 +94,8 @@ func respond[Data, View any](w http.ResponseWriter, r *http.Request, data Data, 
 		return
 	}
 	SetHeaders(w, "application/json")
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(data)
+	encoded, _ := json.MarshalIndent(data, "", "  ") // every report marshals
+	_, _ = w.Write(redact.EscapeControls(append(encoded, '\n')))
 }
 
 // prefersHTML goes by the first type accepted, which is where browsers put it.

@@ -109,6 +109,8 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 			"flagpipe.fallback.active{env=test}":                           1,
 			"flagpipe.data.age{env=test}":                                  42,
 			"flagpipe.override.failing{env=test}":                          0,
+			"flagpipe.override.digest{env=test}":                           0,
+			"flagpipe.override.waiting{env=test}":                          0,
 			"flagpipe.items.held{env=test}":                                2,
 			"flagpipe.items.overridden{env=test}":                          0,
 			"flagpipe.items.unparsable{env=test}":                          0,
@@ -163,7 +165,7 @@ func TestItemsAreNamedWithinBounds(t *testing.T) {
 		}
 		const digest, named = "flagpipe.data.digest{}", "flagpipe.override.active{flagpipe.item.key=%s,flagpipe.item.kind=flag}"
 
-		plain := after()
+		plain := after(full())
 		assert.InDelta(t, 1, plain["flagpipe.items.unparsable{}"], 0)
 		assert.Contains(t, plain, "flagpipe.unparsable.item{flagpipe.item.key=?"+strings.Repeat("é", 127)+",flagpipe.item.kind=segment}")
 
@@ -174,6 +176,9 @@ func TestItemsAreNamedWithinBounds(t *testing.T) {
 		assert.Len(t, overridden, len(plain)+10)
 		assert.InDelta(t, 1, overridden[fmt.Sprintf(named, "j")], 0, "every pod names the same ten")
 		assert.NotEqual(t, plain[digest], overridden[digest])
+		const ofOverrides = "flagpipe.override.digest{}"
+		assert.NotZero(t, overridden[ofOverrides])
+		assert.NotEqual(t, after(full("a"))[ofOverrides], after(full("b"))[ofOverrides])
 
 		assert.Equal(t, plain, after(full()), "a lifted override leaves no series behind")
 	})

@@ -1,5 +1,5 @@
 // Package census keeps count of who uses one environment of a relay: the open
-// streams by SDK, protocol and key, and when each key was last used.
+// streams by SDK, protocol and key, when each key was last used, and who was refused.
 package census
 
 import (
@@ -43,6 +43,7 @@ type Census struct {
 	streams map[group]int
 	sdks    map[product]*presence
 	keys    map[string]usage // by key ID
+	refused map[client]time.Time
 }
 
 type presence struct {
@@ -133,11 +134,11 @@ func plain(text string) string {
 	return strings.Clone(unprintable.ReplaceAllString(text[:min(len(text), maxNameLength)], "?"))
 }
 
-// Report describes the open streams, and the use of the accepted keys.
+// Report describes the open streams, the refused clients, and the use of the accepted keys.
 func (c *Census) Report(accepted []string) statuspage.Clients {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	report, byKey := statuspage.Clients{Streams: []statuspage.Streams{}}, map[string]int{}
+	report, byKey := statuspage.Clients{Streams: []statuspage.Streams{}, Refused: c.refusedLately()}, map[string]int{}
 	for g, count := range c.streams {
 		report.Streams = append(report.Streams, statuspage.Streams{
 			Name: g.sdk.name, Version: g.sdk.version, Protocol: g.protocol, KeyID: g.keyID, Count: count,

@@ -1,35 +1,68 @@
 package feed
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 
-	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
-
+	"github.com/flagpipe/flagpipe/internal/overlay"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport/file"
 )
 
 const maxWarnings = 20
 
-// LikelyMistakes warns of each override that stands for no item of the server's, or has
-// a value of a type that its live flag does not, such as "false" for false. Neither is
-// an error: an override may add a flag, and a JSON flag may hold any type.
+// TryOverrides lays the file of Overrides over data, and fails if a pipeline would refuse any of it.
+// It runs no pipeline, which would keep the set beside its cache for whoever else uses that.
+func (s Sources) TryOverrides(ctx context.Context, data *store.Snapshot, logger *slog.Logger) (*store.Snapshot, error) {
+	source, err := s.overridesSource()
+	if source == nil {
+		return data, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	results := make(chan pipeline.Result)
+	go func() {
+		defer close(results)
+		_ = source.Run(ctx, pipeline.Request{Overrides: true, Logger: logger}, results) // it ends only with ctx
+	}()
+	first, ok := <-results
+	if !ok || first.Err != nil {
+		return nil, fmt.Errorf("overrides: %w", cmp.Or(first.Err, ctx.Err()))
+	}
+	var checked overlay.Overlay
+	checked.Update((&store.Snapshot{}).Apply(*first.Data), data.WithoutOverrides())
+	return data.WithOverrides(checked.Accepted), checked.Refusal
+}
+
+// OverridesPaths returns the files that together hold the overrides.
+func (s Sources) OverridesPaths() []string {
+	switch {
+	case s.Overrides != "":
+		return []string{s.Overrides}
+	case s.OverridesStem != "":
+		return []string{s.OverridesStem + ".yaml", s.OverridesStem + ".yml", s.OverridesStem + ".json"}
+	}
+	return nil
+}
+
+// overridesSource returns nil if there are no overrides.
+func (s Sources) overridesSource() (source pipeline.Source, err error) {
+	if paths := s.OverridesPaths(); len(paths) > 0 {
+		source, err = file.New(file.Config{Name: "overrides", Paths: paths, Optional: true})
+	}
+	return source, err
+}
+
+// LikelyMistakes warns of each override that stands for no item of the server's.
+// That is no error, since an override may add a flag.
 func LikelyMistakes(data *store.Snapshot) (warnings []string) {
 	for _, override := range data.Overrides().Diff(nil) {
-		live, found := data.WithoutOverrides().Get(override.Kind, override.Key)
-		if !found {
+		if _, found := data.WithoutOverrides().Get(override.Kind, override.Key); !found {
 			warnings = append(warnings, fmt.Sprintf("the override of %.80q adds a %s, since there is none with that key", override.Key, override.Kind))
-		}
-		known := variationTypes(live)
-		for _, t := range variationTypes(override.Item) {
-			if len(known) > 0 && !slices.Contains(known, t) {
-				warnings = append(warnings, fmt.Sprintf("the override of %.80q has a value of type %s, but the flag's type is %s: code may get its default, or misread the value",
-					override.Key, t, known[0]))
-				break
-			}
 		}
 	}
 	return warnings
@@ -52,13 +85,4 @@ func (f *Feed) WarnOfMistakes(ctx context.Context) {
 		}
 		checked, told = u.Snapshot.Overrides(), warnings
 	}
-}
-
-func variationTypes(item pipeline.Item) (types []ldvalue.ValueType) {
-	var flag struct{ Variations []ldvalue.Value }
-	_ = json.Unmarshal(item.Object, &flag) // a missing or broken flag has none
-	for _, value := range flag.Variations {
-		types = append(types, value.Type())
-	}
-	return types
 }

@@ -31,6 +31,8 @@ type Sources struct {
 	ReadFilesOnce bool
 	// Overrides is a flag file to lay over the data. It need not exist.
 	Overrides string
+	// OverridesStem, if there is no Overrides, is the path of such files without their extension.
+	OverridesStem string
 }
 
 // URLs returns where to stream and to poll. Empty means LaunchDarkly's host.
@@ -74,15 +76,8 @@ func (s Sources) Config(key func() string, logger *slog.Logger) (cfg flagpipe.Co
 	if err != nil {
 		return cfg, usage.Mistake(err)
 	}
-	return s.Complete(cfg, logger)
-}
-
-// Complete adds what does not depend on where the data comes from.
-func (s Sources) Complete(cfg flagpipe.Config, logger *slog.Logger) (_ flagpipe.Config, err error) {
 	cfg.Logger = logger
-	if s.Overrides != "" {
-		cfg.Overrides, err = file.New(file.Config{Name: "overrides", Paths: []string{s.Overrides}, Optional: true})
-	}
+	cfg.Overrides, err = s.overridesSource()
 	return cfg, err
 }
 

@@ -18,18 +18,22 @@ func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 		s.writeReadiness(w, s.readiness.ready(s.envs), s.envs)
 	})
 	if !s.named() {
-		mux.Handle("GET /flagz", s.envs[0].statusPage())
+		mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) { s.serveStatusPage(w, r, s.envs[0]) })
 		return mux
 	}
 
 	var index statuspage.Index
 	for _, e := range s.envs {
-		index = append(index, e.statusPage())
+		index = append(index, s.statusPage(e))
 	}
-	mux.Handle("GET /flagz", index)
-	mux.Handle("GET /flagz/{name}", s.byName(func(w http.ResponseWriter, r *http.Request, e *servedEnv) {
-		e.statusPage().ServeHTTP(w, r)
-	}))
+	mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("undo") {
+			http.Error(w, "name the environment, as in /flagz/NAME?undo=15m", http.StatusBadRequest)
+		} else {
+			index.ServeHTTP(w, r)
+		}
+	})
+	mux.Handle("GET /flagz/{name}", s.byName(s.serveStatusPage))
 	mux.Handle("GET /readyz/{name}", s.byName(func(w http.ResponseWriter, _ *http.Request, e *servedEnv) {
 		s.writeReadiness(w, e.hasData(), []*servedEnv{e})
 	}))
@@ -47,8 +51,22 @@ func (s *Server) byName(serve func(http.ResponseWriter, *http.Request, *servedEn
 	}
 }
 
-func (e *servedEnv) statusPage() statuspage.Environment {
-	return statuspage.Environment{Composite: e.feed.Composite, Name: e.name, Clients: e.clientReport, KeyFileFault: e.keyFileFault}
+func (s *Server) statusPage(e *servedEnv) statuspage.Environment {
+	return statuspage.Environment{Composite: e.feed.Composite, Name: e.name, Relay: func() statuspage.Relay {
+		r := statuspage.Relay{Clients: e.clientReport(), OverridesDir: s.overrides.amiss.Load(), Undo: e.changes.Report()}
+		if err := e.keyFileFault(); err != nil {
+			r.KeyFileError = err.Error()
+		}
+		return r
+	}}
+}
+
+func (s *Server) serveStatusPage(w http.ResponseWriter, r *http.Request, e *servedEnv) {
+	if r.URL.Query().Has("undo") {
+		e.serveUndo(w, r)
+	} else {
+		s.statusPage(e).ServeHTTP(w, r)
+	}
 }
 
 // writeReadiness gives the verdict, and then a line for each named environment that has no flags.
@@ -60,11 +78,11 @@ func (s *Server) writeReadiness(w http.ResponseWriter, ready bool, envs []*serve
 	case ready:
 		code, text = http.StatusOK, "ready"
 	case len(envs) == 1:
-		text, envs = "not ready: "+string(envs[0].feed.Composite.Status().State), nil
+		text, envs = "not ready: "+envs[0].whyNoData(), nil
 	}
 	for _, e := range envs {
 		if e.name != "" && !e.hasData() {
-			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.feed.Composite.Status().State)
+			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.whyNoData())
 		}
 	}
 	statuspage.SetHeaders(w, "text/plain; charset=utf-8")

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
@@ -17,7 +18,7 @@ type Config struct {
 	Environments []Environment
 	// Sources are what the environments share. Their SDKKey is not used.
 	Sources feed.Sources
-	// CacheDir and OverridesDir hold NAME.cache and NAME.yaml, unless Sources names the file.
+	// CacheDir and OverridesDir hold NAME.cache and NAME.yaml, .yml or .json, unless Sources names the file.
 	CacheDir, OverridesDir string
 	// Peers are the URLs of the replicas to ask for newer flags in an outage.
 	Peers []string
@@ -75,11 +76,14 @@ func (c *Config) sourcesOf(e Environment) feed.Sources {
 		if dir == "" {
 			return ""
 		}
-		return filepath.Join(dir, url.PathEscape(cmp.Or(e.Name, defaultName))+extension)
+		return filepath.Join(dir, fileStem(e.Name)+extension)
 	}
 	sources := c.Sources
 	sources.SDKKey, sources.KeyFile = e.SDKKey, cmp.Or(sources.KeyFile, e.KeyFile)
-	sources.Overrides = cmp.Or(sources.Overrides, inFolder(c.OverridesDir, ".yaml"))
+	sources.OverridesStem = strings.TrimSuffix(inFolder(c.OverridesDir, ".yaml"), ".yaml") // a bare stem could be ".."
 	sources.Options.CachePath = cmp.Or(sources.Options.CachePath, inFolder(c.CacheDir, ".cache"))
 	return sources
 }
+
+// fileStem is the name of an environment's files, without their extension.
+func fileStem(name string) string { return url.PathEscape(cmp.Or(name, defaultName)) }

@@ -17,6 +17,7 @@ import (
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/peers"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/undo"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -40,6 +41,7 @@ type servedEnv struct {
 	feed         *feed.Feed
 	relay        *relay.Handler
 	clients      census.Census
+	changes      undo.Log
 	logger       *slog.Logger
 
 	// keys are those in force. They differ from the feed's while the key file has a key
@@ -59,7 +61,7 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 	if err != nil {
 		return nil, err
 	}
-	e := &servedEnv{name: settings.Name, ttl: settings.TTL, hasOverrides: sources.Overrides != "", logger: logger}
+	e := &servedEnv{name: settings.Name, ttl: settings.TTL, hasOverrides: len(sources.OverridesPaths()) > 0, logger: logger}
 	e.keys.Store(new(keys.Accepted()))
 
 	cfg, err := sources.ConfigForRotation(e.firstKey, e.acceptedKeys(), logger)
@@ -133,12 +135,14 @@ func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(
 // has data, or has none within a positive timeout.
 func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged func()) error {
 	group, ctx := errgroup.WithContext(ctx)
+	updates := e.feed.Composite.Watch(ctx) // before the pipeline runs, so that the cache's data is seen too
 	group.Go(func() error {
-		if e.hasOverrides {
-			e.awaitOverrides(ctx)
+		for u := range updates {
+			e.changes.Record(u.Snapshot)
 		}
-		return e.relay.Run(ctx)
+		return nil
 	})
+	group.Go(func() error { return e.relay.Run(ctx) })
 	group.Go(func() error {
 		if e.feed.Run(ctx, func(bool) { keysChanged() }) != nil {
 			return feed.Exhaustion(e.feed.Composite.Status())
@@ -155,18 +159,6 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 		group.Go(func() error { return e.requireData(ctx, timeout) })
 	}
 	return inEnvironment(e.name, group.Wait())
-}
-
-// awaitOverrides returns once the file has been read, or has failed. The pipeline
-// may be Ready sooner, and a restart must not lift an override even for a moment.
-func (e *servedEnv) awaitOverrides(ctx context.Context) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	for u := range e.feed.Composite.Watch(ctx) {
-		if overrides := u.Status.Overrides; overrides.Loaded || overrides.LastError != nil {
-			return
-		}
-	}
 }
 
 func (e *servedEnv) requireData(ctx context.Context, timeout time.Duration) error {

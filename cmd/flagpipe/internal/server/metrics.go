@@ -105,6 +105,7 @@ func collectRelay(m emitter, e *servedEnv) {
 
 func collectClients(m emitter, e *servedEnv) {
 	report := e.clientReport()
+	m.gauge("relay_refused_clients", "Clients that were refused their flags in the last 2 minutes, up to 100.", len(report.Refused))
 	for _, s := range report.Streams {
 		m.with("sdk", s.Name).with("sdk_version", s.Version).with("protocol", s.Protocol).with("key_id", s.KeyID).
 			gauge("relay_client_streams", "The streams that are open, by what their clients call themselves, protocol and key.", s.Count)

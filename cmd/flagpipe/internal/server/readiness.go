@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -16,10 +17,12 @@ const (
 // readiness decides when a replica should get traffic. One with no flags never should: a rollout
 // during an outage would otherwise replace every replica that has them. But one environment that is
 // refused or slow must not keep the others out of service, so the wait for it is short.
+// Overrides that were never read are a mistake in the configuration, at which a rollout must stop.
 type readiness struct{ waitedEnough atomic.Bool }
 
 func (r *readiness) ready(envs []*servedEnv) bool {
-	return slices.ContainsFunc(envs, (*servedEnv).hasData) && (r.waitedEnough.Load() || countStarting(envs) == 0)
+	return slices.ContainsFunc(envs, (*servedEnv).hasData) && !slices.ContainsFunc(envs, (*servedEnv).lacksOverrides) &&
+		(r.waitedEnough.Load() || countStarting(envs) == 0)
 }
 
 // follow returns once the wait is over, or ctx has ended.
@@ -55,3 +58,13 @@ func countStarting(envs []*servedEnv) (n int) {
 
 // hasData is false again once the environment drains.
 func (e *servedEnv) hasData() bool { return e.relay.Stats().Ready }
+
+func (e *servedEnv) lacksOverrides() bool { return e.feed.Composite.Status().Overrides.Missing }
+
+func (e *servedEnv) whyNoData() string {
+	status := e.feed.Composite.Status()
+	if o := status.Overrides; o.Missing && o.LastError != nil {
+		return fmt.Sprintf("the overrides cannot be read, and no set is kept: %q", o.LastError)
+	}
+	return string(status.State)
+}

@@ -91,6 +91,7 @@ func (h *sdkHandler) serveStream(w http.ResponseWriter, r *http.Request, e *serv
 		if code == http.StatusOK {
 			closed = e.clients.Stream(r, protocol)
 		}
+		e.noteRefusal(r, code)
 	})
 }
 
@@ -122,12 +123,21 @@ func describesEvents(header string) bool {
 func servePoll(w http.ResponseWriter, r *http.Request, e *servedEnv) {
 	forPHP := strings.HasPrefix(r.URL.Path, "/sdk/flags") || strings.HasPrefix(r.URL.Path, "/sdk/segments/")
 	serveWithHook(e.relay, w, r, func(code int) {
+		e.noteRefusal(r, code)
 		w.Header().Set("Vary", strings.Join(append([]string{"Authorization"}, w.Header().Values("Vary")...), ", "))
 		if e.ttl > 0 && forPHP && (code == http.StatusOK || code == http.StatusNotModified) {
 			w.Header().Del("Cache-Control")
 			w.Header().Set("Expires", time.Now().Add(e.ttl).UTC().Format(http.TimeFormat))
 		}
 	})
+}
+
+// noteRefusal leaves out a start and a drain, which refuse everyone, and a peer, which takes no overrides.
+func (e *servedEnv) noteRefusal(r *http.Request, code int) {
+	denied := code == http.StatusServiceUnavailable || code == http.StatusBadRequest
+	if denied && e.hasData() && !strings.HasPrefix(r.URL.Path, "/flagpipe/peer/") {
+		e.clients.Refuse(r)
+	}
 }
 
 func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {

@@ -29,6 +29,7 @@ type Server struct {
 	router    relay.Router
 	keyChange sync.Mutex
 	readiness readiness
+	overrides *overridesFolder
 	stopping  atomic.Bool
 	ports     []*port // the SDKs' comes first, and any admin port second
 }
@@ -42,7 +43,7 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, startedAt: time.Now(), upstream: upstream}
+	s := &Server{cfg: cfg, startedAt: time.Now(), upstream: upstream, overrides: newOverridesFolder(&cfg)}
 	for _, e := range cfg.Environments {
 		if err := s.add(ctx, e); err != nil {
 			return nil, inEnvironment(e.Name, err)
@@ -146,6 +147,10 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	group.Go(func() error {
 		s.readiness.follow(running, s.envs)
+		return nil
+	})
+	group.Go(func() error {
+		s.overrides.follow(running)
 		return nil
 	})
 

@@ -33,8 +33,9 @@ func single(upstream *flagtest.Server) Config {
 // A running is a server on loopback ports of its own.
 type running struct {
 	*relaytest.Client
-	logs testkit.Logs
-	stop func() error
+	server *Server
+	logs   testkit.Logs
+	stop   func() error
 }
 
 func start(t *testing.T, cfg Config) *running {
@@ -46,6 +47,7 @@ func start(t *testing.T, cfg Config) *running {
 	require.NoError(t, err)
 	done := make(chan error, 1)
 	go func() { done <- s.Run(ctx) }()
+	r.server = s
 	r.Client = relaytest.NewClient(t, s.URL(), s.AdminURL())
 	r.stop = sync.OnceValue(func() error {
 		cancel()
@@ -114,8 +116,8 @@ func TestTheServerRestartsFromItsCacheInAnOutageAndTakesAnOverride(t *testing.T)
 	r.AwaitBody(r.URL+"/sdk/flags/a", `"variations":[1,2]`)
 	assert.NotContains(t, r.logs.String(), "may be a mistake")
 
-	require.NoError(t, os.WriteFile(overrides, []byte("flagValues:\n  a: '2'\n"), 0o600))
-	testkit.Await(t, "a warning", func() bool { return strings.Contains(r.logs.String(), "has a value of type string") })
+	require.NoError(t, os.WriteFile(overrides, []byte("flagValues:\n  A: 2\n"), 0o600))
+	testkit.Await(t, "a warning", func() bool { return strings.Contains(r.logs.String(), "adds a flag") })
 }
 
 func TestTheServerFollowsItsKeyFile(t *testing.T) {

@@ -107,7 +107,7 @@ func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
 	}
 	// A short interruption is not reported. A start from an old cache is no interruption: it never was connected.
 	briefly := status.Ready && status.ConfirmedAt.After(s.startedAt) && time.Since(status.Since) < s.cfg.DisconnectedAfter
-	if status.State == flagpipe.Valid || briefly {
+	if (status.State == flagpipe.Valid || briefly) && !status.Overrides.Missing {
 		out.Status = "connected"
 	}
 	return out

@@ -1,0 +1,97 @@
+package undo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/flagpipe/flagpipe/internal/overlay"
+	"github.com/flagpipe/flagpipe/internal/redact"
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport/file"
+)
+
+var errNoData = errors.New("this replica has no flags yet")
+
+var sections = map[pipeline.Kind]string{pipeline.KindFlag: "flags", pipeline.KindSegment: "segments"}
+
+// A note tells the operator what the file does. Flag files ignore a name that starts with x-.
+type note struct {
+	Since    time.Time `json:"since"`
+	Restored []string  `json:"restored"`
+	// LeftOut has the items that cannot be overrides, each with the reason.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// Created items stay, since an override deletes nothing, and new code may need them.
+	Created []string `json:"createdSinceAndStaying,omitempty"`
+	// Overridden has the overrides in force, which the file does not repeat.
+	Overridden []string `json:"overriddenNow,omitempty"`
+}
+
+// File returns overrides, as JSON, that put the items changed or deleted since a time back as they
+// were. It fails if that is not known, or if no item differs. overridden are the overrides in force.
+func (l *Log) File(ctx context.Context, since time.Time, overridden []pipeline.ItemID) ([]byte, error) {
+	data, former, err := l.asOf(since)
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(former, func(id pipeline.ItemID, old pipeline.Item) bool { return same(old, live(data, id)) })
+	if len(former) == 0 {
+		return nil, fmt.Errorf("the flags are as they were at %s", since.UTC().Format(time.RFC3339))
+	}
+
+	n, entries := note{Since: since.UTC(), Restored: []string{}}, map[pipeline.Kind][][]byte{}
+	for _, id := range slices.SortedFunc(maps.Keys(former), pipeline.ItemID.Compare) {
+		if former[id].Object == nil {
+			n.Created = append(n.Created, nameOf(id))
+		} else if entry, err := entryOf(ctx, former[id], data); err != nil {
+			n.LeftOut = append(n.LeftOut, fmt.Sprintf("%s: %v", nameOf(id), err))
+		} else {
+			n.Restored, entries[id.Kind] = append(n.Restored, nameOf(id)), append(entries[id.Kind], entry)
+		}
+	}
+	for _, id := range overridden {
+		n.Overridden = append(n.Overridden, nameOf(id))
+	}
+
+	content, err := json.MarshalIndent(n, "  ", "  ")
+	content = append([]byte("{\n  \"x-undo\": "), content...)
+	for _, kind := range []pipeline.Kind{pipeline.KindFlag, pipeline.KindSegment} {
+		content = fmt.Appendf(content, ",\n  %q: {%s\n  }", sections[kind], bytes.Join(entries[kind], []byte(",")))
+	}
+	return redact.EscapeControls(append(content, "\n}\n"...)), errors.Join(err, ctx.Err())
+}
+
+func nameOf(id pipeline.ItemID) string { return string(id.Kind) + " " + id.Key }
+
+// entryOf returns an item's line in the file, if the pipeline would take it as an override of data.
+func entryOf(ctx context.Context, item pipeline.Item, data *store.Snapshot) ([]byte, error) {
+	section := sections[item.Kind]
+	if section == "" || !utf8.ValidString(item.Key) {
+		return nil, errors.New("a flag file cannot hold it")
+	}
+	// Decoding drops a repeated name, which SDKs accept and flag files do not.
+	var object map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(item.Object))
+	decoder.UseNumber() // keeps every digit
+	if err := decoder.Decode(&object); err != nil {
+		return nil, err
+	}
+	alone, err := json.Marshal(map[string]map[string]any{item.Key: object})
+	if err != nil {
+		return nil, err
+	}
+	set, err := file.ParseOverrides(ctx, "as an override", fmt.Appendf(nil, "{%q:%s}", section, alone))
+	if err != nil {
+		return nil, err
+	}
+	var check overlay.Overlay
+	check.Update((&store.Snapshot{}).Apply(*set), data)
+	return append([]byte("\n    "), alone[1:len(alone)-1]...), check.Refusal
+}

@@ -199,6 +199,10 @@ func TestTheAdminPortShowsWhoIsConnected(t *testing.T) {
 	old := connect("/all", oldKey, "<script>/\"1\xff")
 	connect("/all", newKey, "Refused/1")
 	connect("/all", relaytest.KeyOf("test"), "PythonClient/9")
+	testkit.Await(t, "the streams, which count from their first event", func() bool {
+		metrics := r.Get(r.AdminURL + "/metrics")
+		return strings.Count(metrics, "\nflagpipe_relay_client_streams{") == 3 && strings.Contains(metrics, `"7.15.4"} 2`)
+	})
 
 	series := func(name, key, rest string) string {
 		return fmt.Sprintf("flagpipe_relay_client_streams{flagpipe_environment=%q,key_id=%q,%s\n", name, census.KeyID(key), rest)

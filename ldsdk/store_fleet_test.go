@@ -213,9 +213,14 @@ func TestNoItemInASharedStoreGoesBack(t *testing.T) {
 // or when a write that was held up lands. It must still end as the server has it.
 func TestASharedStoreEndsUpWithTheServersData(t *testing.T) {
 	eachFleet(t, func(_ *testing.T, f *fleet) {
-		restore, hold := f.db.backup(), make(chan struct{})
+		restore, hold, held := f.db.backup(), make(chan struct{}), 0
 		for range 150 {
 			f.step()
+			if held += f.db.counted().held; held > 16 { // a pod with 32 calls out makes no more
+				f.db.set(faults{})
+				close(hold)
+				hold, held = make(chan struct{}), 0
+			}
 			switch f.random.IntN(25) {
 			case 0, 1, 2, 3:
 				f.db.set(faults{down: f.random.IntN(4) == 0, latency: time.Duration(f.random.IntN(3)) * time.Second})

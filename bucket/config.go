@@ -11,7 +11,7 @@ import (
 
 // Config names the object, for a source or a publisher.
 type Config struct {
-	// Bucket stays the caller's to close. On S3 a publisher needs leave to list it,
+	// Bucket stays the caller's to close. On S3 a publisher needs permission to list it,
 	// since a missing object otherwise looks like a forbidden one.
 	Bucket *blob.Bucket
 	// Key is the object's name. Give each environment its own: a pod that has never

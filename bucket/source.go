@@ -3,6 +3,7 @@ package bucket
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -98,6 +99,7 @@ func (r *reader) read(ctx context.Context, req pipeline.Request, held bool) (pip
 		r.last = download{version: now.version, selector: set.Selector, record: set.Provenance}
 		if set.Provenance.Trust == pipeline.Copied {
 			r.last.digest = snapshotOf(set).Digest()
+			logAge(ctx, req, set.Provenance.ConfirmedAt)
 		}
 	}
 	return set, err
@@ -106,4 +108,11 @@ func (r *reader) read(ctx context.Context, req pipeline.Request, held bool) (pip
 // isRedatedBy reports whether the object now has the same flags, with a later date.
 func (d download) isRedatedBy(now stat) bool {
 	return d.digest != "" && d.digest == now.digest && !now.record.IsForeignTo(d.record) && now.record.ConfirmedAt.After(d.record.ConfirmedAt)
+}
+
+// logAge has a pod that starts from the bucket say how old those flags are.
+func logAge(ctx context.Context, req pipeline.Request, confirmedAt time.Time) {
+	if req.OneOff && req.Logger != nil && !confirmedAt.IsZero() {
+		req.Logger.InfoContext(ctx, "bucket read", "confirmed_at", confirmedAt, "age", time.Since(confirmedAt).Round(time.Second))
+	}
 }

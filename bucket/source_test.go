@@ -108,6 +108,7 @@ func TestANewPodStartsInAnOutageAndSaysHowOldItsFlagsAre(t *testing.T) {
 				t.Logf("an hour into the outage a pod was ready in %v, with flags %v old", time.Since(began), time.Since(status.ConfirmedAt))
 				assert.Equal(t, first.Snapshot().Digest(), data.Digest())
 				assert.WithinRange(t, status.ConfirmedAt, began.Add(-time.Hour-8*time.Minute), first.Status().ConfirmedAt)
+				assert.Contains(t, late.log.String(), "age="+time.Since(status.ConfirmedAt).Round(time.Second).String())
 				assert.LessOrEqual(t, uploads, int64(quiet/(5*time.Minute))+1)
 
 				pass(time.Hour)

@@ -1,80 +1,81 @@
-// Command backup saves a snapshot in a folder, and then starts from it in an outage.
-// The backup is in snapshot.go. An embedded server stands in for LaunchDarkly.
+// Command backup runs a pod that publishes its flags to a bucket, and then a new pod, with
+// no cache, that starts from the bucket in an outage. A folder stands in for the bucket,
+// and an embedded server for LaunchDarkly.
 package main
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 	"log/slog"
 	"net/http"
 	"os"
-	"path/filepath"
+	"time"
 
+	"github.com/launchdarkly/go-sdk-common/v3/ldcontext"
+	ld "github.com/launchdarkly/go-server-sdk/v7"
+	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
+	"gocloud.dev/blob/fileblob" // or s3blob, gcsblob, azureblob
 	"golang.org/x/sync/errgroup"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/bucket"
 	"github.com/flagpipe/flagpipe/flagtest"
-	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/ldsdk"
 )
 
 const sdkKey = "example-sdk-key"
 
 func main() {
-	if err := run(); err != nil {
+	if err := run(context.Background(), os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run() error {
+func run(ctx context.Context, out io.Writer) error {
 	folder, err := os.MkdirTemp("", "flags")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	path := filepath.Join(folder, "flags.json")
-	server := flagtest.NewInMemoryServer(sdkKey)
-	defer server.Close()
-	server.SetFlag("new-checkout", json.RawMessage(`true`))
+	opened, err := fileblob.OpenBucket(folder, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = opened.Close() }()
+	object := bucket.Config{Bucket: opened, Key: "production/flags.json"}
+	object.Interval = 100 * time.Millisecond // only to keep the example short
 
-	if err := onceReady(server, path, func(flags *flagpipe.Composite) error { return save(flags, path) }); err != nil {
+	server, err := flagtest.NewServer(sdkKey)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	server.SetFlag("new-checkout", []byte("true"))
+	if err := runPod(ctx, out, server.URL(), object); err != nil {
 		return err
 	}
 	server.Override(flagtest.Override{Status: http.StatusServiceUnavailable})
-	return onceReady(server, path, func(flags *flagpipe.Composite) error {
-		data, status := flags.Current()
-		origin, _ := data.Origin(pipeline.KindFlag, "new-checkout")
-		fmt.Printf("%s, and serving new-checkout from the %s\n", status.State, origin.Source)
-		return nil
-	})
+	return runPod(ctx, out, server.URL(), object)
 }
 
-// onceReady starts a pipeline that has the file as its backup, calls use, and stops it.
-func onceReady(server *flagtest.Server, path string, use func(*flagpipe.Composite) error) error {
-	cfg, err := flagpipe.LaunchDarkly(flagpipe.Options{
-		SDKKey: sdkKey, StreamURL: server.URL(), PollURL: server.URL(), Client: server.Client(), Logger: slog.New(slog.DiscardHandler),
-	})
-	if err != nil {
-		return err
-	}
-	if err := addBackup(&cfg, path); err != nil {
-		return err
-	}
-	flags, err := flagpipe.New(cfg)
-	if err != nil {
-		return err
-	}
+// runPod evaluates one flag, and stops.
+func runPod(ctx context.Context, out io.Writer, serverURL string, object bucket.Config) error {
+	options := flagpipe.Options{StreamURL: serverURL, PollURL: serverURL, Logger: slog.New(slog.DiscardHandler)}
+	config := ld.Config{Events: ldcomponents.NoEvents(), DiagnosticOptOut: true, Logging: ldcomponents.NoLogging()}
 
-	ctx, stop := context.WithCancel(context.Background())
+	system := ldsdk.Custom(options, bucket.AsBackup(object))
+	client, err := ld.MakeCustomClient(sdkKey, system.Configure(config), 25*time.Second)
+	if err != nil {
+		return err
+	}
 	var group errgroup.Group
-	group.Go(func() error { return flags.Run(ctx) })
-	group.Go(func() error {
-		defer stop()
-		if err := flags.WaitReady(ctx); err != nil {
-			return err
-		}
-		return use(flags)
-	})
-	return group.Wait()
+	group.Go(func() error { return bucket.Publish(ctx, object, system.Composite()) })
+
+	on, err := client.BoolVariation("new-checkout", ldcontext.New("visitor"), false)
+	status := system.Composite().Status()
+	_, _ = fmt.Fprintf(out, "%s: new-checkout is %t, and was confirmed %v ago\n", status.State, on, time.Since(status.ConfirmedAt).Round(time.Millisecond))
+	return errors.Join(err, client.Close(), group.Wait())
 }

@@ -1,6 +1,15 @@
 package main
 
-func Example() {
-	main()
-	// Output: interrupted, and serving new-checkout from the backup
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheSecondPodStartsFromTheBucket(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, run(t.Context(), &out))
+	assert.Regexp(t, `^valid: new-checkout is true, .*\ninterrupted: new-checkout is true, and was confirmed [1-9][\d.]*m?s ago\n$`, out.String())
 }

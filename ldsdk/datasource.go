@@ -19,7 +19,9 @@ type dataSource struct {
 	telling sync.WaitGroup
 }
 
-func (s *dataSource) IsInitialized() bool { return s.feed.isReady() }
+// IsInitialized agrees with the store's. An evaluation asks twice, and gives the default
+// value if the store alone is initialized the first time and the source the second.
+func (s *dataSource) IsInitialized() bool { return s.feed.hasFlags() }
 
 func (s *dataSource) Start(closeWhenReady chan<- struct{}) {
 	// MakeCustomClient returns once both goroutines have told of the first data, so
@@ -59,7 +61,7 @@ func (s *dataSource) reportStatuses(states <-chan state, toldFirstData, giveUp f
 		}
 		if first {
 			toldFirstData()
-		} else if !serving && now.settled && now.status.State == flagpipe.Off && !s.feed.isReady() {
+		} else if !serving && now.settled && now.status.State == flagpipe.Off && !s.feed.hasFlags() {
 			giveUp()
 		}
 	}

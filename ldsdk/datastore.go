@@ -6,7 +6,6 @@ import (
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems/ldstoretypes"
 
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
-	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 var errForeignData = errors.New("ldsdk: the config's DataSource was replaced after Configure, and its data is not used")
@@ -30,12 +29,7 @@ func (s dataStore) GetAll(sdkKind ldstoretypes.DataKind) ([]ldstoretypes.KeyedIt
 	return s.catalog.All(kind), nil
 }
 
-// IsInitialized does not count overrides alone: the client would then say that it is
-// initialized, with nearly every flag missing. With a persistent store, a copy is
-// served while the start still waits for live data.
-func (s dataStore) IsInitialized() bool {
-	return s.isReady() || s.persistent != nil && s.composite.Snapshot().Provenance().Trust >= pipeline.Copied
-}
+func (s dataStore) IsInitialized() bool { return s.hasFlags() }
 
 // Init stores nothing. The notifier calls it with no data, to reach the listeners.
 func (s dataStore) Init(data []ldstoretypes.Collection) error {

@@ -21,8 +21,9 @@ type feed struct {
 	composite  *flagpipe.Composite
 	catalog    *catalog.Catalog
 	persistent *runningStore // or nil
+	cacheRead  *cacheRead    // nil with no cache
 	offline    bool
-	ready      atomic.Bool // saves evaluations a copy of the status
+	hadFlags   atomic.Bool // is never withdrawn
 	// Each gets every state: one for the SDK's status listeners, and one for its flag listeners.
 	statuses, changes *stateQueue
 
@@ -59,6 +60,9 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 			return nil, err
 		}
 	}
+	if cfg.Cache.Path != "" {
+		f.cacheRead = &cacheRead{composite: composite, hasOverrides: cfg.Overrides != nil}
+	}
 	composite.SetParser(f.catalog.Check)
 	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.statuses, f.changes = newStateQueue(), newStateQueue()
@@ -79,6 +83,7 @@ func (f *feed) start() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	f.cancel = cancel
 	updates := f.composite.Watch(context.Background())
+	f.cacheRead.begin()
 	if f.persistent != nil {
 		f.persistent.start()
 	}
@@ -126,11 +131,14 @@ func (f *feed) follow(ctx context.Context, updates <-chan flagpipe.Update) {
 	}
 }
 
-// isReady asks the pipeline itself, and not its follower, so that data is evaluated as soon as it is readable.
-func (f *feed) isReady() bool {
-	if !f.ready.Load() {
+// hasFlags does not wait for Ready, since a caller that evaluates has stopped waiting for
+// live data. Overrides alone do not count: nearly every flag would be missing. It asks
+// the pipeline, and not its follower, so that data is evaluated as soon as it is readable.
+func (f *feed) hasFlags() bool {
+	if !f.hadFlags.Load() {
 		f.persistent.await()
-		f.ready.CompareAndSwap(false, f.composite.Status().Ready)
+		f.cacheRead.await()
+		f.hadFlags.CompareAndSwap(false, f.composite.Snapshot().Provenance().Trust >= pipeline.Unconfirmed)
 	}
-	return f.ready.Load()
+	return f.hadFlags.Load()
 }

@@ -1,0 +1,52 @@
+package ldsdk
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/flagpipe/flagpipe"
+)
+
+// cacheReadTimeout counts from the start, and outlasts the pipeline's own waits for the cache and the overrides.
+const cacheReadTimeout = 2500 * time.Millisecond
+
+// A cacheRead makes the first evaluations wait for the disk, though never for the server.
+// A client made with no wait would otherwise race its cache. A nil one waits for nothing.
+type cacheRead struct {
+	composite    *flagpipe.Composite
+	hasOverrides bool
+	deadline     atomic.Pointer[time.Time] // nil unless the read is under way
+}
+
+func (r *cacheRead) begin() {
+	if r != nil {
+		r.deadline.Store(new(time.Now().Add(cacheReadTimeout)))
+	}
+}
+
+func (r *cacheRead) await() {
+	if r == nil {
+		return
+	}
+	deadline := r.deadline.Load()
+	if deadline == nil {
+		return
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), *deadline)
+	defer cancel()
+	for update := range r.composite.Watch(ctx) {
+		if r.isOver(update.Status) {
+			break
+		}
+	}
+	r.deadline.Store(nil)
+}
+
+// isOver relies on the pipeline's order: no source starts before the cache is
+// read, and no data is readable before the overrides' source has answered.
+func (r *cacheRead) isOver(s flagpipe.Status) bool {
+	sourcesBegun := s.Source != "" || s.State != flagpipe.Initializing
+	overridesRead := !r.hasOverrides || s.Overrides.Loaded || s.Overrides.LastError != nil
+	return s.Ready || sourcesBegun && overridesRead
+}

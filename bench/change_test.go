@@ -23,7 +23,7 @@ func BenchmarkBurst(b *testing.B) { onEachWorkload(b, compareBursts) }
 func compareBursts(b *testing.B, w workload) {
 	flags := make([]int, burstSize)
 	for n := range flags {
-		flags[n] = n % w.flags
+		flags[n] = n % w.items
 	}
 	stream := w.stream()
 	burst, last := w.oneFlagChanges(flags)
@@ -66,17 +66,19 @@ func compareBursts(b *testing.B, w workload) {
 			return func() {
 				r.awaitVersion(b, last)
 				require.EqualValues(b, 1+burstSize, r.Status().Counts.ChangeSets)
-				w.requireFlag(b, r.Snapshot(), flags[burstSize-1], last)
+				w.requireItem(b, r.Snapshot(), flags[burstSize-1], last)
 			}, r.stop
 		})
 	})
 }
 
 // BenchmarkOneChange is from the server's write until a waiting goroutine has the change.
-func BenchmarkOneChange(b *testing.B) {
-	changes := [2][]byte{}
+func BenchmarkOneChange(b *testing.B) { onMainWorkload(b, compareOneChange) }
+
+func compareOneChange(b *testing.B, w workload) {
+	stream, changes := w.stream(), [2][]byte{}
 	for i := range changes {
-		changes[i] = streamOf(intent("xfer-changes"), rules.put(7, i+2), transferred(i+2))
+		changes[i] = w.change(7%w.items, i+2)
 	}
 	run := func(b *testing.B, s server, nextVersion func() int) {
 		var times []time.Duration
@@ -94,14 +96,14 @@ func BenchmarkOneChange(b *testing.B) {
 	}
 	sides := comparison{}
 	sides.run(b, officialSide, func(b *testing.B) {
-		s := serve(b, usualStream())
-		o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), rules)
+		s := serve(b, stream)
+		o := loadOfficial(b, ldcomponents.StreamingDataSourceV2().BaseURI(s.url), w)
 		defer o.stop()
 		run(b, s, func() int { return o.next(b).Changes()[0].Version })
 	})
 	sides.run(b, "flagpipe", func(b *testing.B) {
-		s := serve(b, usualStream())
-		r := load(b, s.streaming(b), rules)
+		s := serve(b, stream)
+		r := load(b, s.streaming(b), w)
 		defer r.stop()
 		updates := r.Watch(r.ctx)
 		<-updates
@@ -157,9 +159,11 @@ func BenchmarkWatchedChangeInLargeStore(b *testing.B) {
 }
 
 // BenchmarkIdenticalPoll is an FDv1 poll, with no ETag, of flags that have not changed.
-func BenchmarkIdenticalPoll(b *testing.B) {
-	s := serve(b, rules.fdv1Poll())
-	r := load(b, synchronizing(b)(poll.NewFDv1(poll.Config{Endpoint: s.endpoint(), Interval: time.Nanosecond})), rules)
+func BenchmarkIdenticalPoll(b *testing.B) { onMainWorkload(b, pollIdentical) }
+
+func pollIdentical(b *testing.B, w workload) {
+	s := serve(b, w.fdv1Poll())
+	r := load(b, synchronizing(b)(poll.NewFDv1(poll.Config{Endpoint: s.endpoint(), Interval: time.Nanosecond})), w)
 	defer r.stop()
 	updates := r.Watch(r.ctx)
 	first := <-updates

@@ -1,14 +1,16 @@
 package bench
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldcontext"
+	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 	ld "github.com/launchdarkly/go-server-sdk/v7"
 	"github.com/launchdarkly/go-server-sdk/v7/ldcomponents"
 	"github.com/stretchr/testify/require"
@@ -20,17 +22,7 @@ import (
 // A service reads this many of the flags.
 const evaluated = 100
 
-var (
-	device        = ldcontext.NewBuilder("d").Kind("device").SetInt("build", 9999).Build()
-	evaluatedKeys = sync.OnceValue(func() (keys []string) {
-		for i := range evaluated {
-			keys = append(keys, flagKey(i*usual/evaluated))
-		}
-		return keys
-	})
-)
-
-const deviceValue = `café → C:\orders`
+var device = ldcontext.NewBuilder("d").Kind("device").SetInt("build", 9999).Build()
 
 // A clientSide is one way to give a whole SDK client its data.
 type clientSide struct {
@@ -41,46 +33,90 @@ type clientSide struct {
 	config  func(url string, mode flagpipe.Mode) ld.Config
 }
 
-var clientSides = []clientSide{
-	{officialSide, time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config {
+var (
+	sdkDefaultClient = clientSide{sdkDefaultSide, time.Second / 4, func(url string, _ flagpipe.Mode) ld.Config {
+		return ld.Config{ServiceEndpoints: ldcomponents.RelayProxyEndpoints(url)}
+	}}
+	officialClient = clientSide{officialSide, time.Second / 4, func(url string, mode flagpipe.Mode) ld.Config {
 		modes := ldcomponents.DataSystem().WithRelayProxyEndpoints(url)
 		if mode == flagpipe.ModeStreaming {
 			return ld.Config{DataSystem: modes.Streaming()}
 		}
 		return ld.Config{DataSystem: modes.Default()}
-	}},
-	{"flagpipe", 2 * time.Second, func(url string, mode flagpipe.Mode) ld.Config {
+	}}
+	flagpipeClient = clientSide{"flagpipe", 2 * time.Second, func(url string, mode flagpipe.Mode) ld.Config {
 		return ldsdk.DataSystem(flagpipe.Options{StreamURL: url, PollURL: url, Mode: mode}).Configure(ld.Config{})
-	}},
-}
+	}}
+	clientSides = []clientSide{sdkDefaultClient, officialClient, flagpipeClient}
+)
 
-// start returns a client that is ready, and has evaluated the flags that a service reads.
-func (s clientSide) start(b *testing.B, url string, mode flagpipe.Mode) (client *ld.LDClient, stop func()) {
+func (s clientSide) connect(b *testing.B, url string, mode flagpipe.Mode) (client *ld.LDClient, stop func()) {
 	config := s.config(url, mode)
 	config.Events, config.DiagnosticOptOut, config.Logging = ldcomponents.NoEvents(), true, ldcomponents.NoLogging()
 	client, err := ld.MakeCustomClient(sdkKey, config, patience)
 	require.NoError(b, err)
-	for _, key := range evaluatedKeys() {
-		value, err := client.StringVariation(key, device, "")
-		require.NoError(b, err)
-		require.Equal(b, deviceValue, value)
-	}
 	return client, func() { require.NoError(b, client.Close()) }
 }
 
-// serveClients answers a poll, and a stream, which resumes from any selector.
-func serveClients(b *testing.B) (url string) {
-	poll, stream, resumed := rules.poll(), usualStream(), streamOf(intent("none"))
+// A service has a server of its workload, and knows what the SDK alone makes of it.
+type service struct {
+	url   string
+	flags int
+	reads []read // spread evenly over the flags
+}
+
+// A read is a flag that a service evaluates, and its right value.
+type read struct {
+	key  string
+	want ldvalue.Value
+}
+
+func newService(b *testing.B, w workload) service {
+	s := service{url: serveClients(b, w)}
+	client, stop := sdkDefaultClient.connect(b, s.url, flagpipe.ModeStreaming)
+	defer stop()
+	values := client.AllFlagsState(device).ToValuesMap()
+	keys := slices.Sorted(maps.Keys(values))
+	require.NotEmpty(b, keys)
+	s.flags = len(keys)
+	for i := range evaluated {
+		key := keys[i*len(keys)/evaluated]
+		s.reads = append(s.reads, read{key, values[key]})
+	}
+	return s
+}
+
+// start returns a client that is ready, and has evaluated the flags that the service reads.
+func (s service) start(b *testing.B, side clientSide, mode flagpipe.Mode) (client *ld.LDClient, stop func()) {
+	client, stop = side.connect(b, s.url, mode)
+	for _, r := range s.reads {
+		r.evaluate(b, client)
+	}
+	return client, stop
+}
+
+func (r read) evaluate(b *testing.B, client *ld.LDClient) {
+	if value, err := client.JSONVariation(r.key, device, ldvalue.Null()); err != nil || !value.Equal(r.want) {
+		b.Errorf("%q is %s, want %s; error: %v", r.key, value, r.want, err)
+	}
+}
+
+// serveClients answers a poll, an FDv1 stream, and an FDv2 stream, which resumes from any selector.
+func serveClients(b *testing.B, w workload) (url string) {
+	poll, fdv1Stream, stream, resumed := w.poll(), w.fdv1Stream(), w.stream(), streamOf(intent("none"))
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasSuffix(r.URL.Path, "stream") {
+		if strings.HasSuffix(r.URL.Path, "poll") {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = w.Write(poll)
 			return
 		}
 		w.Header().Set("Content-Type", "text/event-stream")
-		if r.URL.Query().Get("basis") == "" {
+		switch {
+		case r.URL.Path == "/all":
+			_, _ = w.Write(fdv1Stream)
+		case r.URL.Query().Get("basis") == "":
 			_, _ = w.Write(stream)
-		} else {
+		default:
 			_, _ = w.Write(resumed)
 		}
 		_ = http.NewResponseController(w).Flush()
@@ -90,22 +126,24 @@ func serveClients(b *testing.B) (url string) {
 	return s.URL
 }
 
-// BenchmarkClient is MakeCustomClient and the first evaluations, and the heap
-// that the client holds once it has settled.
-func BenchmarkClient(b *testing.B) {
-	url := serveClients(b)
+// BenchmarkClient is MakeCustomClient and the first evaluations, and the heap that the
+// client holds once it has settled. The SDK's default is the same in both modes.
+func BenchmarkClient(b *testing.B) { onMainWorkload(b, compareStarts) }
+
+func compareStarts(b *testing.B, w workload) {
+	s := newService(b, w)
 	for _, mode := range []flagpipe.Mode{flagpipe.ModeDefault, flagpipe.ModeStreaming} {
 		sides := comparison{}
 		for _, side := range clientSides {
 			b.Run("mode="+string(mode)+"/side="+side.name, func(b *testing.B) {
 				before := liveHeap()
-				_, stop := side.start(b, url, mode)
+				_, stop := s.start(b, side, mode)
 				time.Sleep(side.settles)
 				held := liveHeap() - before
 				stop()
 
 				measure(b, func() func() {
-					_, stop := side.start(b, url, mode)
+					_, stop := s.start(b, side, mode)
 					return stop
 				})
 				b.ReportMetric(held, "held-B")

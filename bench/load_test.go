@@ -59,8 +59,10 @@ func BenchmarkLoadFDv1Poll(b *testing.B) {
 
 // BenchmarkPollParts times the parts of an FDv2 poll apart, beside what a JSON
 // library takes only to validate the same bytes.
-func BenchmarkPollParts(b *testing.B) {
-	body := rules.poll()
+func BenchmarkPollParts(b *testing.B) { onMainWorkload(b, timePollParts) }
+
+func timePollParts(b *testing.B, w workload) {
+	body := w.poll()
 	run := func(name string, part func(b *testing.B)) {
 		b.Run("part="+name, func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
@@ -80,7 +82,7 @@ func BenchmarkPollParts(b *testing.B) {
 	run("decode", func(b *testing.B) {
 		outcome, err := protocol.DecodePoll(bytes.NewReader(body))
 		require.NoError(b, err)
-		require.Len(b, outcome.Data.Changes, rules.flags)
+		require.Len(b, outcome.Data.Changes, w.items)
 	})
 	run("jsontext", func(b *testing.B) {
 		require.True(b, jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)))
@@ -88,13 +90,15 @@ func BenchmarkPollParts(b *testing.B) {
 }
 
 // BenchmarkLoadCache ends when the cached flags are readable, with no server to be had.
-func BenchmarkLoadCache(b *testing.B) {
-	cfg := serve(b, usualStream()).streaming(b)
+func BenchmarkLoadCache(b *testing.B) { onMainWorkload(b, loadCache) }
+
+func loadCache(b *testing.B, w workload) {
+	cfg := serve(b, w.stream()).streaming(b)
 	cfg.Cache.Path = filepath.Join(b.TempDir(), "flags.cache")
-	load(b, cfg, rules).stop()
+	load(b, cfg, w).stop()
 
 	cfg.Synchronizers, cfg.ReadyGrace = []pipeline.Source{pipelinetest.NewScript("silent")}, time.Nanosecond
-	measure(b, func() func() { return load(b, cfg, rules).stop })
+	measure(b, func() func() { return load(b, cfg, w).stop })
 }
 
 func BenchmarkGrowth(b *testing.B) {

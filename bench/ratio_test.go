@@ -2,21 +2,25 @@ package bench
 
 import (
 	"runtime"
+	"slices"
 	"testing"
 )
 
-const officialSide = "official"
+const (
+	officialSide   = "official"    // the SDK on FDv2
+	sdkDefaultSide = "sdk-default" // the SDK with no data source configured, which streams FDv1
+)
 
-// A comparison holds the official side's figures, so that the sides that run after
-// it can report theirs as a ratio. Below 1, flagpipe takes less.
+// A comparison holds the baselines' figures, so that flagpipe, which runs after
+// them, can report its own as ratios. Below 1, flagpipe takes less.
 type comparison map[figure]float64
 
 type figure struct {
-	name  string
-	procs int // -cpu runs each side with several values
+	side, name string
+	procs      int // -cpu runs each side with several values
 }
 
-// run runs one side as a sub-benchmark, and reports its time-vs-official.
+// run runs one side as a sub-benchmark, and reports its time.
 func (c comparison) run(b *testing.B, side string, benchmark func(*testing.B)) {
 	b.Run("side="+side, func(b *testing.B) {
 		benchmark(b)
@@ -24,13 +28,17 @@ func (c comparison) run(b *testing.B, side string, benchmark func(*testing.B)) {
 	})
 }
 
-// report gives no ratio if -bench has left the official side out.
+// report gives no ratio to a baseline that -bench has left out.
 func (c comparison) report(b *testing.B, side, name string, value float64) {
-	key := figure{name, runtime.GOMAXPROCS(0)}
-	if side == officialSide {
-		c[key] = value
-	} else if official, ran := c[key]; ran {
-		b.ReportMetric(value/official, name+"-vs-official")
+	baselines, procs := []string{officialSide, sdkDefaultSide}, runtime.GOMAXPROCS(0)
+	if slices.Contains(baselines, side) {
+		c[figure{side, name, procs}] = value
+		return
+	}
+	for _, baseline := range baselines {
+		if theirs, ran := c[figure{baseline, name, procs}]; ran {
+			b.ReportMetric(value/theirs, name+"-vs-"+baseline)
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func BenchmarkHeapHeld(b *testing.B) {
 				b.ReportMetric(loaded/r.flagBytes(), "x-after-load")
 				s.more <- churn
 				r.awaitVersion(b, last)
-				w.requireFlag(b, r.Snapshot(), n-1, last)
+				w.requireItem(b, r.Snapshot(), n-1, last)
 				b.ReportMetric((liveHeap()-before)/r.flagBytes(), "x-after-churn")
 				b.ReportMetric(r.flagBytes()/float64(n), "B/flag")
 				r.stop()

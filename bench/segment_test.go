@@ -12,34 +12,54 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/pipeline"
 )
 
 const segmentKeys = 1_000_000
 
-// segmentPut is a segment of a million keys. The key "member-N" is only in version N.
-func segmentPut(version int) event {
+// largeSegment has a million keys. The key "member-N" is only in version N.
+func largeSegment(version int) pipeline.Item {
 	var keys bytes.Buffer
 	for i := range segmentKeys - 1 {
 		fmt.Fprintf(&keys, `"user-%010x",`, i*7919)
 	}
-	object := fmt.Sprintf(`{"key":"everyone","version":%d,"salt":"s","included":[%s"member-%[1]d"]}`, version, &keys)
-	return event{"put-object", fmt.Sprintf(`{"version":%d,"kind":"segment","key":"everyone","object":%s}`, version, object)}
+	object := fmt.Appendf(nil, `{"key":"everyone","version":%d,"salt":"s","included":[%s"member-%[1]d"]}`, version, &keys)
+	return pipeline.Put(pipeline.KindSegment, "everyone", version, object).Item
 }
 
-const inSegmentPut = `{"version":1,"kind":"flag","key":"in-segment","object":{"key":"in-segment","version":1,"on":true,"salt":"s",` +
+const inSegment = `{"key":"in-segment","version":1,"on":true,"salt":"s",` +
 	`"variations":[false,true],"offVariation":0,"fallthrough":{"variation":0},` +
-	`"rules":[{"id":"r","variation":1,"clauses":[{"attribute":"","op":"segmentMatch","values":["everyone"]}]}]}}`
+	`"rules":[{"id":"r","variation":1,"clauses":[{"attribute":"","op":"segmentMatch","values":["everyone"]}]}]}`
+
+// withLargeSegment is rules, after the segment as item 0 and a flag that uses it.
+func withLargeSegment() workload {
+	w := rules.withFlags(rules.items + 2)
+	w.item = func(i, version int) pipeline.Item {
+		switch i {
+		case 0:
+			return largeSegment(version)
+		case 1:
+			return pipeline.Put(pipeline.KindFlag, "in-segment", 1, []byte(inSegment)).Item
+		default:
+			return rules.item(i-2, version)
+		}
+	}
+	return w
+}
 
 // BenchmarkClientSegmentEdit edits a segment of a million keys while a service evaluates a
 // flag that uses it. Its time is from the server's write until an evaluation sees the edit,
 // and stall-ns is the longest that one evaluation took, as the median of the edits.
 func BenchmarkClientSegmentEdit(b *testing.B) {
-	first := streamOf(slices.Insert(rules.fullTransfer(), 1, segmentPut(1), event{"put-object", inSegmentPut})...)
-	sides := comparison{}
+	w, sides := withLargeSegment(), comparison{}
 	for _, side := range clientSides {
 		sides.run(b, side.name, func(b *testing.B) {
-			s := serve(b, first)
-			client, stop := side.start(b, s.url, flagpipe.ModeStreaming)
+			first, change := w.stream, w.change
+			if side.name == sdkDefaultSide {
+				first, change = w.fdv1Stream, w.fdv1Change
+			}
+			s := serve(b, first())
+			client, stop := side.connect(b, s.url, flagpipe.ModeStreaming)
 			defer stop()
 			isMember := func(member ldcontext.Context) bool {
 				value, _ := client.BoolVariation("in-segment", member, false)
@@ -51,7 +71,7 @@ func BenchmarkClientSegmentEdit(b *testing.B) {
 			var stalls []time.Duration
 			for version := 2; b.Loop(); version++ {
 				b.StopTimer()
-				edit := streamOf(intent("xfer-changes"), segmentPut(version), transferred(version))
+				edit := change(0, version)
 				member := ldcontext.New(fmt.Sprint("member-", version))
 				runtime.GC()
 				b.StartTimer()

@@ -52,7 +52,7 @@ func serveGzip(b *testing.B, body []byte) server {
 func serveEncoded(b *testing.B, body []byte, encoding string) server {
 	more := make(chan []byte)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		streaming := strings.HasSuffix(r.URL.Path, "stream")
+		streaming := strings.HasSuffix(r.URL.Path, "stream") || r.URL.Path == "/all"
 		w.Header().Set("Content-Type", map[bool]string{true: "text/event-stream", false: "application/json"}[streaming])
 		if encoding != "" {
 			w.Header().Set("Content-Encoding", encoding)
@@ -112,14 +112,15 @@ func load(b *testing.B, cfg flagpipe.Config, w workload) running {
 	ctx, cancel := context.WithTimeout(r.ctx, patience)
 	defer cancel()
 	require.NoError(b, r.WaitReady(ctx))
-	require.Equal(b, w.flags, r.Snapshot().Len())
-	w.requireFlag(b, r.Snapshot(), w.flags-1, 1)
+	require.Equal(b, w.items, r.Snapshot().Len())
+	w.requireItem(b, r.Snapshot(), w.items-1, 1)
 	return r
 }
 
-func (w workload) requireFlag(b *testing.B, s *store.Snapshot, i, version int) {
-	item, _ := s.Get(pipeline.KindFlag, flagKey(i))
-	require.Equal(b, string(w.flag(i, version)), string(item.Object))
+func (w workload) requireItem(b *testing.B, s *store.Snapshot, i, version int) {
+	want := w.item(i, version)
+	item, _ := s.Get(want.Kind, want.Key)
+	require.Equal(b, string(want.Object), string(item.Object))
 }
 
 // awaitVersion polls, so that no watcher is in the measurement.
@@ -150,7 +151,7 @@ func loadOfficial(b *testing.B, builder synchronizerBuilder, w workload) officia
 	})
 	require.NoError(b, err)
 	o := official{synchronizer, synchronizer.Sync(noSelector{})}
-	require.Len(b, o.next(b).Changes(), w.flags)
+	require.Len(b, o.next(b).Changes(), w.items)
 	return o
 }
 
@@ -166,13 +167,6 @@ func (o official) next(b *testing.B) *subsystems.ChangeSet {
 }
 
 func (o official) stop() { _ = o.Close() }
-
-// onEachWorkload runs a sub-benchmark for each.
-func onEachWorkload(b *testing.B, run func(*testing.B, workload)) {
-	for _, w := range []workload{rules, toggles} {
-		b.Run("workload="+w.name, func(b *testing.B) { run(b, w) })
-	}
-}
 
 // measure times each call of run, but not the function that it returns. Each
 // starts after a collection, so that none pays for the garbage of the last.

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
-	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -61,34 +62,57 @@ func toggleJSON(i, version int) []byte {
 		i%2, flagKey(i), i%3 > 0, rand.New(rand.NewPCG(uint64(i), uint64(version))).Uint32(), version)
 }
 
-// A workload is a set of flags and the way a server writes them. The wire formats
+// A workload is a set of items and the way a server writes them. The wire formats
 // are written by hand, so that neither side's encoder shapes the input.
 type workload struct {
 	name  string
-	flags int
-	flag  func(i, version int) []byte
+	items int
+	item  func(i, version int) pipeline.Item
 
-	putFormat       string // of a version, a key and an object
+	putFormat       string // of a version, a kind, a key and an object
 	pollEventFormat string // of a name and its data
 }
 
 var (
 	rules = workload{
-		name: "rules", flags: usual, flag: flagJSON,
-		putFormat:       `{"version":%d,"kind":"flag","key":%q,"object":%s}`,
+		name: "rules", items: usual, item: generated(flagJSON),
+		putFormat:       `{"version":%d,"kind":%q,"key":%s,"object":%s}`,
 		pollEventFormat: `{"event":%q,"data":%s}`,
 	}
 	// Here the envelope weighs more, and an event's data comes before its name.
 	toggles = workload{
-		name: "toggles", flags: 30_000, flag: toggleJSON,
-		putFormat:       `{"key": %[2]q, "kind": "flag", "object": %[3]s, "version": %[1]d}`,
+		name: "toggles", items: 30_000, item: generated(toggleJSON),
+		putFormat:       `{"key": %[3]s, "kind": %[2]q, "object": %[4]s, "version": %[1]d}`,
 		pollEventFormat: "\n  {\"data\": %[2]s, \"event\": %[1]q}",
 	}
 )
 
+func generated(object func(i, version int) []byte) func(i, version int) pipeline.Item {
+	return func(i, version int) pipeline.Item {
+		return pipeline.Item{Kind: pipeline.KindFlag, Key: flagKey(i), Version: version, Object: object(i, version)}
+	}
+}
+
 func (w workload) withFlags(n int) workload {
-	w.flags = n
+	w.items = n
 	return w
+}
+
+// describe says what the workload holds.
+func (w workload) describe() string {
+	size, count := 0, map[pipeline.Kind]int{}
+	for i := range w.items {
+		item := w.item(i, 1)
+		size += len(item.Object)
+		count[item.Kind]++
+	}
+	return fmt.Sprintf("%d flags and %d segments, %.3g MB", count[pipeline.KindFlag], count[pipeline.KindSegment], float64(size)/1e6)
+}
+
+// quoted is a key as JSON, which %q is not for every key.
+func quoted(key string) []byte {
+	text, _ := jsontext.AppendQuote(nil, key) // it replaces any invalid UTF-8
+	return text
 }
 
 type event struct{ name, data string }
@@ -98,7 +122,8 @@ func intent(code string) event {
 }
 
 func (w workload) put(i, version int) event {
-	return event{"put-object", fmt.Sprintf(w.putFormat, version, flagKey(i), w.flag(i, version))}
+	item := w.item(i, version)
+	return event{"put-object", fmt.Sprintf(w.putFormat, item.Version, item.Kind, quoted(item.Key), item.Object)}
 }
 
 func transferred(version int) event {
@@ -107,7 +132,7 @@ func transferred(version int) event {
 
 func (w workload) fullTransfer() []event {
 	events := []event{intent("xfer-full")}
-	for i := range w.flags {
+	for i := range w.items {
 		events = append(events, w.put(i, 1))
 	}
 	return append(events, transferred(1))
@@ -121,18 +146,20 @@ func streamOf(events ...event) []byte {
 	return b.Bytes()
 }
 
+// change is a change set of one item.
+func (w workload) change(i, version int) []byte {
+	return streamOf(intent("xfer-changes"), w.put(i, version), transferred(version))
+}
+
 // oneFlagChanges is a change set for each of the given flags. The last has the version returned.
 func (w workload) oneFlagChanges(flags []int) (stream []byte, lastVersion int) {
-	var events []event
 	for n, i := range flags {
-		events = append(events, intent("xfer-changes"), w.put(i, n+2), transferred(n+2))
+		stream = append(stream, w.change(i, n+2)...)
 	}
-	return streamOf(events...), len(flags) + 1
+	return stream, len(flags) + 1
 }
 
 func (w workload) stream() []byte { return streamOf(w.fullTransfer()...) }
-
-var usualStream = sync.OnceValue(rules.stream)
 
 func (w workload) poll() []byte {
 	var list []string
@@ -143,9 +170,21 @@ func (w workload) poll() []byte {
 }
 
 func (w workload) fdv1Poll() []byte {
-	var members []string
-	for i := range w.flags {
-		members = append(members, fmt.Sprintf("%q:%s", flagKey(i), w.flag(i, 1)))
+	members := map[pipeline.Kind][]string{}
+	for i := range w.items {
+		item := w.item(i, 1)
+		members[item.Kind] = append(members[item.Kind], fmt.Sprintf("%s:%s", quoted(item.Key), item.Object))
 	}
-	return []byte(`{"flags":{` + strings.Join(members, ",") + `},"segments":{}}`)
+	return fmt.Appendf(nil, `{"flags":{%s},"segments":{%s}}`,
+		strings.Join(members[pipeline.KindFlag], ","), strings.Join(members[pipeline.KindSegment], ","))
+}
+
+func (w workload) fdv1Stream() []byte {
+	return streamOf(event{"put", fmt.Sprintf(`{"path":"/","data":%s}`, w.fdv1Poll())})
+}
+
+func (w workload) fdv1Change(i, version int) []byte {
+	item := w.item(i, version)
+	path := quoted(fmt.Sprintf("/%ss/%s", item.Kind, item.Key))
+	return streamOf(event{"patch", fmt.Sprintf(`{"path":%s,"data":%s}`, path, item.Object)})
 }

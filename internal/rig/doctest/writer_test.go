@@ -46,9 +46,9 @@ func TestTheGuideToWritingACopy(t *testing.T) {
 			}
 			return file.Read(ctx, bytes.NewReader(saved), file.ReadOptions{})
 		}
-		save := func(_ context.Context, document []byte) error {
+		save := func(ctx context.Context, document []byte) error {
 			saved = document
-			return nil
+			return ctx.Err()
 		}
 		runPod := func(value string, confirmedAt time.Time) {
 			set := &pipeline.ChangeSet{Intent: pipeline.Full, Changes: []pipeline.Change{store.FlagValue("banner", []byte(value))}}

@@ -173,7 +173,7 @@ func pollIdentical(b *testing.B, w workload) {
 			time.Sleep(time.Millisecond)
 		}
 	}
-	require.Same(b, first.Snapshot, r.Snapshot())
+	require.True(b, first.Snapshot.SameItems(r.Snapshot()))
 	require.Empty(b, updates)
 	b.ReportMetric(float64(len(updates)), "updates")
 }

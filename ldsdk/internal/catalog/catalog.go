@@ -41,14 +41,23 @@ type edition struct {
 // An entry is the parse of one version of an item. Readers that want it together share it.
 type entry struct {
 	object []byte
-	parsed func() model.Parsed
-	// servedIn is the number of an edition in which this version is the one to serve.
+	once   sync.Once
+	parsed model.Parsed // set by once
+	// servedIn is the number of an edition in which this version is the one to serve. It is set after parsed.
 	servedIn atomic.Uint64
 	// next is a later version, parsed before it is published.
 	next atomic.Pointer[entry]
 }
 
 func (e *entry) isOf(item pipeline.Item) bool { return e != nil && bytes.Equal(e.object, item.Object) }
+
+// parsed returns the parse of e, which is a version of this item.
+func (c *Catalog) parsed(e *entry, kind pipeline.Kind, key string) model.Parsed {
+	e.once.Do(func() {
+		e.parsed = model.Compact(c.failures.parse(pipeline.Item{Kind: kind, Key: key, Object: e.object}))
+	})
+	return e.parsed
+}
 
 // New returns a catalog of the snapshots that current gives.
 func New(current func() *store.Snapshot, log *slog.Logger) *Catalog {
@@ -92,7 +101,7 @@ func (c *Catalog) Get(kind pipeline.Kind, key string) model.Parsed {
 // edition costs one lookup.
 func (c *Catalog) get(now *edition, e *entry, kind pipeline.Kind, key string) model.Parsed {
 	if e != nil && e.servedIn.Load() == now.number {
-		return e.parsed()
+		return e.parsed
 	}
 	// If an override does not parse, the server's item is served.
 	for _, layer := range [...]*store.Snapshot{now.data.Overrides(), now.data.WithoutOverrides()} {
@@ -100,9 +109,9 @@ func (c *Catalog) get(now *edition, e *entry, kind pipeline.Kind, key string) mo
 		if !found || !e.isOf(item) && c.failures.has(item) {
 			continue
 		}
-		if e = c.entryFor(item, e, now); e.parsed() != model.NotFound() {
+		if e = c.entryFor(item, e, now); c.parsed(e, kind, key) != model.NotFound() {
 			e.servedIn.Store(now.number)
-			return e.parsed()
+			return e.parsed
 		}
 	}
 	if e != nil {
@@ -121,7 +130,7 @@ func (c *Catalog) entryFor(item pipeline.Item, old *entry, in *edition) *entry {
 		e = old.next.Load()
 	}
 	if !e.isOf(item) {
-		e = &entry{object: item.Object, parsed: sync.OnceValue(func() model.Parsed { return c.failures.parse(item) })}
+		e = &entry{object: item.Object}
 	}
 	if in.data != c.current() {
 		return e
@@ -161,7 +170,9 @@ func (c *Catalog) Check(item pipeline.Item) error {
 	}
 	c.refresh(item.ID()) // so that a version which is published does not lose its parse to this one
 	if old := c.load(item.Kind, item.Key); old != nil {
-		old.next.Store(&entry{object: item.Object, parsed: func() model.Parsed { return parsed }})
+		next := &entry{object: item.Object}
+		next.once.Do(func() { next.parsed = model.Compact(parsed) })
+		old.next.Store(next)
 	}
 	return nil
 }
@@ -187,7 +198,7 @@ func (c *Catalog) refresh(id pipeline.ItemID) {
 // shares the parse of an item that evaluations read.
 func (c *Catalog) Parse(item pipeline.Item) model.Parsed {
 	if e := c.load(item.Kind, item.Key); e.isOf(item) {
-		return e.parsed()
+		return c.parsed(e, item.Kind, item.Key)
 	}
 	return c.failures.parse(item)
 }

@@ -180,6 +180,20 @@ func TestAnOfferedCopy(t *testing.T) {
 		s.holds("a=1")
 	})
 
+	story(t, "is not undone by a slow answer of the server, which is asked again and then believed", func(t *testing.T) {
+		atRevision := func(revision int, item string) *pipeline.ChangeSet {
+			set := changeSet(pipeline.Full, "s", item)
+			set.Provenance.Revision = revision
+			return set
+		}
+		slow := send(result{Data: atRevision(5, "a=1")})
+		s := play(t, config{Synchronizers: sources(script("v2", sleep(second), slow, sleep(5*second), slow))})
+		set := atRevision(6, "a=2")
+		set.Provenance.ConfirmedAt = time.Now()
+		require.NoError(t, s.Offer(t.Context(), "store", *set))
+		s.at(2 * second).holds("a=2").at(minute).is("valid ready on v2").holds("a=1")
+	})
+
 	story(t, "does not replace the word of a server that is delivering", func(t *testing.T) {
 		s := play(t, config{Synchronizers: sources(script("v2", full("s1", "a=1")))})
 		require.ErrorIs(t, offer(s, 0, "a=2"), pipeline.ErrBehind)

@@ -24,6 +24,8 @@ type Intake struct {
 	basis *store.Snapshot
 	// passedOver means that basis is older than the data held.
 	passedOver bool
+	// overtaken means that a local copy has been taken since the attempt began, or last delivered.
+	overtaken bool
 	// sent is a synchronizer's own data, if the next attempt should resume from that and not
 	// from the data held: it has an item that does not parse or a relay's overrides, or is a
 	// relay's that is behind.
@@ -41,7 +43,7 @@ func New(stages []pipeline.Stage, parser func() Parser, logger *slog.Logger) *In
 
 // Begin starts an attempt, and returns the selector for its request.
 func (in *Intake) Begin(sender Sender, resume bool) pipeline.Selector {
-	in.basis, in.passedOver = in.Data, false
+	in.basis, in.passedOver, in.overtaken = in.Data, false, false
 	if sender == Synchronizer && in.sent != nil && in.sent.Selector().State != "" {
 		in.basis = in.sent
 	}
@@ -80,6 +82,9 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 	held, basis := in.Data, in.basis
 	if o.Sender == Local || in.passedOver && o.Set.Provenance.Trust == pipeline.Firsthand {
 		basis = nil // a change that gives no date must not bring in old data as the server's word
+	}
+	if p := o.Set.Provenance; in.overtaken && p.Trust == pipeline.Firsthand && p.Revision != 0 && p.Revision < held.Provenance().Revision {
+		return nil, errOvertaken
 	}
 	var relayed *store.Snapshot
 	if o.Set.Intent == pipeline.Full || basis == nil {
@@ -129,6 +134,9 @@ func (in *Intake) follow(o Offer, c candidate, taken bool) {
 	if o.Sender != Local {
 		in.basis, in.passedOver = c.sent, !taken
 	}
+	if taken {
+		in.overtaken = o.Sender == Local
+	}
 	if taken || o.Sender == Synchronizer {
 		in.sent = nil
 	}
@@ -165,7 +173,11 @@ func (in *Intake) candidate(sent, held *store.Snapshot) candidate {
 	return c
 }
 
-var errOnlyDefaults = fmt.Errorf("its data has no time of confirmation, so %w", pipeline.ErrBehind)
+var (
+	errOnlyDefaults = fmt.Errorf("its data has no time of confirmation, so %w", pipeline.ErrBehind)
+	// The server's word is believed, but a slow answer may be older than a copy read meanwhile. The next cannot be.
+	errOvertaken = fmt.Errorf("a later revision came from a copy while the answer was on its way, so %w", pipeline.ErrSelectorRefused)
+)
 
 // prepare returns the set as the stages leave it, unless it is unsound or another environment's.
 func (in *Intake) prepare(ctx context.Context, o Offer, basis *store.Snapshot) (pipeline.ChangeSet, error) {

@@ -32,6 +32,7 @@ type fleet struct {
 	serial     int // of the last value given to a flag
 	replicas   []*replica
 	edgeReads  atomic.Int64 // the replica that the edge's new requests go to
+	balancedAt time.Time    // when the balancer last moved anyone
 	pods       []*pod
 	podsUplink host
 	database   *database
@@ -100,6 +101,7 @@ func (f *fleet) pass(d time.Duration) {
 	for _, p := range f.pods {
 		if v, hasFlags := p.evaluate(); hasFlags {
 			p.evaluations.see(v)
+			f.checkGrip(p, v)
 		}
 	}
 }

@@ -26,6 +26,8 @@ const (
 	storeGoesForward   property = "no flag goes back in the shared store"
 	staysAtHome        property = "nobody serves another environment's flags"
 	fleetConverges     property = "once the faults end, everyone has the server's data"
+	overridesReach     property = "an override and its lifting reach every flagpipe that is served, in any outage"
+	overridesHold      property = "only the operator lifts an override"
 	// excused stands for any of the first four, where the promise ends.
 	excused property = "excused"
 

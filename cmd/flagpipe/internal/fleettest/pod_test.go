@@ -32,6 +32,7 @@ type pod struct {
 	client      *ld.LDClient
 	flags       *flagpipe.Composite
 	evaluations *witness
+	grip        grip
 	stop        func()
 }
 
@@ -70,6 +71,7 @@ func (f *fleet) startPod(p *pod) {
 	require.NoError(f.t, err)
 	started.Store(system.Composite())
 
+	p.grip = grip{}
 	var following sync.WaitGroup
 	following.Go(follow(system.Composite(), f.witness(p.name, podsGoForward)))
 	p.client, p.flags, p.evaluations = client, system.Composite(), f.witness(p.name+"'s evaluation", podsGoForward)

@@ -43,7 +43,8 @@ type replica struct {
 	link     link
 	peerLink link
 	peers    []pipeline.Source
-	override int // the index of the flag that its operator has overridden, or -1
+	override int       // the index of the flag that its operator has overridden, or -1
+	editedAt time.Time // when its operator last changed that
 	wrongKey atomic.Bool
 	cache    cache.File
 

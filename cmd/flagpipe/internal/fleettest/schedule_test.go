@@ -59,6 +59,7 @@ func (f *fleet) play() {
 		f.act()
 	}
 	f.pass(time.Second)
+	f.awaitOverrides()
 	f.tell("the faults end")
 	f.healAll()
 	for i, r := range f.replicas {
@@ -73,9 +74,7 @@ func (f *fleet) play() {
 		if laggard := f.laggard(); laggard == "" {
 			return
 		} else if time.Since(began) > convergesWithin {
-			f.truth.mu.Lock()
-			defer f.truth.mu.Unlock()
-			f.truth.breaks(fleetConverges, laggard)
+			f.breaks(fleetConverges, laggard)
 			return
 		}
 	}
@@ -138,7 +137,7 @@ func (f *fleet) act() {
 	case 13, 14, 15:
 		f.balance(p)
 	case 16:
-		r.override = f.random.IntN(len(flagKeys)+1) - 1
+		r.override, r.editedAt = f.random.IntN(len(flagKeys)+1)-1, time.Now()
 		f.tell("%s overrides flag number %d", r.name, r.override)
 		r.sendOverrides()
 	case 17:
@@ -161,6 +160,7 @@ func (f *fleet) balance(p *pod) {
 	if len(f.replicas) > edge && f.oneIn(3) {
 		name, at, choices = f.replicas[edge].name, &f.edgeReads, edge
 	}
+	f.balancedAt = time.Now()
 	from := at.Swap((at.Load() + 1 + f.random.Int64N(choices-1)) % choices)
 	f.tell("the balancer moves %s from replica %d to %d", name, from, at.Load())
 	f.replicas[from].front.sever(false)

@@ -94,6 +94,15 @@ func (c *client) upsert(ctx context.Context, item pipeline.Change) (accepted boo
 	return call(ctx, c, itemTimeout, func(ctx context.Context) (bool, error) { return c.db.Upsert(ctx, item) })
 }
 
+func (c *client) isAtomic() bool {
+	_, is := c.db.(AtomicDB)
+	return is
+}
+
+func (c *client) putAll(ctx context.Context, guard pipeline.Change, all []pipeline.Change) (accepted bool, _ error) {
+	return call(ctx, c, wholeStoreTimeout, func(ctx context.Context) (bool, error) { return c.db.(AtomicDB).PutAll(ctx, guard, all) })
+}
+
 func (c *client) replaceAll(ctx context.Context, all []pipeline.Change) error {
 	_, err := call(ctx, c, wholeStoreTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.db.ReplaceAll(ctx, all) })
 	return err

@@ -23,6 +23,14 @@ type DB interface {
 	IsInitialized(ctx context.Context) (bool, error)
 }
 
+// An AtomicDB writes a batch in one step, and never needs a rewrite to lower a version.
+type AtomicDB interface {
+	DB
+	// PutAll writes the items, whatever their versions. It writes none, and reports
+	// false, if the database no longer has guard at guard's version.
+	PutAll(ctx context.Context, guard pipeline.Change, items []pipeline.Change) (bool, error)
+}
+
 // absent stands for the version of an item that is missing or deleted.
 const absent = -1
 

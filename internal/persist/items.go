@@ -32,8 +32,8 @@ func versionOf(item pipeline.Change) int {
 	return item.Version
 }
 
-// asStored returns an item as the Go SDK writes it, and the items that it needs.
-func asStored(item pipeline.Item) (_ pipeline.Change, needs []pipeline.ItemID, err error) {
+// AsStored returns an item as the Go SDK writes it, and the items that it needs.
+func AsStored(item pipeline.Item) (_ pipeline.Change, needs []pipeline.ItemID, err error) {
 	codec, stored := ldmodel.NewJSONDataModelSerialization(), pipeline.Change{Item: item}
 	if item.Kind == pipeline.KindSegment {
 		segment, err := codec.UnmarshalSegment(item.Object)
@@ -65,7 +65,7 @@ func (m items) inWritingOrder() []pipeline.Change {
 			return
 		}
 		placed[id] = true
-		_, needs, _ := asStored(m[id].Item) // one that does not parse needs nothing
+		_, needs, _ := AsStored(m[id].Item) // one that does not parse needs nothing
 		for _, needed := range needs {
 			place(needed)
 		}

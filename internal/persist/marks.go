@@ -26,6 +26,8 @@ var (
 	revisedID = markID("revised")
 	// turnID rises with each batch of writes, and is odd while one is under way.
 	turnID = markID("turn")
+	// mixedID has the last turn that left an item in doubt, which may be older than the date.
+	mixedID = markID("mixed")
 
 	recordIDs = []pipeline.ItemID{revisionID, revisedID, tracedID, loweredID, dateID}
 )
@@ -78,6 +80,8 @@ func checkOwner(owner, own pipeline.Provenance) error {
 }
 
 func (m items) has(id pipeline.ItemID) bool { return m.get(id).Version > 0 }
+
+func (m items) isMixed() bool { return m.has(mixedID) && m[mixedID].Version >= m.get(turnID).Version }
 
 // time returns zero for a mark that is missing.
 func (m items) time(id pipeline.ItemID) time.Time {

@@ -69,19 +69,22 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 
 	b := w.choose(stored, whole)
 	switch {
-	case b.falls && !whole:
-		w.compareAll = true // a rewrite keeps some of what is stored
+	case !whole && (b.falls || len(b.items) > 0 && date.After(w.passedAt)):
+		// A rewrite keeps some of what is stored. And what others wrote while this process
+		// was behind may have been undone since, so that it is in none of the tasks.
+		w.compareAll = true
 		return w.pass(ctx, justRewritten)
 	case justRewritten && (b.falls || w.rewriteDue != ""):
 		return errNotKept
 	case b.falls || w.rewriteDue != "":
 		return w.rewrite(ctx, stored, b)
-	case len(b.items) > 0, !marked && !b.heldBack, audit && w.own.MayReplace(stored.record(), pipeline.Comparison{}) == nil:
+	case len(b.items) > 0, (!marked || w.leftMixed) && !b.heldBack, audit && w.own.MayReplace(stored.record(), pipeline.Comparison{}) == nil:
 		err = w.write(ctx, stored, b)
 	}
 	if err != nil {
 		return err
 	}
+	w.passedAt = w.own.ConfirmedAt
 	return w.endTurn(ctx)
 }
 
@@ -158,7 +161,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 		default:
 			b.items[id] = wanted
 			b.lowers = b.lowers || !isOverride && versionOf(wanted) < versionOf(item)
-			if wanted.Version <= item.Version {
+			if wanted.Version <= item.Version && !w.client.isAtomic() {
 				b.falls, t.refusal = true, nil // what it refused was another version
 			}
 		}
@@ -179,7 +182,7 @@ func (w *writer) wanted(stored pipeline.Change, isLastGood bool) (_ pipeline.Cha
 	own, found := w.data.Get(stored.Kind, stored.Key)
 	wanted, err := Missing(stored.ID()), error(nil)
 	if found {
-		wanted, _, err = asStored(own)
+		wanted, _, err = AsStored(own)
 	}
 	switch {
 	case err != nil || isLastGood:

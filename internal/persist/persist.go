@@ -5,6 +5,7 @@
 package persist
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 // Config describes a store.
@@ -26,6 +28,12 @@ type Config struct {
 	Log      *slog.Logger
 	// OnAvailable, if set, is told when the database begins or ceases to work. It must not block.
 	OnAvailable func(bool)
+	// Report, if set, is given the faults in place of the pipeline.
+	Report func(context.Context, error)
+	// RelayOverrides, if set, returns the overrides of a relay upstream that the database keeps.
+	RelayOverrides func(context.Context) (*store.Snapshot, error)
+	// LookEvery is how often an idle writer checks the database. The default of a minute suits many writers.
+	LookEvery time.Duration
 }
 
 // A Store reads and writes a database for one pipeline. Its faults go to [flagpipe.Status.StoreError].
@@ -54,6 +62,10 @@ type Store struct {
 // New must be called before the pipeline runs.
 func New(flags *flagpipe.Composite, cfg Config) *Store {
 	flags.ExpectOffers()
+	cfg.LookEvery = cmp.Or(cfg.LookEvery, time.Minute)
+	if cfg.Report == nil {
+		cfg.Report = flags.ReportStore
+	}
 	s := &Store{
 		cfg: cfg, flags: flags, client: &client{db: cfg.DB, returnedLate: make(signal, 1)}, openedAt: time.Now(),
 		wanted: make(signal, 1), back: make(signal, 1), firstRead: make(chan struct{}), retry: newRetry(250*time.Millisecond, 25*time.Second, 2),
@@ -127,7 +139,7 @@ func (s *Store) tell(ctx context.Context, failure, refusal error) {
 	} else {
 		s.limit.Log(s.cfg.Log, slog.LevelInfo, "persistent store fault cleared")
 	}
-	s.flags.ReportStore(ctx, err)
+	s.cfg.Report(ctx, err)
 }
 
 // A signal has room for one, and its sender never waits.

@@ -101,17 +101,22 @@ func (r *reader) read(ctx context.Context) (empty bool, _ error) {
 	}
 	r.seen = now
 	if len(stored) > 0 {
-		r.offer(ctx, stored, moved)
+		if err = r.offer(ctx, stored, moved); err != nil {
+			r.rereadAt = time.Time{}
+		}
 	}
-	return !initialized || len(stored) == 0, nil
+	return !initialized || len(stored) == 0, err
 }
 
-func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) {
+func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) error {
 	held := r.flags.Snapshot().WithoutOverrides()
+	if stored.isMixed() && held.Provenance().Trust >= pipeline.Copied {
+		return nil
+	}
 	set := pipeline.ChangeSet{Intent: pipeline.Full, Changes: sharing(stored, held), Provenance: stored.record()}
 	data := held.Apply(set)
 	if !marksMoved && data.Digest() == r.offered {
-		return
+		return nil
 	}
 	if len(data.Diff(held)) == 0 {
 		set.Selector = held.Selector()
@@ -128,6 +133,13 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) {
 	} else if record.ConfirmedAt.After(now) {
 		record.ConfirmedAt = now
 	}
+	if r.cfg.RelayOverrides != nil {
+		relayed, err := call(ctx, r.client, itemTimeout, r.cfg.RelayOverrides)
+		if err != nil {
+			return err
+		}
+		set = held.Apply(set).WithRelayOverrides(relayed).FullWithRelayOverrides()
+	}
 	r.offered, r.refusal = data.Digest(), nil
 	switch err := r.flags.Offer(ctx, "store", set); {
 	case err == nil:
@@ -135,6 +147,7 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) {
 	case errors.Is(err, pipeline.ErrInvalidData), errors.Is(err, pipeline.ErrOtherEnvironment):
 		r.refusal = cmp.Or(checkOwner(r.owner, r.flags.Snapshot().Provenance()), err)
 	}
+	return nil
 }
 
 // sharing returns the stored items, with held's bytes for those that are only written

@@ -32,6 +32,9 @@ func (t *turn) see(value int) (busy bool) {
 	return value%2 == 1 && !t.ours && time.Since(t.since) < turnPatience
 }
 
+// end is the mark's value once the turn that is under way, or else the next, is over.
+func (t *turn) end() int { return (t.value | 1) + 1 }
+
 // holdTurn claims the turn, or renews it if that is due.
 func (w *writer) holdTurn(ctx context.Context) error {
 	if w.turn.ours && time.Since(w.turn.since) < turnRenewal {
@@ -51,18 +54,23 @@ func (w *writer) holdTurn(ctx context.Context) error {
 	case !accepted:
 		return errNotOurTurn
 	}
-	if w.turn.value <= w.agreed.turn { // nobody else has written since
-		w.agreed.turn = next + 1
-	}
+	w.agreeTo(next + 1)
 	w.turn = turn{value: next, since: time.Now(), ours: true}
 	return nil
+}
+
+// agreeTo carries the last whole comparison over this process's own turn, if nobody else has written since.
+func (w *writer) agreeTo(end int) {
+	if w.turn.value <= w.agreed.turn {
+		w.agreed.turn = end
+	}
 }
 
 func (w *writer) endTurn(ctx context.Context) error {
 	if !w.turn.ours {
 		return nil
 	}
-	_, err := w.client.upsert(ctx, mark(turnID, w.turn.value+1))
+	_, err := w.client.upsert(ctx, mark(turnID, w.turn.end()))
 	w.turn.ours = err != nil
 	return err
 }

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/flagpipe/flagpipe/pipeline"
 )
@@ -33,25 +36,55 @@ func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 	return p
 }
 
+// marksAfter returns the marks that the store should have once b is written.
+func (w *writer) marksAfter(record pipeline.Provenance, b batch) []pipeline.Change {
+	if w.leftMixed = b.heldBack; b.heldBack {
+		return append([]pipeline.Change{mark(mixedID, w.turn.end())}, marksOf(record)...)
+	}
+	return marksOf(record)
+}
+
 // write sets the marks before any item, so that they are never older than what they cover.
 func (w *writer) write(ctx context.Context, stored items, b batch) error {
-	if err := w.holdTurn(ctx); err != nil {
+	atomic := w.client.isAtomic()
+	if atomic {
+		w.agreeTo(w.turn.end())
+	} else if err := w.holdTurn(ctx); err != nil {
 		return err
 	}
 	record := w.recordAfter(stored, b)
 	if record.Revision < stored.get(revisionID).Version {
 		record.Revision = 0 // the mark cannot fall, so it is left to lapse
 	}
-	for _, m := range marksOf(record) {
-		if m.Version <= stored.get(m.ID()).Version {
-			continue
-		}
+	marks := slices.DeleteFunc(w.marksAfter(record, b), func(m pipeline.Change) bool { return m.Version <= stored.get(m.ID()).Version })
+	if atomic {
+		return w.putAll(ctx, marks, b.items, record.ConfirmedAt)
+	}
+	for _, m := range marks {
 		if _, err := w.client.upsert(ctx, m); err != nil {
 			return err
 		}
 	}
 	w.date = record.ConfirmedAt
 	return w.upsertAll(ctx, b.items)
+}
+
+// putAll takes a turn, writes and ends the turn, in one step.
+func (w *writer) putAll(ctx context.Context, marks []pipeline.Change, all items, date time.Time) error {
+	guard := Missing(turnID)
+	if w.turn.value > 0 {
+		guard = mark(turnID, w.turn.value)
+	}
+	accepted, err := w.client.putAll(ctx, guard, slices.AppendSeq(append(marks, mark(turnID, w.turn.end())), maps.Values(all)))
+	if err != nil || !accepted {
+		w.agreed = glance{turn: absent}
+		return cmp.Or(err, errNotOurTurn)
+	}
+	w.turn, w.date = turn{value: w.turn.end(), since: time.Now()}, date
+	for id := range all {
+		delete(w.tasks, id)
+	}
+	return nil
 }
 
 // upsertAll writes each item and reads it back. If the store answers and does not have
@@ -113,7 +146,7 @@ func (w *writer) rewrite(ctx context.Context, stored items, b batch) error {
 	}
 	// The marks go last, since some stores write one item at a time.
 	record := w.recordAfter(stored, b)
-	list := append(append(all.inWritingOrder(), marksOf(record)...), mark(turnID, w.turn.value+1))
+	list := append(append(all.inWritingOrder(), w.marksAfter(record, b)...), mark(turnID, w.turn.end()))
 	if err := w.client.replaceAll(ctx, list); err != nil {
 		w.rewriteDue, w.rewriteFailed = why, true // it may be half done
 		return err

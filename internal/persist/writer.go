@@ -11,9 +11,6 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// lookEvery is how often an idle writer reads the marks.
-const lookEvery = time.Minute
-
 // A writer brings the store up to the pipeline's data.
 type writer struct {
 	*Store
@@ -32,12 +29,14 @@ type writer struct {
 
 	compareAll bool      // the next pass reads the whole store
 	comparedAt time.Time // the data's date when a pass last did
+	passedAt   time.Time // the data's date when any pass last ended
 	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
 	lostWrites bool
 	// agreed is the store's date and turn when a whole comparison last found nothing newer
 	// in it, moved on by this process's own writes.
 	agreed glance
 
+	leftMixed     bool   // by this process's last write
 	rewriteDue    string // why, or empty
 	rewriteFailed bool
 	itemRetry     retry // for items that the store refuses
@@ -48,7 +47,7 @@ func newWriter(s *Store) *writer {
 }
 
 func (w *writer) run(ctx context.Context) {
-	look := time.NewTimer(rand.N(lookEvery)) // a fleet that starts together looks at different times
+	look := time.NewTimer(rand.N(w.cfg.LookEvery)) // a fleet that starts together looks at different times
 	defer look.Stop()
 	w.anonymous = false
 	var turnDue <-chan time.Time
@@ -89,7 +88,7 @@ func (w *writer) run(ctx context.Context) {
 			w.tasks.retryRefused()
 		case <-look.C:
 			due = true
-			look.Reset(lookEvery)
+			look.Reset(w.cfg.LookEvery)
 		case <-ctx.Done():
 		}
 	}

@@ -18,6 +18,7 @@
 //	flagpipe.items.unparsable  the items that the official SDK cannot parse
 //	flagpipe.unparsable.item   1 for each of them, by kind and key
 //	flagpipe.key.refused       1 while a new SDK key is refused, and the one before it is used
+//	flagpipe.cache.failing     1 while the cache cannot be written
 //	flagpipe.store.failing     1 while a persistent store cannot be written
 //
 // At most 10 items are named in each of the two lists.
@@ -86,6 +87,7 @@ func Register(provider metric.MeterProvider, c *flagpipe.Composite, attributes .
 		unparsable:       b.level("flagpipe.unparsable.item", "{item}", "Whether the SDK cannot parse the given item."),
 
 		keyRefused:   b.level("flagpipe.key.refused", "{key}", "Whether the server refuses a new SDK key, so that the one before it is used."),
+		cacheFailing: b.level("flagpipe.cache.failing", "{cache}", "Whether the cache cannot be written."),
 		storeFailing: b.level("flagpipe.store.failing", "{store}", "Whether a persistent store cannot be written."),
 
 		changeSets: b.counter("flagpipe.change_sets", "{change_set}", "Change sets accepted, confirmations included."),
@@ -107,7 +109,7 @@ type instruments struct {
 	attributes []attribute.KeyValue
 
 	state, ready, source, fallback, digest     metric.Int64Observable
-	keyRefused, storeFailing                   metric.Int64Observable
+	keyRefused, cacheFailing, storeFailing     metric.Int64Observable
 	overridden, overridesFailing, unparsable   metric.Int64Observable
 	overridesWaiting, overridesDigest          metric.Int64Observable
 	changeSets, errors, rejections, passedOver metric.Int64Observable
@@ -133,6 +135,7 @@ func (in instruments) observe(_ context.Context, o metric.Observer) error {
 	o.ObserveInt64(in.ready, oneIf(status.Ready), common)
 	o.ObserveInt64(in.fallback, oneIf(status.Fallback), common)
 	o.ObserveInt64(in.keyRefused, oneIf(status.KeyError != nil), common)
+	o.ObserveInt64(in.cacheFailing, oneIf(status.CacheError != nil), common)
 	o.ObserveInt64(in.storeFailing, oneIf(status.StoreError != nil), common)
 	o.ObserveInt64(in.items, int64(data.Len()-len(status.Overrides.Waiting)), common)
 	if !status.ConfirmedAt.IsZero() {

@@ -27,6 +27,13 @@ type state struct {
 	merged    []*sharedChange // see latestChanges
 }
 
+func (s *state) withSelector(to selector) *state {
+	return &state{
+		number: s.number, name: s.name, selector: to, versionSum: s.versionSum, served: s.served, faults: s.faults,
+		lifting: s.lifting, steps: s.steps, seen: s.seen, pages: s.pages,
+	}
+}
+
 // A position is what the relay knows of a client's data.
 type position struct {
 	// behind counts the states between the client's and the latest, or is unplaced.

@@ -19,6 +19,7 @@ const (
 type timeline struct {
 	latest     *state
 	content    [2]name // of the latest state's items and overrides, before any version was raised
+	revision   int     // in the latest state's selector
 	screen     *screen
 	raiser     raiser
 	tombstones tombstones
@@ -28,10 +29,14 @@ type timeline struct {
 // advance returns the state for snapshot.
 func (t *timeline) advance(snapshot *store.Snapshot) *state {
 	content := [2]name{nameOf(snapshot), nameOf(snapshot.Overrides())} // an override may equal the item that it hides
+	revision := snapshot.Provenance().Revision
 	if content == t.content {
-		return t.latest // only the status, the record or the upstream's selector has changed
+		if revision != t.revision { // the data has changed and changed back, unseen, and the selector must show that
+			t.revision, t.latest = revision, t.latest.withSelector(selectorOf(t.latest.name, snapshot))
+		}
+		return t.latest
 	}
-	t.content = content
+	t.content, t.revision = content, revision
 	server, overrides, faults := t.screen.pass(snapshot)
 	raised, lifted, justLifted := t.raiser.follow(server, overrides)
 	name := content[0].with(raised)

@@ -88,7 +88,7 @@ func (l *loadFlags) openCache(env environment, logger *slog.Logger) (*feed.Feed,
 	source := pipeline.NewSource("cache", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		return pipeline.Send(ctx, out, pipeline.Result{Data: &set})
 	})
-	return feed.New(flagpipe.Config{Initializers: []pipeline.Source{source}, Logger: logger}, keyfile.Fixed(""))
+	return feed.New(flagpipe.Config{Initializers: []pipeline.Source{source}, Logger: logger}, new(keyfile.Keys))
 }
 
 // await returns live data or, if the server is out of reach, the best that there is.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/proxyenv"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/server"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 )
@@ -66,10 +67,18 @@ func (f *serveFlags) config(env environment) server.Config {
 	cfg.MaxEventBytes, cfg.DisconnectedAfter = settings.MaxEventBytes, settings.DisconnectedAfter
 	cfg.ExitIfRefused, cfg.ExitIfNoDataAfter = settings.ExitIfRefused, settings.ExitIfNoDataAfter
 	cfg.Version, cfg.Logger = buildVersion(), f.logger(env, settings.LogLevel)
+	environmentOf := func(e proxyenv.Environment) server.Environment {
+		return server.Environment{Name: e.Name, SDKKey: e.SDKKey, KeyFile: f.keyFiles[e.Name], TTL: e.TTL, Logger: f.logger(env, e.LogLevel)}
+	}
 	for _, e := range settings.Environments {
-		cfg.Environments = append(cfg.Environments, server.Environment{
-			Name: e.Name, SDKKey: e.SDKKey, KeyFile: f.keyFiles[e.Name], TTL: e.TTL, Logger: f.logger(env, e.LogLevel),
-		})
+		cfg.Environments = append(cfg.Environments, environmentOf(e))
+	}
+	cfg.NewEnvironment = func(name string) (server.Environment, error) {
+		if f.given(flagsOfOneEnvironment...) {
+			return server.Environment{}, errOneEnvironment
+		}
+		e, err := proxyenv.ReadEnvironment(f.variables, name, settings.LogLevel)
+		return environmentOf(e), err
 	}
 	if len(cfg.Environments) == 0 {
 		cfg.Environments = []server.Environment{{SDKKey: f.sources.SDKKey}}

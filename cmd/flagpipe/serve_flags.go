@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -21,13 +22,14 @@ type serveFlags struct {
 	server.Config
 	sources  *sourceFlags
 	eventsTo string // a URL, or none
-	keyDir   string
+	redis    redisFlags
 	fromEnv  bool
 
-	// keyFiles has the files in keyDir, by the environment's name.
+	// keyFiles has the files in KeyDir, by the environment's name.
 	keyFiles map[string]string
 	// settings has the environments that have names, and the settings that no flag sets.
-	settings proxyenv.Settings
+	settings  proxyenv.Settings
+	variables proxyenv.Variables // nil without --from-env
 }
 
 func parseServeFlags(args []string, env environment) (*serveFlags, error) {
@@ -41,13 +43,14 @@ func parseServeFlags(args []string, env environment) (*serveFlags, error) {
 	nonEmptyVar(set, &f.TLSKey, "tls-key", "name a file", "the `file` with the certificate's private key")
 	nonEmptyVar(set, &f.eventsTo, "events-url", "give a URL, or none",
 		"the `URL` to forward events to, or none to discard them (default: the server's; none with --file)")
-	nonEmptyVar(set, &f.keyDir, "key-dir", folderHint, "serve an environment for each key file in this `folder`, named after the file")
+	nonEmptyVar(set, &f.KeyDir, "key-dir", folderHint, "serve an environment for each key file in this `folder`, named after the file")
 	nonEmptyVar(set, &f.CacheDir, "cache-dir", folderHint, "keep each environment's last known flags in this `folder`, as NAME.cache")
 	nonEmptyVar(set, &f.OverridesDir, "overrides-dir", folderHint, "take each environment's overrides from NAME.yaml, .yml and .json in this `folder`")
 	set.Func("peer", "in an outage, ask the replicas at this `URL` for newer flags (repeatable)", func(url string) error {
 		f.Peers = append(f.Peers, url)
 		return nil
 	})
+	f.redis.add(set)
 	set.IntVar(&f.MaxStreams, "max-streams", 10_000, "refuse an environment's streams past this `number`")
 	durationVar(set, &f.Drain, "drain", 5*time.Second, "on SIGTERM, end the streams spread over this `time`")
 
@@ -60,13 +63,19 @@ func parseServeFlags(args []string, env environment) (*serveFlags, error) {
 	if err := f.fill(proxyenv.Parse(env.variables)); err != nil {
 		return nil, usage.Mistake(err)
 	}
-	if err := f.check(); err != nil {
+	if err := cmp.Or(f.fillRedis(), f.check()); err != nil {
 		return nil, usage.Mistake(err)
 	}
 	return f, nil
 }
 
 var configFlag = regexp.MustCompile(`^--?config(=|$)`)
+
+var (
+	flagsOfOneEnvironment = []string{"key-file", "cache", "cache-scope", "overrides"}
+	errOneEnvironment     = errors.New("--key-file, --cache, --cache-scope and --overrides are for one environment: " +
+		"for several, give --key-dir, --cache-dir and --overrides-dir")
+)
 
 func (f *serveFlags) check() error {
 	named := len(f.settings.Environments)
@@ -79,9 +88,8 @@ func (f *serveFlags) check() error {
 		return errors.New("--max-streams must be at least 1")
 	case f.Drain < 0:
 		return errors.New("--drain must not be negative")
-	case named > 1 && f.given("key-file", "cache", "cache-scope", "overrides"):
-		return errors.New("--key-file, --cache, --cache-scope and --overrides are for one environment: " +
-			"for several, give --key-dir, --cache-dir and --overrides-dir")
+	case named > 1 && f.given(flagsOfOneEnvironment...):
+		return errOneEnvironment
 	}
 	return nil
 }

@@ -38,11 +38,12 @@ func (f *serveFlags) fill(variables proxyenv.Variables) (err error) {
 	if !f.fromEnv {
 		variables = nil
 	}
+	f.variables = variables
 	if err := f.fillFromOwn(variables); err != nil {
 		return err
 	}
-	if f.keyDir != "" {
-		if f.keyFiles, err = keyfile.InFolder(f.keyDir); err != nil {
+	if f.KeyDir != "" {
+		if f.keyFiles, err = keyfile.InFolder(f.KeyDir); err != nil {
 			return fmt.Errorf("--key-dir: %w", err)
 		}
 	}

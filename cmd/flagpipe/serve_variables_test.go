@@ -282,7 +282,7 @@ func TestVariablesThatStopTheStart(t *testing.T) {
 		exitStatus      int
 		want            string
 	}{
-		{"USE_REDIS=true LD_MOBILE_KEY_prod=mob-secret", "", 2, "USE_REDIS: .*\nflagpipe: LD_MOBILE_KEY_prod: "},
+		{"USE_CONSUL=true LD_MOBILE_KEY_prod=mob-secret", "", 2, "USE_CONSUL: .*\nflagpipe: LD_MOBILE_KEY_prod: "},
 		{"", "--config /etc/relay.conf", 2, "--config: .*Give its settings as variables"},
 		{"LD_ENV_second=" + relaytest.KeyOf("prod"), "", 2, "environment second: .*belongs to another environment"},
 		{"LD_ENV_second=key", "--cache flags.cache", 2, "for several, give --key-dir"},

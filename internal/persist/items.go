@@ -20,8 +20,8 @@ func (m items) get(id pipeline.ItemID) pipeline.Change {
 	return Missing(id)
 }
 
-// isStored reports whether a store has a place for items of this kind.
-func isStored(kind pipeline.Kind) bool {
+// IsStored reports whether a store has a place for items of this kind.
+func IsStored(kind pipeline.Kind) bool {
 	return kind == pipeline.KindFlag || kind == pipeline.KindSegment
 }
 

@@ -107,7 +107,7 @@ func (w *writer) readAll(ctx context.Context, initialized, justRewritten bool) (
 	}
 	held, missing := 0, 0
 	for item := range w.data.All() {
-		if !isStored(item.Kind) {
+		if !IsStored(item.Kind) {
 			continue
 		}
 		held++

@@ -163,7 +163,7 @@ func sharing(stored items, held *store.Snapshot) (all []pipeline.Change) {
 		all = append(all, item)
 	}
 	for item := range held.All() {
-		if !isStored(item.Kind) {
+		if !IsStored(item.Kind) {
 			all = append(all, pipeline.Change{Item: item})
 		}
 	}

@@ -114,7 +114,7 @@ func (w *writer) takeData() bool {
 	}
 	if w.data != nil {
 		for _, change := range data.Diff(w.data) {
-			if !isStored(change.Kind) {
+			if !IsStored(change.Kind) {
 				continue
 			}
 			t, version := w.tasks.of(change.ID()), absent

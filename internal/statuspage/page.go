@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -56,13 +57,39 @@ type page struct {
 	Headline, Advice string
 	Tone             tone
 	Timeline         []event
+	SourceRows       []sourceRow
 }
 
 func pageOf(r report) page {
 	p := page{heading: newHeading(), report: r, Timeline: slices.Clone(r.History)}
 	slices.Reverse(p.Timeline)
 	p.Tone, p.Headline, p.Advice = verdict(r)
+	p.SourceRows = rowsOf(r.Sources)
 	return p
+}
+
+// A sourceRow is one source in all of its roles.
+type sourceRow struct {
+	Name, Roles, Standing, Error string
+	Tone                         tone
+}
+
+func rowsOf(sources []source) (rows []sourceRow) {
+	for _, s := range sources {
+		at := slices.IndexFunc(rows, func(row sourceRow) bool { return row.Name == s.Name })
+		if at < 0 {
+			at, rows = len(rows), append(rows, sourceRow{Name: s.Name})
+		}
+		row := &rows[at]
+		row.Roles = strings.TrimPrefix(row.Roles+", "+string(s.Role), ", ")
+		row.Standing, row.Error, row.Tone = string(s.Standing), s.Error, "" // of its last role, in which it goes on running
+		if s.Standing == monitor.Retired {
+			row.Tone = bad
+		} else if s.Standing == monitor.Available && s.Error != "" {
+			row.Standing, row.Tone = "failing", warn
+		}
+	}
+	return rows
 }
 
 func verdict(r report) (t tone, headline, advice string) {
@@ -77,6 +104,10 @@ func verdict(r report) (t tone, headline, advice string) {
 		return good, "Flags are current, overrides aside", ""
 	case r.State == flagpipe.Valid:
 		return good, "Flags are current", ""
+	case r.keyRefused && r.Ready:
+		return bad, "The SDK key is refused, so flags may be stale", "This is no outage: correct the key."
+	case r.keyRefused:
+		return bad, "The SDK key is refused, and there are no flags to serve", "This is no outage: correct the key."
 	case r.State == flagpipe.Off:
 		return bad, "Flag delivery has stopped", "flagpipe tries nothing more by itself."
 	case r.State == flagpipe.Initializing && r.Ready:

@@ -74,4 +74,6 @@ type Relay struct {
 	// OverridesDir is nil while nothing is amiss there.
 	OverridesDir *Folder `json:"overridesDir,omitempty"`
 	Undo         Undo    `json:"undo"`
+	// BigSegments are named only if the relay writes to Redis.
+	BigSegments []string `json:"bigSegments,omitempty"`
 }

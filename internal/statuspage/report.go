@@ -1,7 +1,9 @@
 package statuspage
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strconv"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport"
 )
 
 // These bound a report, whatever a server sends.
@@ -40,6 +43,7 @@ type report struct {
 	Items                  int            `json:"items"`
 	Error                  string         `json:"error,omitempty"`
 	KeyError               string         `json:"keyError,omitempty"`
+	CacheError             string         `json:"cacheError,omitempty"`
 	StoreError             string         `json:"storeError,omitempty"`
 	EnvironmentID          string         `json:"environmentId,omitempty"`
 	Selector               string         `json:"selector"`
@@ -50,6 +54,8 @@ type report struct {
 	Sources                []source       `json:"sources"`
 	Counts                 counts         `json:"counts"`
 	History                []event        `json:"history"`
+
+	keyRefused bool // by the server, which is no outage
 }
 
 type source struct {
@@ -116,7 +122,7 @@ func (e Environment) report(query url.Values) report {
 	data, s := e.Composite.Current()
 	unparsable := e.Composite.Unparsable()
 	r := report{
-		Environment: e.Name, KeyError: textOf(s.KeyError), StoreError: textOf(s.StoreError),
+		Environment: e.Name, KeyError: textOf(s.KeyError), CacheError: textOf(s.CacheError), StoreError: textOf(s.StoreError),
 		State: s.State, Since: s.Since.UTC(), Ready: s.Ready, Source: s.Source,
 		Fallback: s.Fallback, RecoversAt: s.RecoversAt.UTC(), ConfirmedAt: s.ConfirmedAt.UTC(),
 		Items: data.Len(), Error: textOf(s.LastError), EnvironmentID: short(s.EnvironmentID), Counts: counts(s.Counts),
@@ -126,7 +132,10 @@ func (e Environment) report(query url.Values) report {
 	}
 	if e.Relay != nil {
 		r.Relay = new(e.Relay())
-		r.KeyFileError = short(r.KeyFileError)
+		r.KeyFileError, r.BigSegments = short(r.KeyFileError), r.BigSegments[:min(len(r.BigSegments), maxListed)]
+	}
+	if answer, answered := errors.AsType[*transport.StatusError](s.LastError); answered {
+		r.keyRefused = answer.Code == http.StatusUnauthorized || answer.Code == http.StatusForbidden
 	}
 	if !s.ConfirmedAt.IsZero() {
 		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())

@@ -4,8 +4,10 @@ package statuspage
 
 import (
 	"encoding/json"
+	"maps"
 	"mime"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/flagpipe/flagpipe"
@@ -25,8 +27,13 @@ func (e Environment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	respond(w, r, report, "page.html", pageOf(report))
 }
 
-// An Index serves a summary of several environments, at /flagz. Each needs a Name and a Relay.
-type Index []Environment
+// An Index serves a summary of several environments, at /flagz.
+type Index struct {
+	// Served are those that run. There is at least one, and each needs a Name and a Relay.
+	Served []Environment
+	// Failed says why each of the others cannot start.
+	Failed map[string]error
+}
 
 // A summary is one row of the index.
 type summary struct {
@@ -50,9 +57,13 @@ type indexReport struct {
 
 func (index Index) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var all indexReport
-	for _, e := range index {
+	for _, e := range index.Served {
 		report := e.report(r.URL.Query())
 		all.Environments, all.OverridesDir = append(all.Environments, summaryOf(report)), report.OverridesDir
+	}
+	for _, name := range slices.Sorted(maps.Keys(index.Failed)) {
+		notice := "It cannot start: " + textOf(index.Failed[name])
+		all.Environments = append(all.Environments, summary{Name: short(name), State: flagpipe.Off, Notices: []string{notice}, Tone: bad})
 	}
 	respond(w, r, all, "index.html", struct {
 		heading
@@ -76,6 +87,9 @@ func summaryOf(r report) summary {
 	notice(r.Fallback, "In a fallback to FDv1")
 	notice(r.KeyFileError != "", "The key file cannot be used")
 	notice(r.KeyError != "", "The new SDK key is refused")
+	notice(r.CacheError != "", "The cache cannot be written")
+	notice(r.StoreError != "", "The persistent store cannot be used")
+	notice(len(r.BigSegments) > 0, "Big segments are not synced")
 	notice(r.Overrides.Error != "" && !r.Overrides.Refused, "The overrides cannot be read")
 	notice(r.Overrides.Refused, "An override is refused")
 	notice(r.Overrides.Waiting != nil, "The overrides wait for data")

@@ -115,6 +115,7 @@ func TestMetricsFollowThePipeline(t *testing.T) {
 			"flagpipe.items.overridden{env=test}":                          0,
 			"flagpipe.items.unparsable{env=test}":                          0,
 			"flagpipe.key.refused{env=test}":                               0,
+			"flagpipe.cache.failing{env=test}":                             0,
 			"flagpipe.store.failing{env=test}":                             0,
 			"+flagpipe.rejections{env=test}":                               0,
 			"+flagpipe.passed_over{env=test}":                              0,

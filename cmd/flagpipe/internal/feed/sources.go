@@ -57,7 +57,11 @@ func (s Sources) Open(ctx context.Context, logger *slog.Logger) (*Feed, error) {
 // Keys returns those of KeyFile if there is one, and otherwise SDKKey.
 func (s Sources) Keys(ctx context.Context) (*keyfile.Keys, error) {
 	if s.KeyFile == "" {
-		return keyfile.Fixed(s.SDKKey), nil
+		keys, err := keyfile.Fixed(s.SDKKey)
+		if err != nil {
+			return nil, usage.Mistake(err)
+		}
+		return keys, nil
 	}
 	keys, err := keyfile.Open(ctx, s.KeyFile)
 	if err != nil {

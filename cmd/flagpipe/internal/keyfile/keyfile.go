@@ -3,6 +3,7 @@ package keyfile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -33,11 +34,15 @@ type Keys struct {
 }
 
 // Fixed returns keys that never change. A blank key gives none.
-func Fixed(key string) *Keys {
-	if key = strings.TrimSpace(key); key == "" {
-		return &Keys{}
+func Fixed(key string) (*Keys, error) {
+	switch key = strings.TrimSpace(key); {
+	case key == "":
+		return &Keys{}, nil
+	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
+		return nil, errors.New("the SDK key has a character that no key has, such as a byte order mark, a curly quote or a line break")
+	default:
+		return &Keys{keys: []string{key}}, nil
 	}
-	return &Keys{keys: []string{key}}
 }
 
 // Open waits for a save that may be under way, and then fails if the file is bad.

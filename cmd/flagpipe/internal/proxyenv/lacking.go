@@ -4,15 +4,14 @@ package proxyenv
 const ConfigFile = "/ldr/ld-relay.conf"
 
 // refuseMissingFeatures goes by what turns a feature on in the Relay Proxy. It reads
-// REDIS_HOST, CONSUL_HOST and the like only after a USE_ variable, so those are no reason.
+// CONSUL_HOST and the like only after a USE_ variable, so those are no reason.
 func (r *reader) refuseMissingFeatures(environments []Environment) {
 	const (
 		database = ". To keep flags through a restart, set FLAGPIPE_CACHE_DIR and FLAGPIPE_PEERS. " +
-			"For SDKs in daemon mode, or big segments, keep a Relay Proxy, connected to LaunchDarkly"
+			"For SDKs in daemon mode, move to Redis or keep a Relay Proxy, connected to LaunchDarkly"
 		chain = ". Keep a Relay Proxy for them. Its STREAM_URI may be this relay, unless it has big segments, payload filters or AUTO_CONFIG_KEY"
 	)
 	for _, feature := range []struct{ variable, advice string }{
-		{"USE_REDIS", "flagpipe serve writes nothing to Redis" + database},
 		{"USE_CONSUL", "flagpipe serve writes nothing to Consul" + database},
 		{"USE_DYNAMODB", "flagpipe serve writes nothing to DynamoDB" + database},
 		{"USE_DATADOG", "flagpipe has no Datadog exporter. Set USE_PROMETHEUS, and have the Datadog agent scrape that port"},

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/redisstore"
 )
 
 // The Relay Proxy's defaults.
@@ -60,6 +62,10 @@ type Settings struct {
 	// has data. ExitIfNoDataAfter ends it if an environment has none after that long.
 	ExitIfRefused     bool
 	ExitIfNoDataAfter time.Duration
+
+	Redis redisstore.Config
+	// RedisPrefixes are by the environment's name.
+	RedisPrefixes map[string]string
 
 	// Unused has the variables that are set and have no effect.
 	Unused []Unused
@@ -116,20 +122,32 @@ func Read(variables Variables, keyedElsewhere ...string) (Settings, error) {
 	}
 	r.readTLS(&s)
 	r.readExit(&s)
+	r.readRedis(&s)
 	r.refuseMissingFeatures(s.Environments)
 	r.noteTuning(s)
 	s.Unused = r.unused
 	return s, errors.Join(r.faults...)
 }
 
+// ReadEnvironment returns the settings of one environment, whose key is elsewhere.
+func ReadEnvironment(variables Variables, name string, level slog.Level) (Environment, error) {
+	r := &reader{variables: variables}
+	e := r.environment(name, level)
+	return e, errors.Join(r.faults...)
+}
+
+func (r *reader) environment(name string, level slog.Level) Environment {
+	return Environment{
+		Name: name, SDKKey: strings.TrimSpace(r.variables["LD_ENV_"+name]),
+		TTL: r.duration("LD_TTL_"+name, 0), LogLevel: r.logLevel("LD_LOG_LEVEL_"+name, level),
+	}
+}
+
 func (r *reader) environments(keyedElsewhere []string, level slog.Level) (list []Environment) {
 	names := slices.Concat(r.suffixes("LD_ENV_"), keyedElsewhere)
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		e := Environment{
-			Name: name, SDKKey: strings.TrimSpace(r.variables["LD_ENV_"+name]),
-			TTL: r.duration("LD_TTL_"+name, 0), LogLevel: r.logLevel("LD_LOG_LEVEL_"+name, level),
-		}
+		e := r.environment(name, level)
 		switch {
 		case name == "" || !utf8.ValidString(name):
 			r.fail("LD_ENV_"+name, "end the variable's name with the environment's, as in LD_ENV_production")

@@ -35,7 +35,7 @@ func TestWhatTheRelayProxyIgnoresChangesNothing(t *testing.T) {
 		"TLS_CERT=cert.pem TLS_KEY=key.pem",
 		"PROMETHEUS_PORT=tcp://10.0.0.1:9090 PROMETHEUS_PREFIX=p",
 		"LD_MOBILE_KEY_b=mob LD_CLIENT_SIDE_ID_b=id LD_TTL_b=soon",
-		"LD_PREFIX_a=p LD_TABLE_NAME_a=t LD_PROJ_KEY_a=p LD_SECURE_MODE_a=true LD_ALLOWED_ORIGIN_a=o CLIENT_SIDE_BASE_URI=https://c",
+		"LD_TABLE_NAME_a=t LD_PROJ_KEY_a=p LD_SECURE_MODE_a=true LD_ALLOWED_ORIGIN_a=o CLIENT_SIDE_BASE_URI=https://c",
 		"FLAGPIPE_PORT=tcp://10.0.0.1:8030 FLAGPIPE_SERVICE_HOST=10.0.0.1",
 	} {
 		settings, err := read(variables)
@@ -99,7 +99,7 @@ func TestAKeyThatAKeyFileReplacesIsAWarningAboutGoingBack(t *testing.T) {
 func TestEachRefusalNamesItsVariableAndSaysWhatToDo(t *testing.T) {
 	var all []string
 	for variable, advice := range map[string]string{
-		"USE_REDIS=true": "FLAGPIPE_CACHE_DIR", "USE_CONSUL=1": "keep a Relay Proxy", "USE_DYNAMODB=yes": "DynamoDB",
+		"USE_CONSUL=1": "keep a Relay Proxy", "USE_DYNAMODB=yes": "DynamoDB",
 		"USE_DATADOG=true": "USE_PROMETHEUS", "USE_STACKDRIVER=true": "USE_PROMETHEUS", "USE_OTLP=true": "USE_PROMETHEUS",
 		"PROXY_AUTH_NTLM=true": "a local proxy", "EXIT_ALWAYS=true": "flagpipe dump",
 		"AUTO_CONFIG_KEY=secret": "LD_ENV_", "FILE_DATA_SOURCE=secret": "--file", "LD_FILTER_KEYS_shop=secret": "all the flags",

@@ -103,7 +103,7 @@ func (r *reader) size(name string) int64 {
 }
 
 func (r *reader) url(name string, schemes ...string) *url.URL {
-	return value(r, name, nil, "write it as https://host[:port]", func(text string) (*url.URL, bool) {
+	return value(r, name, nil, "write it as "+schemes[1]+"://host[:port]", func(text string) (*url.URL, bool) {
 		u, err := url.Parse(text)
 		return u, err == nil && u.Hostname() != "" && slices.Contains(schemes, u.Scheme)
 	})

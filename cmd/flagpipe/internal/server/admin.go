@@ -3,7 +3,6 @@ package server
 import (
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -15,22 +14,18 @@ func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		s.writeReadiness(w, s.readiness.ready(s.envs), s.envs)
+		s.writeReadiness(w, s.readiness.ready(s.envs()), s.envs())
 	})
 	if !s.named() {
-		mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) { s.serveStatusPage(w, r, s.envs[0]) })
+		mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) { s.serveStatusPage(w, r, s.envs()[0]) })
 		return mux
 	}
 
-	var index statuspage.Index
-	for _, e := range s.envs {
-		index = append(index, s.statusPage(e))
-	}
 	mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("undo") {
 			http.Error(w, "name the environment, as in /flagz/NAME?undo=15m", http.StatusBadRequest)
 		} else {
-			index.ServeHTTP(w, r)
+			s.index().ServeHTTP(w, r)
 		}
 	})
 	mux.Handle("GET /flagz/{name}", s.byName(s.serveStatusPage))
@@ -42,18 +37,29 @@ func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 
 func (s *Server) byName(serve func(http.ResponseWriter, *http.Request, *servedEnv)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		at := slices.IndexFunc(s.envs, func(e *servedEnv) bool { return e.name == r.PathValue("name") })
-		if at < 0 {
+		roster, name := s.roster.Load(), r.PathValue("name")
+		if e := roster.named(name); e != nil {
+			serve(w, r, e)
+		} else if err := roster.failed[name]; err != nil {
+			http.Error(w, fmt.Sprintf("not ready: the environment cannot start: %v", err), http.StatusServiceUnavailable)
+		} else {
 			http.Error(w, "there is no such environment: /flagz lists them", http.StatusNotFound)
-			return
 		}
-		serve(w, r, s.envs[at])
 	}
+}
+
+func (s *Server) index() statuspage.Index {
+	roster := s.roster.Load()
+	index := statuspage.Index{Failed: roster.failed}
+	for _, e := range roster.served {
+		index.Served = append(index.Served, s.statusPage(e))
+	}
+	return index
 }
 
 func (s *Server) statusPage(e *servedEnv) statuspage.Environment {
 	return statuspage.Environment{Composite: e.feed.Composite, Name: e.name, Relay: func() statuspage.Relay {
-		r := statuspage.Relay{Clients: e.clientReport(), OverridesDir: s.overrides.amiss.Load(), Undo: e.changes.Report()}
+		r := statuspage.Relay{Clients: e.clientReport(), OverridesDir: s.overrides.amiss.Load(), Undo: e.changes.Report(), BigSegments: e.bigSegments()}
 		if err := e.keyFileFault(); err != nil {
 			r.KeyFileError = err.Error()
 		}

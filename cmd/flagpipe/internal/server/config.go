@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/redisstore"
 )
 
 // A Config describes a [Server]. It needs an environment, Listen and Logger.
@@ -16,12 +17,18 @@ import (
 type Config struct {
 	// Environments are listed in this order. Only one that is alone may lack a name.
 	Environments []Environment
+	// KeyDir is watched for the key files of more environments, whose other settings NewEnvironment gives.
+	KeyDir         string
+	NewEnvironment func(name string) (Environment, error)
 	// Sources are what the environments share. Their SDKKey is not used.
 	Sources feed.Sources
 	// CacheDir and OverridesDir hold NAME.cache and NAME.yaml, .yml or .json, unless Sources names the file.
 	CacheDir, OverridesDir string
 	// Peers are the URLs of the replicas to ask for newer flags in an outage.
 	Peers []string
+	// Redis is used if it has a URL. RedisPrefixes are by name, where "" stands for an environment that is alone.
+	Redis         redisstore.Config
+	RedisPrefixes map[string]string
 	// ProxyURL and CACertFiles are for connections to the upstream.
 	ProxyURL    *url.URL
 	CACertFiles []string

@@ -17,6 +17,7 @@ import (
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/census"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/peers"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/redisstore"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/undo"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
@@ -35,14 +36,15 @@ const (
 // A servedEnv is one environment: its pipeline, its relay and its clients.
 type servedEnv struct {
 	// name is empty for the one environment of LD_SDK_KEY or --key-file.
-	name         string
-	ttl          time.Duration
-	hasOverrides bool
-	feed         *feed.Feed
-	relay        *relay.Handler
-	clients      census.Census
-	changes      undo.Log
-	logger       *slog.Logger
+	name           string
+	ttl            time.Duration
+	overridesPaths []string
+	feed           *feed.Feed
+	relay          *relay.Handler
+	redis          *redisstore.Store // nil if there is none
+	clients        census.Census
+	changes        undo.Log
+	logger         *slog.Logger
 
 	// keys are those in force. They differ from the feed's while the key file has a key
 	// of another environment, which would bring that environment's flags to this one's clients.
@@ -50,7 +52,8 @@ type servedEnv struct {
 	keysConflict atomic.Bool
 }
 
-func newServedEnv(ctx context.Context, shared *Config, settings Environment, upstream *http.Transport) (*servedEnv, error) {
+func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*servedEnv, error) {
+	shared, upstream := &s.cfg, s.upstream
 	logger := cmp.Or(settings.Logger, shared.Logger)
 	if settings.Name != "" {
 		logger = logger.With("environment", settings.Name)
@@ -59,9 +62,9 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 	sources.Options.Client = &http.Client{Transport: upstream}
 	keys, err := sources.Keys(ctx)
 	if err != nil {
-		return nil, err
+		return nil, unusableKey{err}
 	}
-	e := &servedEnv{name: settings.Name, ttl: settings.TTL, hasOverrides: len(sources.OverridesPaths()) > 0, logger: logger}
+	e := &servedEnv{name: settings.Name, ttl: settings.TTL, overridesPaths: sources.OverridesPaths(), logger: logger}
 	e.keys.Store(new(keys.Accepted()))
 
 	cfg, err := sources.ConfigForRotation(e.firstKey, e.acceptedKeys(), logger)
@@ -75,7 +78,7 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 		}
 		cfg.Backups, cfg.BackupsFirst = []pipeline.Source{source}, true
 	}
-	if e.name != "" && !shared.ExitIfRefused {
+	if e.name != "" && (!shared.ExitIfRefused || s.running.Load()) {
 		cfg.RetryRetiredAfter = retryRefusedAfter
 	}
 	if e.feed, err = feed.New(cfg, keys); err != nil {
@@ -87,6 +90,13 @@ func newServedEnv(ctx context.Context, shared *Config, settings Environment, ups
 	})
 	if err != nil {
 		return nil, usage.Mistake(err)
+	}
+	if s.redis != nil {
+		prefix, err := shared.prefixOf(e.name)
+		if err != nil {
+			return nil, err
+		}
+		e.redis = s.redis.NewStore(prefix, e.feed.Composite, logger)
 	}
 	return e, nil
 }
@@ -129,6 +139,13 @@ func (e *servedEnv) keyFileFault() error {
 	return e.feed.Keys.Fault()
 }
 
+func (e *servedEnv) bigSegments() []string {
+	if e.redis == nil {
+		return nil
+	}
+	return e.redis.BigSegments()
+}
+
 func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(e.acceptedKeys()) }
 
 // run runs the pipeline and the relay until ctx ends. It fails if the pipeline gives up before it
@@ -149,9 +166,15 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 		}
 		return nil
 	})
-	if e.hasOverrides {
+	if len(e.overridesPaths) > 0 {
 		group.Go(func() error {
 			e.feed.WarnOfMistakes(ctx)
+			return nil
+		})
+	}
+	if e.redis != nil {
+		group.Go(func() error {
+			e.redis.Run(ctx)
 			return nil
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -20,25 +21,32 @@ import (
 // "environment" would clash with a label that many Prometheus servers add themselves.
 const environmentLabel = "flagpipe_environment"
 
-func newRegistry(envs []*servedEnv, sdks *sdkHandler) (*prometheus.Registry, error) {
+type metrics struct {
+	registry *prometheus.Registry
+	provider *metric.MeterProvider
+}
+
+func newMetrics() (*metrics, error) {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	exporter, err := otelprom.New(otelprom.WithRegisterer(registry), otelprom.WithoutScopeInfo(), otelprom.WithoutTargetInfo())
 	if err != nil {
 		return nil, err
 	}
 	// The default limit on series would merge environments once there are several hundred.
-	provider := metric.NewMeterProvider(metric.WithReader(exporter), metric.WithCardinalityLimit(0))
-	for _, e := range envs {
-		var attributes []attribute.KeyValue
-		if e.name != "" {
-			attributes = append(attributes, attribute.String(environmentLabel, e.name))
-		}
-		if _, err := otelmetrics.Register(provider, e.feed.Composite, attributes...); err != nil {
-			return nil, err
-		}
+	return &metrics{registry, metric.NewMeterProvider(metric.WithReader(exporter), metric.WithCardinalityLimit(0))}, nil
+}
+
+func (m *metrics) add(e *servedEnv) error {
+	if m == nil { // no port shows them
+		return nil
 	}
-	registry.MustRegister(relayCollector{envs, sdks}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry, nil
+	var attributes []attribute.KeyValue
+	if e.name != "" {
+		attributes = append(attributes, attribute.String(environmentLabel, e.name))
+	}
+	_, err := otelmetrics.Register(m.provider, e.feed.Composite, attributes...)
+	return err
 }
 
 // metricsOnlyHandler is for the Relay Proxy's Prometheus port. That has never shown
@@ -55,8 +63,8 @@ func metricsOnlyHandler(metrics prometheus.Gatherer) http.Handler {
 }
 
 type relayCollector struct {
-	envs []*servedEnv
-	sdks *sdkHandler
+	server *Server
+	sdks   *sdkHandler
 }
 
 // Describe sends nothing, since the series come and go with the clients.
@@ -67,10 +75,14 @@ func (c relayCollector) Collect(out chan<- prometheus.Metric) {
 	for route, count := range c.sdks.unsupported {
 		process.with("route", route).counter("relay_unsupported_requests_total", "Requests for a route that only the Relay Proxy has.", count.Load())
 	}
-	if c.envs[0].name != "" { // an unknown key belongs to no environment
+	if c.server.named() { // an unknown key belongs to no environment
 		process.refusals("wrong_key", c.sdks.unknownKeys.Load())
 	}
-	for _, e := range c.envs {
+	roster := c.server.roster.Load()
+	for name := range roster.failed {
+		process.with(environmentLabel, strings.ToValidUTF8(name, "?")).gauge("relay_environment_failing", "An environment that cannot start.", 1)
+	}
+	for _, e := range roster.served {
 		m := process
 		if e.name != "" {
 			m = m.with(environmentLabel, e.name)
@@ -88,10 +100,13 @@ func collectRelay(m emitter, e *servedEnv) {
 	}
 	m.gauge("relay_streams", "The streams that are open.", stats.Streams)
 	m.gauge("key_file_failing", "Whether the key file cannot be used, so that the last keys stay.", keyFileFailing)
+	if e.redis != nil {
+		m.gauge("relay_big_segments", "Big segments, whose members flagpipe does not write to Redis.", len(e.bigSegments()))
+	}
 	m.counter("relay_full_transfers_total", "Times that a client was sent all of the data.", stats.FullTransfers)
 	m.counter("relay_sent_bytes_total", "Bytes of polls and streams, after compression.", stats.BytesSent)
 	m.counter("relay_slow_clients_total", "Clients dropped because they stopped reading.", stats.SlowClients)
-	m.counter("relay_event_failures_total", "Posts of events that the upstream did not accept.", stats.EventFailures)
+	m.counter("relay_event_failures_total", "Posts of events that the upstream refused for good.", stats.EventFailures)
 	m.counter("relay_events_dropped_total", "Posts of events that never got upstream, for any reason.", stats.EventsDropped)
 	m.gauge("relay_event_queue_bytes", "The memory taken by posts of events that have yet to go upstream.", int(stats.EventBytesQueued))
 	m.refusals("wrong_key", stats.Refusals.WrongKey)

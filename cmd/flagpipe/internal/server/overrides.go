@@ -23,7 +23,6 @@ const (
 // since whoever put one there takes it to be in force.
 type overridesFolder struct {
 	path   string
-	read   map[string]bool // by path
 	logger *slog.Logger
 
 	amiss atomic.Pointer[statuspage.Folder] // nil if nothing is
@@ -33,20 +32,10 @@ type overridesFolder struct {
 	logLimit loglimit.Limiter
 }
 
-func newOverridesFolder(cfg *Config) *overridesFolder {
-	f := &overridesFolder{path: cfg.OverridesDir, read: map[string]bool{}, logger: cfg.Logger}
-	for _, e := range cfg.Environments {
-		for _, path := range cfg.sourcesOf(e).OverridesPaths() {
-			f.read[filepath.Clean(path)] = true
-		}
-	}
-	return f
-}
-
 // follow returns when ctx ends, or at once if there is no folder.
-func (f *overridesFolder) follow(ctx context.Context) {
+func (f *overridesFolder) follow(ctx context.Context, envs func() []*servedEnv) {
 	for f.path != "" {
-		f.look()
+		f.look(envs())
 		select {
 		case <-ctx.Done():
 			return
@@ -56,7 +45,13 @@ func (f *overridesFolder) follow(ctx context.Context) {
 }
 
 // look skips hidden entries, which a mounted ConfigMap and editors have, and a volume's lost+found.
-func (f *overridesFolder) look() {
+func (f *overridesFolder) look(envs []*servedEnv) {
+	read := map[string]bool{}
+	for _, e := range envs {
+		for _, path := range e.overridesPaths {
+			read[filepath.Clean(path)] = true
+		}
+	}
 	entries, err := os.ReadDir(f.path)
 	if err != nil {
 		if before := f.amiss.Swap(&statuspage.Folder{Ignored: []string{}, Error: err.Error()}); before == nil || before.Error == "" {
@@ -67,7 +62,7 @@ func (f *overridesFolder) look() {
 	var ignored []string // sorted, as the entries are
 	for _, entry := range entries {
 		name := entry.Name()
-		if strings.HasPrefix(name, ".") || name == "lost+found" || f.read[filepath.Join(f.path, name)] {
+		if strings.HasPrefix(name, ".") || name == "lost+found" || read[filepath.Join(f.path, name)] {
 			continue
 		}
 		ignored = append(ignored, name)

@@ -112,7 +112,7 @@ func TestAStartWithBrokenOverridesStopsARolloutUnlessASetIsKept(t *testing.T) {
 	r := start(t, cfg)
 	r.AwaitBody(r.AdminURL+"/readyz/test", "200 ready")
 	r.AwaitBody(r.AdminURL+"/flagz/prod", `"state": "valid"`)
-	assert.Never(t, func() bool { return r.server.readiness.ready(r.server.envs) }, stragglerWait+5*startLookEvery, startLookEvery)
+	assert.Never(t, func() bool { return r.server.readiness.ready(r.server.envs()) }, stragglerWait+5*startLookEvery, startLookEvery)
 
 	const why = `the overrides cannot be read, and no set is kept: .*prod\.yaml.*not valid YAML`
 	assert.Regexp(t, "^503 not ready\nenvironment prod has no flags: "+why, r.Get(r.AdminURL+"/readyz"))

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
-	"github.com/flagpipe/flagpipe/relay"
 )
 
 // unsupportedRoutes are listed by their start, under the advice for whoever asks for them.
@@ -32,7 +31,6 @@ var streamProtocols = map[string]string{"/sdk/stream": "fdv2", "/all": "fdv1"}
 type sdkHandler struct {
 	*http.ServeMux
 	server *Server
-	envs   map[*relay.Handler]*servedEnv
 
 	unknownKeys atomic.Int64
 	unsupported map[string]*atomic.Int64 // by route
@@ -40,10 +38,7 @@ type sdkHandler struct {
 }
 
 func newSDKHandler(s *Server) *sdkHandler {
-	h := &sdkHandler{ServeMux: http.NewServeMux(), server: s, envs: map[*relay.Handler]*servedEnv{}, unsupported: map[string]*atomic.Int64{}}
-	for _, e := range s.envs {
-		h.envs[e.relay] = e
-	}
+	h := &sdkHandler{ServeMux: http.NewServeMux(), server: s, unsupported: map[string]*atomic.Int64{}}
 	for advice, routes := range unsupportedRoutes {
 		for _, route := range routes {
 			h.unsupported[route] = &atomic.Int64{}
@@ -58,12 +53,16 @@ func newSDKHandler(s *Server) *sdkHandler {
 	return h
 }
 
+func (h *sdkHandler) environmentOf(r *http.Request) *servedEnv {
+	return h.server.roster.Load().byRelay[h.server.router.Handler(r)]
+}
+
 func (h *sdkHandler) serveSDK(w http.ResponseWriter, r *http.Request) {
 	if key, ok := strings.CutPrefix(r.Header.Get("Authorization"), "api_key "); ok { // as old SDKs send it
 		r = r.Clone(r.Context())
 		r.Header.Set("Authorization", strings.TrimSpace(key))
 	}
-	e := h.envs[h.server.router.Handler(r)]
+	e := h.environmentOf(r)
 	if e == nil {
 		h.refuseKey(w, r)
 		return
@@ -142,7 +141,12 @@ func (e *servedEnv) noteRefusal(r *http.Request, code int) {
 
 func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
 	if !h.server.named() {
-		h.server.envs[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
+		h.server.envs()[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
+		return
+	}
+	if r.Header.Get("Authorization") != "" && len(h.server.roster.Load().failed) > 0 {
+		// The key may be right, and most SDKs give up for good at a 401.
+		http.Error(w, "the SDK key is wrong, or its environment has not started", http.StatusServiceUnavailable)
 		return
 	}
 	serveWithHook(&h.server.router, w, r, func(code int) {
@@ -158,7 +162,7 @@ func (h *sdkHandler) refuseRoute(w http.ResponseWriter, r *http.Request, route, 
 	message := "flagpipe does not have this route: " + advice
 	h.unsupported[route].Add(1)
 	logger := h.server.cfg.Logger
-	if e := h.envs[h.server.router.Handler(r)]; e != nil {
+	if e := h.environmentOf(r); e != nil {
 		logger = e.logger
 	}
 	h.logLimit.Log(logger, slog.LevelWarn, "request refused: "+message, slog.String("client", r.RemoteAddr), slog.String("route", route))

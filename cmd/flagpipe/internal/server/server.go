@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/redisstore"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -24,14 +24,16 @@ type Server struct {
 	cfg       Config
 	startedAt time.Time
 
-	envs      []*servedEnv
-	upstream  *http.Transport
-	router    relay.Router
-	keyChange sync.Mutex
-	readiness readiness
-	overrides *overridesFolder
-	stopping  atomic.Bool
-	ports     []*port // the SDKs' comes first, and any admin port second
+	roster            atomic.Pointer[roster]
+	redis             *redisstore.Client // nil if there is none
+	metrics           *metrics
+	upstream          *http.Transport
+	router            relay.Router
+	keyChange         sync.Mutex
+	readiness         readiness
+	overrides         *overridesFolder
+	running, stopping atomic.Bool
+	ports             []*port // the SDKs' comes first, and any admin port second
 }
 
 // New reads the keys and opens the ports. [Server.Run] must follow, since it closes them.
@@ -43,17 +45,36 @@ func New(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, startedAt: time.Now(), upstream: upstream, overrides: newOverridesFolder(&cfg)}
-	for _, e := range cfg.Environments {
-		if err := s.add(ctx, e); err != nil {
-			return nil, inEnvironment(e.Name, err)
-		}
-	}
-	if err := s.openPorts(); err != nil {
-		s.closePorts()
+	s := &Server{cfg: cfg, startedAt: time.Now(), upstream: upstream, overrides: &overridesFolder{path: cfg.OverridesDir, logger: cfg.Logger}}
+	s.roster.Store(&roster{byRelay: map[*relay.Handler]*servedEnv{}, failed: map[string]error{}})
+	if err := s.open(ctx); err != nil {
+		s.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) open(ctx context.Context) (err error) {
+	if s.cfg.Admin != "" || s.cfg.Metrics != "" {
+		if s.metrics, err = newMetrics(); err != nil {
+			return err
+		}
+	}
+	if s.redis, err = s.cfg.openRedis(ctx); err != nil {
+		return err
+	}
+	if err := s.addFirst(ctx); err != nil {
+		return err
+	}
+	return s.openPorts()
+}
+
+func (s *Server) close() {
+	s.closePorts()
+	s.upstream.CloseIdleConnections()
+	if s.redis != nil {
+		_ = s.redis.Close() // nothing is left to write
+	}
 }
 
 // URL returns the base URL for SDKs.
@@ -67,20 +88,8 @@ func (s *Server) AdminURL() string {
 	return s.ports[1].url()
 }
 
-func (s *Server) add(ctx context.Context, settings Environment) error {
-	e, err := newServedEnv(ctx, &s.cfg, settings, s.upstream)
-	if err != nil {
-		return err
-	}
-	if err := s.router.Route(e.relay, e.acceptedKeys()); err != nil {
-		return usage.Mistake(err)
-	}
-	s.envs = append(s.envs, e)
-	return nil
-}
-
 // named is false for the one environment of LD_SDK_KEY or --key-file.
-func (s *Server) named() bool { return s.envs[0].name != "" }
+func (s *Server) named() bool { return s.cfg.Environments[0].Name != "" }
 
 // openPorts comes before the pipelines start, so that a port in use costs no connection upstream,
 // and so that peers can ask this replica while it starts.
@@ -96,13 +105,11 @@ func (s *Server) openPorts() error {
 	if err := s.openPort("SDKs", s.cfg.Listen, sdks, tlsConfig); err != nil {
 		return fmt.Errorf("%s: %w", cmp.Or(s.cfg.ListenSetting, "--listen"), err)
 	}
-	if s.cfg.Admin == "" && s.cfg.Metrics == "" {
+	if s.metrics == nil {
 		return nil
 	}
-	metrics, err := newRegistry(s.envs, sdks)
-	if err != nil {
-		return err
-	}
+	metrics := s.metrics.registry
+	metrics.MustRegister(relayCollector{s, sdks})
 	if err := s.openPort("/readyz, /flagz and /metrics", s.cfg.Admin, s.adminHandler(metrics), nil); err != nil {
 		return fmt.Errorf("--admin: %w", err)
 	}
@@ -135,22 +142,29 @@ func (s *Server) closePorts() {
 // Run serves until ctx ends and the streams are drained. The pipelines run on
 // through the drain, so that the last client to leave has missed nothing.
 func (s *Server) Run(ctx context.Context) error {
-	defer s.upstream.CloseIdleConnections()
+	defer s.close()
+	s.running.Store(true)
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, running := errgroup.WithContext(running)
-	for _, e := range s.envs {
+	for _, e := range s.envs() {
 		group.Go(func() error { return e.run(running, s.cfg.ExitIfNoDataAfter, s.adoptKeys) })
 	}
 	for _, p := range s.ports {
 		group.Go(p.serve)
 	}
 	group.Go(func() error {
-		s.readiness.follow(running, s.envs)
+		s.readiness.follow(running, s.envs())
 		return nil
 	})
 	group.Go(func() error {
-		s.overrides.follow(running)
+		s.followKeyDir(running, func(e *servedEnv) {
+			group.Go(func() error { return e.run(running, 0, s.adoptKeys) })
+		})
+		return nil
+	})
+	group.Go(func() error {
+		s.overrides.follow(running, s.envs)
 		return nil
 	})
 
@@ -166,17 +180,17 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 func (s *Server) drain(ctx context.Context) {
-	if !slices.ContainsFunc(s.envs, (*servedEnv).hasData) {
+	if !slices.ContainsFunc(s.envs(), (*servedEnv).hasData) {
 		return // it has had no client
 	}
 	streams := 0
-	for _, e := range s.envs {
+	for _, e := range s.envs() {
 		streams += e.relay.Stats().Streams
 	}
 	s.cfg.Logger.Info("draining; a second signal ends it at once", "streams", streams, "over", s.cfg.Drain)
 	s.ports[0].server.SetKeepAlivesEnabled(false) // so that each client's next request may go elsewhere
 	var drains sync.WaitGroup
-	for _, e := range s.envs {
+	for _, e := range s.envs() {
 		drains.Go(func() { e.relay.Drain(ctx, s.cfg.Drain) })
 	}
 	drains.Wait()
@@ -186,7 +200,7 @@ func (s *Server) drain(ctx context.Context) {
 func (s *Server) adoptKeys() {
 	s.keyChange.Lock()
 	defer s.keyChange.Unlock()
-	for _, e := range s.envs {
+	for _, e := range s.envs() {
 		e.adoptKeys(&s.router)
 	}
 }

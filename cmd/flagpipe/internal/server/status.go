@@ -32,7 +32,9 @@ type proxyEnvStatus struct {
 	ExpiringSDKKey   string     `json:"expiringSdkKey,omitempty"`
 	Status           string     `json:"status"`
 	ConnectionStatus proxyState `json:"connectionStatus"`
-	DataStoreStatus  proxyState `json:"dataStoreStatus"`
+	DataStoreStatus  proxyStore `json:"dataStoreStatus"`
+	// BigSegmentStatus is there only if Redis is used, and the data has a big segment.
+	BigSegmentStatus *proxyBigSegments `json:"bigSegmentStatus,omitempty"`
 
 	// The Relay Proxy does not have these.
 	DataAgeSeconds *float64 `json:"dataAgeSeconds,omitempty"`
@@ -46,6 +48,18 @@ type proxyState struct {
 	LastError  proxyError `json:"lastError,omitzero"`
 }
 
+type proxyStore struct {
+	State      string `json:"state"`
+	StateSince int64  `json:"stateSince"`
+	Database   string `json:"database,omitempty"`
+	Prefix     string `json:"dbPrefix,omitempty"`
+}
+
+type proxyBigSegments struct {
+	Available        bool `json:"available"`
+	PotentiallyStale bool `json:"potentiallyStale"`
+}
+
 type proxyError struct {
 	Kind       string `json:"kind"`
 	StatusCode int    `json:"statusCode,omitempty"`
@@ -54,9 +68,8 @@ type proxyError struct {
 
 func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	all := proxyStatus{Environments: map[string]proxyEnvStatus{}, Status: "healthy", Version: s.cfg.Version, ClientVersion: s.cfg.Version}
-	for _, e := range s.envs {
-		status := s.statusOf(e)
-		all.Environments[cmp.Or(e.name, defaultName)] = status
+	for name, status := range s.statuses() {
+		all.Environments[name] = status
 		if status.Status != "connected" {
 			all.Status = "degraded"
 		}
@@ -65,11 +78,9 @@ func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) serveEnvStatus(w http.ResponseWriter, r *http.Request) {
-	for _, e := range s.envs {
-		if cmp.Or(e.name, defaultName) == r.PathValue("name") {
-			writeStatus(w, r, s.statusOf(e))
-			return
-		}
+	if status, found := s.statuses()[r.PathValue("name")]; found {
+		writeStatus(w, r, status)
+		return
 	}
 	writeJSON(w, http.StatusNotFound, map[string]string{"error": "there is no such environment: /status lists them"})
 }
@@ -89,15 +100,37 @@ func writeJSON(w http.ResponseWriter, code int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }
 
+func (s *Server) statuses() map[string]proxyEnvStatus {
+	roster, all := s.roster.Load(), map[string]proxyEnvStatus{}
+	for _, e := range roster.served {
+		all[cmp.Or(e.name, defaultName)] = s.statusOf(e)
+	}
+	for name := range roster.failed {
+		off := proxyState{State: "OFF", StateSince: s.startedAt.UnixMilli()}
+		all[name] = proxyEnvStatus{Status: "disconnected", ConnectionStatus: off, DataStoreStatus: proxyStore{State: off.State, StateSince: off.StateSince}}
+	}
+	return all
+}
+
 func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
 	status, keys := e.feed.Composite.Status(), e.acceptedKeys()
 	out := proxyEnvStatus{
 		SDKKey:           census.Obscure(keys[0]),
 		Status:           "disconnected",
 		ConnectionStatus: proxyState{connectionState(status), status.Since.UnixMilli(), lastErrorIn(e.feed.Composite.History())},
-		DataStoreStatus:  proxyState{State: "VALID", StateSince: s.startedAt.UnixMilli()}, // it is memory
+		DataStoreStatus:  proxyStore{State: "VALID", StateSince: s.startedAt.UnixMilli()},
 		Fallback:         status.Fallback,
 		Overridden:       len(status.Overrides.Items) > 0,
+	}
+	if e.redis != nil {
+		out.DataStoreStatus.Database, out.DataStoreStatus.Prefix = "redis", e.redis.Prefix()
+		out.DataStoreStatus.StateSince = e.redis.Since().UnixMilli()
+	}
+	if status.StoreError != nil {
+		out.DataStoreStatus.State = "INTERRUPTED"
+	}
+	if len(e.bigSegments()) > 0 {
+		out.BigSegmentStatus = &proxyBigSegments{PotentiallyStale: true}
 	}
 	if len(keys) > 1 {
 		out.ExpiringSDKKey = census.Obscure(keys[1])

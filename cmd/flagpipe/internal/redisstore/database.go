@@ -1,0 +1,104 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+)
+
+// A database is the server's data in Redis, as a [persist.AtomicDB]. It reads and writes beneath any overrides.
+type database struct {
+	redis     *redis.Client
+	keys      layout
+	overrides *overlay
+}
+
+func (d database) Get(ctx context.Context, id pipeline.ItemID) (pipeline.Change, error) {
+	fields, err := d.keys.readFields(ctx, d.redis, []pipeline.ItemID{id})
+	return fields[id].serverItem(), err
+}
+
+func (d database) GetAll(ctx context.Context, kind pipeline.Kind) (all []pipeline.Change, _ error) {
+	texts, err := d.redis.HGetAll(ctx, d.keys.hash(kind)).Result()
+	for key, text := range texts {
+		if f := fieldOf(pipeline.ItemID{Kind: kind, Key: key}, text); f.server != nil {
+			all = append(all, f.serverItem())
+		}
+	}
+	return all, err
+}
+
+func (d database) IsInitialized(ctx context.Context) (bool, error) {
+	found, err := d.redis.Exists(ctx, d.keys.initialized()).Result()
+	return found > 0, err
+}
+
+func (d database) Upsert(ctx context.Context, item pipeline.Change) (bool, error) {
+	return d.putIf(ctx, item.ID(), func(version int) bool { return version < item.Version }, []pipeline.Change{item})
+}
+
+func (d database) PutAll(ctx context.Context, guard pipeline.Change, items []pipeline.Change) (bool, error) {
+	return d.putIf(ctx, guard.ID(), func(version int) bool { return version == guard.Version }, items)
+}
+
+// putIf writes the items if the stored version of guard allows it.
+func (d database) putIf(ctx context.Context, guard pipeline.ItemID, allows func(version int) bool, items []pipeline.Change) (allowed bool, _ error) {
+	err := transact(ctx, d.redis, d.keys, func(tx *redis.Tx, index index) error {
+		fields, err := d.keys.readFields(ctx, tx, append(index.Laid, guard))
+		if allowed = err == nil && allows(fields[guard].serverItem().Version); !allowed {
+			return err
+		}
+		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, item := range items {
+				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), fields[item.ID()].override})
+			}
+			return nil
+		})
+		return err
+	})
+	return allowed && err == nil, err
+}
+
+func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
+	// A store that was emptied must not come back without its kill switches.
+	if err := d.overrides.lay(ctx); err != nil && !errors.Is(err, errOthersDiffer) {
+		return err
+	}
+	return transact(ctx, d.redis, d.keys, func(tx *redis.Tx, index index) error {
+		overridden, err := d.keys.readFields(ctx, tx, index.Laid)
+		if err != nil {
+			return err
+		}
+		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+			pipe.Del(ctx, d.keys.hash(pipeline.KindFlag), d.keys.hash(pipeline.KindSegment))
+			for _, f := range overridden {
+				d.keys.write(ctx, pipe, field{id: f.id, override: f.override})
+			}
+			for _, item := range all {
+				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), overridden[item.ID()].override})
+			}
+			pipe.Set(ctx, d.keys.initialized(), "", 0)
+			return nil
+		})
+		return err
+	})
+}
+
+// transact runs do again whenever another writer has come between its reads and its writes.
+func transact(ctx context.Context, client *redis.Client, keys layout, do func(*redis.Tx, index) error) error {
+	for {
+		err := client.Watch(ctx, func(tx *redis.Tx) error {
+			index, err := keys.readIndex(ctx, tx)
+			if err != nil {
+				return err
+			}
+			return do(tx, index)
+		}, keys.watched()...)
+		if !errors.Is(err, redis.TxFailedErr) {
+			return err
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/flagpipe/flagpipe/internal/schema"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -114,7 +115,7 @@ func (s *state) transfer(f format, p position) *document {
 func (s *state) item(item pipeline.Item) *document {
 	return s.documents.get(documentKey{format: oneItem, item: item.ID()}, func() *document {
 		sum := sha256.Sum256(item.Object)
-		return &document{head: []*chunk{{plain: item.Object}}, tag: hex.EncodeToString(sum[:16])}
+		return &document{head: []*chunk{{plain: schema.Whole(item)}}, tag: hex.EncodeToString(sum[:16])}
 	})
 }
 
@@ -138,11 +139,11 @@ func (s *state) fullChunks(f format) []*chunk {
 	if f == fdv2Stream || f == fdv2Poll {
 		return between(string(f.opening(intentFull)), s.pages.events(f, s.served), string(f.closing(intentFull, s.selector)))
 	}
-	flags := s.pages.members(pipeline.KindFlag, s.served)
+	flags := s.pages.members(f, pipeline.KindFlag, s.served)
 	if f == flagsOnly {
 		return between("{", flags, "}")
 	}
-	segments := s.pages.members(pipeline.KindSegment, s.served)
+	segments := s.pages.members(f, pipeline.KindSegment, s.served)
 	body := slices.Concat(between(`{"flags":{`, flags, "}"), between(`,"segments":{`, segments, "}}"))
 	if f == fdv1Poll {
 		return body

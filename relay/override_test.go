@@ -49,7 +49,7 @@ func TestAnOverrideTravelsAsOneChangeAtARisingVersion(t *testing.T) {
 			assert.Empty(t, change("edited"))
 			s.override()
 			assert.Equal(t, "full", summary(t, change("on")))
-			assert.JSONEq(t, string(flag("f", 5, "on").Object), s.get("/sdk/flags/f").Body.String())
+			assert.Contains(t, s.get("/sdk/flags/f").Body.String(), `"variations":["on"],"version":5}`)
 			s.change(flag("f", 6, "next"))
 			assert.Equal(t, "put f@6", stream.summary(t))
 		})

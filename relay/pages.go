@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/flagpipe/flagpipe/internal/schema"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -17,7 +18,7 @@ const pageCount = 64
 
 // A pageCache has the latest pages of each list that a full transfer may contain.
 type pageCache struct {
-	streamEvents, pollEvents, flags, segments pagedList
+	streamEvents, pollEvents, flags, segments, wholeFlags pagedList
 }
 
 // events returns a put-object for every item.
@@ -32,12 +33,18 @@ func (c *pageCache) events(f format, s *store.Snapshot) []*chunk {
 }
 
 // members returns what is between the braces of an FDv1 section.
-func (c *pageCache) members(kind pipeline.Kind, s *store.Snapshot) (chunks []*chunk) {
-	list, comma := &c.flags, text(",")
-	if kind == pipeline.KindSegment {
+func (c *pageCache) members(f format, kind pipeline.Kind, s *store.Snapshot) (chunks []*chunk) {
+	list, appendItem, comma := &c.flags, appendMember, text(",")
+	switch {
+	case kind == pipeline.KindSegment:
 		list = &c.segments
+	case f == flagsOnly:
+		list, appendItem = &c.wholeFlags, func(b []byte, item pipeline.Item) []byte {
+			item.Object = schema.Whole(item)
+			return appendMember(b, item)
+		}
 	}
-	for i, page := range list.encode(s, func(k pipeline.Kind) bool { return k == kind }, appendMember) {
+	for i, page := range list.encode(s, func(k pipeline.Kind) bool { return k == kind }, appendItem) {
 		if i > 0 {
 			chunks = append(chunks, comma)
 		}

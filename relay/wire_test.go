@@ -22,6 +22,8 @@ import (
 func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const object = `{"key":"a","version":3}`
+		const whole = `{"contextTargets":[],"deleted":false,"fallthrough":{},"key":"a","offVariation":null,"on":false,"prerequisites":[],` +
+			`"rules":[],"salt":"","targets":[],"trackEvents":false,"trackEventsFallthrough":false,"variations":[],"version":3}`
 		s := startScripted(t, relay.Config{}, pipeline.Put(pipeline.KindFlag, "a", 3, []byte(object)))
 		digest := fmt.Sprintf("%s_%d_0_0_4", s.flags.Snapshot().Digest(), time.Now().UnixMilli())
 		intent := `{"payloads":[{"id":"flagpipe","target":1,"intentCode":"xfer-full","reason":"payload-missing"}]}`
@@ -33,8 +35,8 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 			"/sdk/poll": `{"events":[{"event":"server-intent","data":` + intent + `},{"event":"put-object","data":` + put +
 				`},{"event":"payload-transferred","data":` + transferred + `}]}`,
 			"/sdk/latest-all": all,
-			"/sdk/flags":      `{"a":` + object + `}`,
-			"/sdk/flags/a":    object,
+			"/sdk/flags":      `{"a":` + whole + `}`,
+			"/sdk/flags/a":    whole,
 		} {
 			w := s.get(route)
 			assert.Equal(t, want, w.Body.String(), route)
@@ -65,8 +67,8 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 func TestOneItemIsFoundByKindAndKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startScripted(t, relay.Config{}, flag("team/a b", 1, "x"), segment("s", 2))
-		assert.Equal(t, string(flag("team/a b", 1, "x").Object), s.get("/sdk/flags/team%2Fa%20b").Body.String())
-		assert.Equal(t, string(segment("s", 2).Object), s.get("/sdk/segments/s").Body.String())
+		assert.Contains(t, s.get("/sdk/flags/team%2Fa%20b").Body.String(), `"key":"team/a b"`)
+		assert.Contains(t, s.get("/sdk/segments/s").Body.String(), `"version":2`)
 		for _, absent := range []string{"/sdk/flags/s", "/sdk/segments/other", "/sdk/flags/", "/readyz", "/flagz", "/metrics"} {
 			assert.Equal(t, http.StatusNotFound, s.get(absent).Code, absent)
 		}
@@ -181,5 +183,22 @@ func TestAnETagDoesNotHideAChangeFromAClientThatIsBehind(t *testing.T) {
 
 		assert.Equal(t, "full", s.poll(plain, "If-None-Match", etag))
 		assert.Equal(t, "304", s.poll(s.selector(), "If-None-Match", etag))
+	})
+}
+
+func TestPHPGetsTheListsThatTheUpstreamLeftOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startScripted(t, relay.Config{},
+			pipeline.Put(pipeline.KindFlag, "a", 1, []byte(`{"key":"a","version":1,"rules":[{"variation":0}]}`)),
+			pipeline.Put(pipeline.KindSegment, "s", 1, []byte(`{"key":"s","version":1}`)))
+		for route, fields := range map[string][]string{
+			"/sdk/flags":      {`"prerequisites":[]`, `"targets":[]`, `"clauses":[]`, `"variations":[]`, `"salt":""`},
+			"/sdk/flags/a":    {`"prerequisites":[]`, `"targets":[]`, `"clauses":[]`, `"variations":[]`, `"salt":""`},
+			"/sdk/segments/s": {`"included":[]`, `"excluded":[]`, `"rules":[]`},
+		} {
+			for _, field := range fields {
+				assert.Contains(t, s.get(route).Body.String(), field, route)
+			}
+		}
 	})
 }

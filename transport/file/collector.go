@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/flagpipe/flagpipe/internal/overlay"
+	"github.com/flagpipe/flagpipe/internal/schema"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -99,7 +100,7 @@ func (c *collector) addDocument(doc *document) error {
 			if err := c.addSection(section, doc.top[name], at); err != nil {
 				return err
 			}
-		case !asideName.MatchString(name):
+		case !schema.IsAside(name):
 			ignored = append(ignored, name)
 		}
 	}
@@ -156,7 +157,7 @@ func (c *collector) add(e entry, value jsontext.Value, at place) error {
 	if e.section != flagValues {
 		return c.addWhole(e.id(), value, at.doc)
 	}
-	if fault := checkValue(value); fault != nil && c.overrides {
+	if fault := schema.CheckValue(value); fault != nil && c.overrides {
 		return refusal(fault)
 	}
 	return c.put(store.FlagValue(e.key, []byte(value)), true)
@@ -173,7 +174,7 @@ func (c *collector) addWhole(id pipeline.ItemID, object jsontext.Value, doc *doc
 	switch kind, deleted := object.Kind(), string(head.Deleted) == "true"; {
 	case kind != '{' && kind != 'n':
 		return errors.New(`must be an object (a plain value goes in "flagValues")`)
-	case err != nil || !isWhole(head.Version):
+	case err != nil || !schema.IsWholeNumber(head.Version):
 		return errors.New("must have a whole number as its version, with no quotes")
 	case c.overrides && (deleted || kind == 'n' && !c.firstWins): // a null can hide a later file's override
 		return refusal(errors.New(`an override cannot delete: give the flag a value in "flagValues", or remove the entry to lift it`))
@@ -181,11 +182,11 @@ func (c *collector) addWhole(id pipeline.ItemID, object jsontext.Value, doc *doc
 		return nil
 	}
 
-	object, fault := whole(id, object)
+	object, fault := schema.Fill(id, object)
 	if _, hasValue := c.items[id]; c.overrides && fault == nil && !hasValue {
 		fault = checkServable(id, object)
 	}
-	if fault != nil && (c.overrides || isMisspelt(fault) && !doc.isUnedited()) {
+	if fault != nil && (c.overrides || schema.IsMisspelt(fault) && !doc.isUnedited()) {
 		return refusal(fault)
 	}
 	return c.put(pipeline.Put(id.Kind, id.Key, int(head.Version), []byte(object)), false)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/schema"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -68,7 +69,7 @@ func checksum(top map[string]jsontext.Value) (string, error) {
 		return "", err
 	}
 	top = maps.Clone(top)
-	maps.DeleteFunc(top, func(name string, _ jsontext.Value) bool { return asideName.MatchString(name) })
+	maps.DeleteFunc(top, func(name string, _ jsontext.Value) bool { return schema.IsAside(name) })
 	top[recordName] = rest
 
 	hash := sha256.New()

@@ -2,8 +2,9 @@ package file
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/flagpipe/flagpipe/internal/schema"
 )
 
 const (
@@ -12,9 +13,6 @@ const (
 	segments   = "segments"
 )
 
-// asideName matches the usual ways to mark a name as the user's own.
-var asideName = regexp.MustCompile(`^(?:[xX][-_]|[._$])`)
-
 // sectionNamed ignores case, as the official SDK does. It returns "" for a name
 // of the user's own, but refuses a near miss, whose flags would be left out.
 func sectionNamed(name string) (string, error) {
@@ -22,7 +20,7 @@ func sectionNamed(name string) (string, error) {
 		if strings.EqualFold(name, section) {
 			return section, nil
 		}
-		if nearMiss(name, section) {
+		if schema.NearMiss(name, section) {
 			return "", fmt.Errorf("the section %q should be spelt %q", name, section)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/flagpipe/flagpipe/internal/schema"
 )
 
 // This file refuses YAML that could be read two ways, and tags the rest so that
@@ -68,7 +70,7 @@ func (c *checker) checkRoot(root *yaml.Node) error {
 		}
 		section, err := sectionNamed(name.Value)
 		if section == "" && name.Tag != "!!merge" && name.Value != recordName {
-			if afterEmptySection && err == nil && value.Anchor == "" && !asideName.MatchString(name.Value) {
+			if afterEmptySection && err == nil && value.Anchor == "" && !schema.IsAside(name.Value) {
 				return errorAt(name.Line, "%.80q is not indented, with spaces, under the empty section before it", name.Value)
 			}
 			root.Content[i+1] = &yaml.Node{} // ignored, but for what aliases refer to

@@ -1,4 +1,8 @@
-package file
+// Package schema has the form of a flag and a segment that all of the Go, Java, Python, Ruby,
+// PHP, Rust and Haskell SDKs can parse. A field has an empty value here if one of them
+// requires it, and that value is what the Go SDK assumes without it. Most of them
+// drop a whole transfer for one item that they cannot parse.
+package schema
 
 import (
 	"math"
@@ -9,20 +13,26 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// This is the form of a flag and a segment that all of the Go, Java, Python, Ruby,
-// PHP, Rust and Haskell SDKs can parse. A field has an empty value here if one of them
-// requires it, and that value is what the Go SDK assumes without it. Most of them
-// drop a whole transfer for one item that they cannot parse.
-
-// whole returns the item's object with every field that an SDK requires, and says
+// Fill returns the item's object with every field that an SDK requires, and says
 // if a field has the wrong type.
-func whole(id pipeline.ItemID, object jsontext.Value) (jsontext.Value, error) {
+func Fill(id pipeline.ItemID, object jsontext.Value) (jsontext.Value, error) {
 	fields := flagFields
 	if id.Kind == pipeline.KindSegment {
 		fields = segmentFields
 	}
 	key, _ := jsontext.AppendQuote(nil, id.Key) // a decoded key is valid UTF-8
 	return objectOf(append([]field{{"key", text, string(key)}}, fields...)).fill(object)
+}
+
+// Whole is [Fill] for an item that must be served, faults and all. One that lacks nothing keeps its bytes.
+func Whole(item pipeline.Item) []byte {
+	if !jsontext.Value(item.Object).IsValid(jsontext.AllowDuplicateNames(true)) {
+		return item.Object
+	}
+	if filled, _ := Fill(item.ID(), jsontext.Value(item.Object)); len(filled) != len(item.Object) {
+		return filled
+	}
+	return item.Object
 }
 
 var (

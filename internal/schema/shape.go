@@ -1,4 +1,4 @@
-package file
+package schema
 
 import (
 	"bytes"
@@ -42,14 +42,15 @@ type mismatch struct {
 	misspelt   bool
 }
 
-func isMisspelt(err error) bool {
+// IsMisspelt reports whether an error of [Fill] is about a name, and not a type.
+func IsMisspelt(err error) bool {
 	m, _ := errors.AsType[mismatch](err)
 	return m.misspelt
 }
 
 // graver keeps the first fault, unless only the next is a misspelling, which no file may have.
 func graver(first, next error) error {
-	if first == nil || isMisspelt(next) && !isMisspelt(first) {
+	if first == nil || IsMisspelt(next) && !IsMisspelt(first) {
 		return next
 	}
 	return first
@@ -89,7 +90,7 @@ func integer(least, most int64) shape {
 		n, err := strconv.ParseInt(string(value), 10, 64)
 		if err != nil {
 			f, err := strconv.ParseFloat(string(value), 64)
-			if err != nil || !isWhole(f) {
+			if err != nil || !IsWholeNumber(f) {
 				return append(out, value...), wrong
 			}
 			n = int64(f)
@@ -101,7 +102,8 @@ func integer(least, most int64) shape {
 	}
 }
 
-func isWhole(f float64) bool { return f == math.Trunc(f) && math.Abs(f) <= 1<<53 }
+// IsWholeNumber accepts 3.0, as a spreadsheet or a script may write it.
+func IsWholeNumber(f float64) bool { return f == math.Trunc(f) && math.Abs(f) <= 1<<53 }
 
 func listOf(element shape) shape {
 	return func(in *jsontext.Decoder, out []byte) (_ []byte, first error) {
@@ -169,7 +171,7 @@ func objectOf(fields []field) shape {
 		}
 		for i, f := range fields {
 			for _, name := range unknown {
-				if !named[i] && nearMiss(name, f.name) {
+				if !named[i] && NearMiss(name, f.name) {
 					first = graver(first, mismatch{path: "." + name, want: fmt.Sprintf("spelt %q", f.name), misspelt: true})
 				}
 			}
@@ -189,10 +191,11 @@ const maxValueDepth = 64
 // anyValue is the shape of a variation, or of what a clause compares with.
 func anyValue(in *jsontext.Decoder, out []byte) ([]byte, error) {
 	value := read(in)
-	return append(out, value...), checkValue(value)
+	return append(out, value...), CheckValue(value)
 }
 
-func checkValue(value jsontext.Value) error {
+// CheckValue refuses a variation that some SDK cannot read.
+func CheckValue(value jsontext.Value) error {
 	if kind := value.Kind(); kind != '0' && kind != '[' && kind != '{' {
 		return nil
 	}

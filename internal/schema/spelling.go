@@ -1,13 +1,21 @@
-package file
+package schema
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+var asideName = regexp.MustCompile(`^(?:[xX][-_]|[._$])`)
+
+// IsAside knows the usual ways to mark a name as the user's own.
+func IsAside(name string) bool { return asideName.MatchString(name) }
 
 var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// nearMiss reports whether an unknown name was probably meant as right. One that only
+// NearMiss reports whether an unknown name was probably meant as right. One that only
 // adds a word to it was not, since that is how servers name their new fields.
-func nearMiss(name, right string) bool {
-	if asideName.MatchString(name) {
+func NearMiss(name, right string) bool {
+	if IsAside(name) {
 		return false
 	}
 	typed, meant := stem(name), stem(right)

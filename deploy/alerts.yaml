@@ -100,6 +100,15 @@ groups:
           description: Flags still arrive with the key before it, and a restart may not have that key. Correct the new key before the old one is revoked.
           runbook: docs/runbook.md#flagskeyrefused
 
+      - alert: FlagsCacheFailing
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_cache_failing == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cache cannot be written in {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
+          description: A restart in an outage would have older flags, or none. /flagz gives the cause.
+          runbook: docs/runbook.md#flagscachefailing
+
       - alert: FlagsStoreFailing
         expr: count by (namespace, job, flagpipe_environment) (flagpipe_store_failing == 1)
         for: 5m
@@ -130,6 +139,33 @@ groups:
           summary: "An override has not reached every client of {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
           description: These pods refuse some clients, most likely for holding newer flags, so those get no override. /flagz names them.
           runbook: docs/runbook.md#flagsoverrideunreached
+
+      - alert: FlagsRelayGone
+        expr: count by (namespace, job) (last_over_time(flagpipe_relay_streams[6h])) unless count by (namespace, job) (flagpipe_relay_streams)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.job }} answers"
+          description: Its clients keep the flags they had, and new ones have none. The other alerts have resolved only for lack of metrics.
+          runbook: docs/runbook.md#flagsrelaygone
+
+      - alert: FlagsEnvironmentFailing
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_relay_environment_failing == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "An environment cannot start in {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
+          description: Its clients get 503. The other environments are served. /flagz gives the cause.
+          runbook: docs/runbook.md#flagsenvironmentfailing
+
+      - alert: FlagsBigSegments
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_relay_big_segments > 0)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Big segments are not synced by {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
+          description: flagpipe does not write their members to Redis, so SDKs find none. /flagz names them.
+          runbook: docs/runbook.md#flagsbigsegments
 
       - alert: FlagsEventsDropped
         expr: count by (namespace, job, flagpipe_environment) (increase(flagpipe_relay_events_dropped_total[5m]) > 0)

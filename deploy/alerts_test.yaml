@@ -330,3 +330,63 @@ tests:
         exp_samples:
           - {labels: '{flagpipe_environment="prod", digest="281474976710655"}', value: 2}
           - {labels: '{flagpipe_environment="prod", digest="0"}', value: 1}
+
+  - name: every replica of one relay dies, while another relay only replaces its pods
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_relay_streams{job="relay", pod="a"}', values: 9x5 stale}
+      - {series: 'flagpipe_relay_streams{job="relay", pod="b"}', values: 9x10 stale}
+      - {series: 'flagpipe_relay_streams{job="rolling", pod="old"}', values: 9x5 stale}
+      - {series: 'flagpipe_relay_streams{job="rolling", pod="new"}', values: _x6 9x200}
+    alert_rule_test:
+      - {alertname: FlagsRelayGone, eval_time: 12m}
+      - alertname: FlagsRelayGone
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {job: relay, severity: critical}
+            exp_annotations:
+              summary: No replica of relay answers
+              description: Its clients keep the flags they had, and new ones have none. The other alerts have resolved only for lack of metrics.
+              runbook: docs/runbook.md#flagsrelaygone
+      - alertname: FlagsRelayGone
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {job: relay, severity: critical}
+            exp_annotations:
+              summary: No replica of relay answers
+              description: Its clients keep the flags they had, and new ones have none. The other alerts have resolved only for lack of metrics.
+              runbook: docs/runbook.md#flagsrelaygone
+
+  - name: a cache, an environment and a big segment that need attention
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_cache_failing{job="relay", pod="a", flagpipe_environment="prod"}', values: 1x9}
+      - {series: 'flagpipe_cache_failing{job="relay", pod="a", flagpipe_environment="test"}', values: 1 1 0x7}
+      - {series: 'flagpipe_relay_environment_failing{job="relay", pod="a", flagpipe_environment="new"}', values: 1x9}
+      - {series: 'flagpipe_relay_big_segments{job="relay", pod="a", flagpipe_environment="prod"}', values: 2x9}
+      - {series: 'flagpipe_relay_big_segments{job="relay", pod="a", flagpipe_environment="test"}', values: 0x9}
+    alert_rule_test:
+      - alertname: FlagsCacheFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: The cache cannot be written in 1 of the pods of relay (prod)
+              description: A restart in an outage would have older flags, or none. /flagz gives the cause.
+              runbook: docs/runbook.md#flagscachefailing
+      - alertname: FlagsEnvironmentFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: new, severity: critical}
+            exp_annotations:
+              summary: An environment cannot start in 1 of the pods of relay (new)
+              description: Its clients get 503. The other environments are served. /flagz gives the cause.
+              runbook: docs/runbook.md#flagsenvironmentfailing
+      - alertname: FlagsBigSegments
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: relay, flagpipe_environment: prod, severity: warning}
+            exp_annotations:
+              summary: Big segments are not synced by 1 of the pods of relay (prod)
+              description: flagpipe does not write their members to Redis, so SDKs find none. /flagz names them.
+              runbook: docs/runbook.md#flagsbigsegments

@@ -1,0 +1,2 @@
+# Overrides for the Compose file's relay, as in flagValues: {new-checkout: false}
+{}

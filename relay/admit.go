@@ -35,7 +35,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 }
 
 // mayTryElsewhere reports whether a balancer has offered to look for a current replica, for a
-// client that keeps its flags when it moves. PHP and FDv1 clients would see flags go back.
+// client that keeps its flags when it moves. PHP does not, nor does every FDv1 client.
 func mayTryElsewhere(r *http.Request) bool {
 	_, isFlagpipe := freshness.FromHeader(r.Header)
 	fdv2 := strings.HasSuffix(r.URL.Path, "/sdk/stream") || strings.HasSuffix(r.URL.Path, "/sdk/poll")

@@ -105,7 +105,11 @@ func (c *documentCache) get(key documentKey, create func() *document) *document 
 func (s *state) transfer(f format, p position) *document {
 	if s.needsFull(p) {
 		return s.documents.get(documentKey{format: f, behind: unplaced}, func() *document {
-			return &document{full: true, head: s.fullChunks(f), tag: string(s.name)}
+			d := &document{full: true, head: s.fullChunks(f), tag: string(s.name)}
+			if f == fdv1Poll {
+				d.tag = string(s.selector)
+			}
+			return d
 		})
 	}
 	return s.documents.get(documentKey{format: f, behind: p.behind}, func() *document { return s.deltaDocument(f, p.behind) })
@@ -122,6 +126,9 @@ func (s *state) item(item pipeline.Item) *document {
 func (s *state) deltaDocument(f format, behind int) *document {
 	d := &document{delta: s.delta(f, behind), tag: string(s.name)}
 	if f == fdv1Stream {
+		if slices.ContainsFunc(d.delta.changes, func(c *sharedChange) bool { return c.stateNumber > d.delta.after && versionChecked(c.Kind) }) {
+			d.head = []*chunk{text(s.eventID())}
+		}
 		return d
 	}
 	i := intentChanges
@@ -131,6 +138,10 @@ func (s *state) deltaDocument(f format, behind int) *document {
 	d.head, d.tail.plain = []*chunk{{plain: f.opening(i)}}, f.closing(i, s.selector)
 	return d
 }
+
+// eventID goes before an FDv1 event. That protocol has no selector, but a client of
+// any event stream returns the last id when it reconnects.
+func (s *state) eventID() string { return "id: " + string(s.selector) + "\n" }
 
 func (s *state) fullChunks(f format) []*chunk {
 	between := func(opening string, middle []*chunk, closing string) []*chunk {
@@ -148,5 +159,5 @@ func (s *state) fullChunks(f format) []*chunk {
 	if f == fdv1Poll {
 		return body
 	}
-	return between("event: put\ndata: "+`{"path":"/","data":`, body, "}\n\n")
+	return between(s.eventID()+"event: put\ndata: "+`{"path":"/","data":`, body, "}\n\n")
 }

@@ -56,6 +56,28 @@ func TestAClientThatMovesFromALaggingReplicaTakesTheKillAtOnce(t *testing.T) {
 	}
 }
 
+func TestAnFDv1ClientIsNotRolledBackByALaggingReplica(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := lagging(t)
+		stream := a.tap("/all")
+		a.change(flag("f", 3, "still killed"))
+		events, _ := streamEvents(stream.take())
+		require.Len(t, events, 2)
+		behind, _ := streamEvents(b.tap("/all").take())
+		for _, e := range events {
+			assert.Equal(t, http.StatusServiceUnavailable, b.get("/all", "Last-Event-ID", e.id).Code)
+		}
+		assert.Contains(t, a.tap("/all", "Last-Event-ID", behind[0].id).take(), "still killed")
+		assert.Contains(t, b.tap("/all", "Last-Event-ID", "another server's").take(), "event: put")
+
+		tag := a.get("/sdk/latest-all").Header().Get("ETag")
+		assert.Equal(t, http.StatusServiceUnavailable, b.get("/sdk/latest-all", "If-None-Match", tag).Code)
+		assert.Equal(t, http.StatusOK, b.get("/sdk/flags", "If-None-Match", tag).Code, "PHP")
+		same := startScripted(t, relay.Config{}, flag("f", 3, "still killed"), flag("other", 1, "x"))
+		assert.Equal(t, http.StatusNotModified, same.get("/sdk/latest-all", "If-None-Match", tag).Code)
+	})
+}
+
 func TestAClientKeepsTheKillOfAReplicaThatIsCutOffThroughARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b := lagging(t)

@@ -61,18 +61,18 @@ func TestAClientThatWasAwayHearsOfALifting(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := startScripted(t, relay.Config{}, flag("f", 5, "on"))
 			s.override(flag("f", 1, "killed"))
-			target := route + "?basis=" + s.selector()
+			held := s.selector()
 			s.override()
 			s.change(flag("f", 6, "next"))
 
-			events, _ := streamEvents(s.tap(target).take())
+			events, _ := streamEvents(s.tap(route, "Last-Event-ID", held).take())
 			require.Len(t, events, 3*size)
 			assert.Regexp(t, `^put f@\d{10}$`, summary(t, events[size:2*size]))
 			assert.Contains(t, string(events[size+size/2].Data), "next")
 			assert.Equal(t, "full", summary(t, events[2*size:]))
 
 			pass(5 * time.Minute)
-			events, _ = streamEvents(s.tap(target).take())
+			events, _ = streamEvents(s.tap(route, "Last-Event-ID", held).take())
 			assert.Len(t, events, size, "later, it costs nothing")
 		})
 	}

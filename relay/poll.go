@@ -20,7 +20,12 @@ func (h *Handler) servePoll(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) serveAll(f format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if v := h.admit(w, r, ""); v != nil {
+		// The PHP SDK is never refused, since it has no flags to keep.
+		held := selector(strings.Trim(strings.TrimPrefix(r.Header.Get("If-None-Match"), "W/"), `"`))
+		if f != fdv1Poll {
+			held = ""
+		}
+		if v := h.admit(w, r, held.ifDated()); v != nil {
 			h.respond(w, r, v.state.transfer(f, position{behind: unplaced}), true)
 		}
 	}
@@ -41,10 +46,10 @@ func (h *Handler) serveItem(kind pipeline.Kind) http.HandlerFunc {
 }
 
 func (h *Handler) respond(w http.ResponseWriter, r *http.Request, d *document, allowNotModified bool) {
-	header, tag := w.Header(), `"`+d.tag+`"`
-	header.Set("ETag", "W/"+tag) // weak, since it is the same with gzip and without
+	header, held, content := w.Header(), r.Header.Get("If-None-Match"), `"`+string(selector(d.tag).name())
+	header.Set("ETag", `W/"`+d.tag+`"`) // weak, since it is the same with gzip and without
 	header.Set("Vary", "Accept-Encoding")
-	if allowNotModified && strings.Contains(r.Header.Get("If-None-Match"), tag) {
+	if allowNotModified && (strings.Contains(held, content+`"`) || strings.Contains(held, content+"_")) {
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}

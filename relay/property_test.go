@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -200,6 +201,9 @@ func (c *wanderer) visit(r *scripted) {
 		c.basis = c.selector
 	}
 	target := c.route + "?basis=" + c.basis
+	if c.route == "/sdk/latest-all" {
+		target = c.route
+	}
 	if c.route == "/all" || c.route == "/sdk/stream" {
 		c.replica, c.link = r, dial(r, request(http.MethodGet, target, nil, header...))
 		c.read(c.link.take())
@@ -215,6 +219,9 @@ func (c *wanderer) visit(r *scripted) {
 		}
 	default:
 		c.takeAll(w.Body.Bytes())
+	}
+	if c.route == "/sdk/latest-all" {
+		c.selector = strings.Trim(c.etags[target], `W/"`)
 	}
 }
 

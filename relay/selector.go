@@ -78,6 +78,14 @@ func (s selector) record() (r freshness.Report, ok bool) {
 	return r, err == nil && r.Digest != "" && time.Until(r.ConfirmedAt) <= pipeline.ClockAllowance
 }
 
+// ifDated is empty for an ETag or an event id that no relay has put a record in.
+func (s selector) ifDated() selector {
+	if _, dated := s.record(); dated {
+		return s
+	}
+	return ""
+}
+
 func millis(t time.Time) int64 {
 	if t.IsZero() {
 		return 0

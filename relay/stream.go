@@ -54,11 +54,11 @@ func (s *stream) admit() (*view, position) {
 		s.h.refuse(s.w, s.r, wrongKey)
 		return nil, position{}
 	}
-	var held claim
-	if s.format == fdv2Stream {
-		held = claimOf(s.r)
+	held, basis := claimOf(s.r), claimOf(s.r).newest()
+	if s.format == fdv1Stream { // which always begins with everything
+		held, basis = claim{}, held.lastEventID.ifDated()
 	}
-	v := s.h.admit(s.w, s.r, held.newest())
+	v := s.h.admit(s.w, s.r, basis)
 	if v == nil {
 		return nil, position{}
 	}
@@ -73,16 +73,15 @@ func (s *stream) admit() (*view, position) {
 func (s *stream) begin(to *state, p position) error {
 	_, s.isFlagpipe = freshness.FromHeader(s.r.Header)
 	err := s.advance(to, p)
-	if err == nil && !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.mayHoldOverrides() {
+	if err == nil && !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.heldOverrides() {
 		err = cmp.Or(s.send(to.announcement(s.format), (*document).writePlain), s.advance(to, p))
 	}
 	return err
 }
 
-// mayHoldOverrides is true of any FDv1 client, which does not say what it holds.
-func (s *stream) mayHoldOverrides() bool {
+func (s *stream) heldOverrides() bool {
 	held := claimOf(s.r).newest().name()
-	return s.format == fdv1Stream || string(held) != held.serverDigest()
+	return string(held) != held.serverDigest()
 }
 
 // follow sends each change with a comment after it, which gives that change's freshness.

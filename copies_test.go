@@ -56,8 +56,8 @@ func flagFile(t *testing.T, name string) pipeline.Source {
 	return source
 }
 
-func (s *scene) versionOf(key string) int {
-	item, _ := s.Snapshot().Get(pipeline.KindFlag, key)
+func (s *scene) versionOfA() int {
+	item, _ := s.Snapshot().Get(pipeline.KindFlag, "a")
 	return item.Version
 }
 
@@ -73,22 +73,22 @@ func TestAFlagFile(t *testing.T) {
 	story(t, "there gives defaults while nothing else is held", func(t *testing.T) {
 		cache := newCache(t)
 		s := play(t, config{Synchronizers: sources(script("v2", end(errForbidden)), flagFile(t, "file")), Cache: cache}).at(time.Hour)
-		assert.Equal(t, 9, s.is("interrupted ready on file").versionOf("a"))
+		assert.Equal(t, 9, s.is("interrupted ready on file").versionOfA())
 		assert.NoFileExists(t, cache.Path)
 	})
 
 	story(t, "alone stands for the server", func(t *testing.T) {
 		cache := cacheAged(t, second, "a=20")
 		s := play(t, config{Initializers: sources(flagFile(t, "first")), Synchronizers: sources(flagFile(t, "file")), Cache: cache})
-		assert.Equal(t, 9, s.is("valid ready on file").versionOf("a"))
+		assert.Equal(t, 9, s.is("valid ready on file").versionOfA())
 		s.stop()
-		assert.Equal(t, 9, reopen(t, cache).versionOf("a"))
+		assert.Equal(t, 9, reopen(t, cache).versionOfA())
 	})
 
 	story(t, "of defaults yields to a cache that is slow to read", func(t *testing.T) {
 		s := play(t, config{Initializers: sources(flagFile(t, "defaults")), Synchronizers: sources(script("v2", failures(99)...)), Cache: warmCache(t)}.
 			WithDisk(&slowDisk{t: t, read: 1600 * time.Millisecond}))
-		assert.Equal(t, 9, s.at(1599*time.Millisecond).versionOf("a"))
+		assert.Equal(t, 9, s.at(1599*time.Millisecond).versionOfA())
 		s.at(1600 * time.Millisecond).holds("a=1").at(minute).is("interrupted ready on v2").holds("a=1")
 	})
 }

@@ -25,7 +25,7 @@ func StartRedis(t *testing.T) (address string, full func(bool)) {
 	require.NoError(t, err)
 	address = free.Addr().String()
 	require.NoError(t, free.Close())
-	server := exec.Command(program, "--bind", "127.0.0.1", "--port", strconv.Itoa(free.Addr().(*net.TCPAddr).Port), "--save", "", "--dir", t.TempDir())
+	server := exec.Command(program, "--bind", "127.0.0.1", "--port", strconv.Itoa(free.Addr().(*net.TCPAddr).Port), "--save", "", "--dir", t.TempDir()) //nolint:gosec // the tester names it
 	require.NoError(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Kill()

@@ -62,7 +62,7 @@ func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*ser
 	sources.Options.Client = &http.Client{Transport: upstream}
 	keys, err := sources.Keys(ctx)
 	if err != nil {
-		return nil, unusableKey{err}
+		return nil, keyError{err}
 	}
 	e := &servedEnv{name: settings.Name, ttl: settings.TTL, overridesPaths: sources.OverridesPaths(), logger: logger}
 	e.keys.Store(new(keys.Accepted()))

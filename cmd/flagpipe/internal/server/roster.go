@@ -30,8 +30,6 @@ func (r *roster) named(name string) *servedEnv {
 	return nil
 }
 
-func (r *roster) failedNames() []string { return slices.Sorted(maps.Keys(r.failed)) }
-
 // changeRoster publishes a changed copy. Calls must not overlap.
 func (s *Server) changeRoster(change func(*roster)) {
 	before := s.roster.Load()
@@ -40,17 +38,17 @@ func (s *Server) changeRoster(change func(*roster)) {
 	s.roster.Store(next)
 }
 
-// An unusableKey fails its own environment, and no other.
-type unusableKey struct{ error }
+// A keyError fails its own environment, and no other.
+type keyError struct{ error }
 
-func (k unusableKey) Unwrap() error { return k.error }
+func (k keyError) Unwrap() error { return k.error }
 
 // addFirst adds the environments of the start.
 func (s *Server) addFirst(ctx context.Context) error {
 	var firstFault error
 	for _, settings := range s.cfg.Environments {
 		_, err := s.add(ctx, settings)
-		if _, alone := errors.AsType[unusableKey](err); alone && len(s.cfg.Environments) > 1 && !s.cfg.ExitIfRefused {
+		if _, alone := errors.AsType[keyError](err); alone && len(s.cfg.Environments) > 1 && !s.cfg.ExitIfRefused {
 			s.noteFailure(settings.Name, err)
 			firstFault = cmp.Or(firstFault, inEnvironment(settings.Name, err))
 		} else if err != nil {

@@ -69,10 +69,8 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 
 	b := w.choose(stored, whole)
 	switch {
-	case !whole && (b.falls || len(b.items) > 0 && date.After(w.passedAt)):
-		// A rewrite keeps some of what is stored. And what others wrote while this process
-		// was behind may have been undone since, so that it is in none of the tasks.
-		w.compareAll = true
+	case !whole && (b.falls || w.mayHaveMissedWrites(len(b.items) > 0)):
+		w.compareAll = true // a rewrite keeps some of what is stored
 		return w.pass(ctx, justRewritten)
 	case justRewritten && (b.falls || w.rewriteDue != ""):
 		return errNotKept
@@ -84,8 +82,16 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 	if err != nil {
 		return err
 	}
-	w.passedAt = w.own.ConfirmedAt
+	w.passed = w.own
 	return w.endTurn(ctx)
+}
+
+// mayHaveMissedWrites reports whether others have written states that this process never held.
+// What they wrote may have been undone since, and is then in none of the tasks. A skipped
+// revision shows that. Under FDv1, so does a store that is later and yet lacks a change.
+func (w *writer) mayHaveMissedWrites(lacksChange bool) bool {
+	skipped := w.passed.Revision != 0 && w.own.Revision > w.passed.Revision+1
+	return w.date.After(w.passed.ConfirmedAt) && (skipped || lacksChange)
 }
 
 // readAll returns the whole store, with Missing for each item that only this process has.

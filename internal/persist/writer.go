@@ -27,9 +27,9 @@ type writer struct {
 	// sharedLowering is the store's last lowering that this process's data is known to include.
 	sharedLowering time.Time
 
-	compareAll bool      // the next pass reads the whole store
-	comparedAt time.Time // the data's date when a pass last did
-	passedAt   time.Time // the data's date when any pass last ended
+	compareAll bool                // the next pass reads the whole store
+	comparedAt time.Time           // the data's date when a pass last did
+	passed     pipeline.Provenance // own, when any pass last ended
 	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
 	lostWrites bool
 	// agreed is the store's date and turn when a whole comparison last found nothing newer

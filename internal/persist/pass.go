@@ -68,8 +68,9 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 	}
 
 	b := w.choose(stored, whole)
+	w.missedWrites = !whole && (w.missedWrites || w.mayHaveMissedWrites(len(b.items) > 0))
 	switch {
-	case !whole && (b.falls || w.mayHaveMissedWrites(len(b.items) > 0)):
+	case !whole && (b.falls || w.missedWrites && len(b.items) > 0):
 		w.compareAll = true // a rewrite keeps some of what is stored
 		return w.pass(ctx, justRewritten)
 	case justRewritten && (b.falls || w.rewriteDue != ""):

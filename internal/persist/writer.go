@@ -30,6 +30,8 @@ type writer struct {
 	compareAll bool                // the next pass reads the whole store
 	comparedAt time.Time           // the data's date when a pass last did
 	passed     pipeline.Provenance // own, when any pass last ended
+	// missedWrites means that the whole store must be read before the next write.
+	missedWrites bool
 	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
 	lostWrites bool
 	// agreed is the store's date and turn when a whole comparison last found nothing newer

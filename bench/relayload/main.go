@@ -21,12 +21,13 @@ import (
 	"time"
 )
 
-// A workload is the size of the trials.
+// A workload is the size of the trials, and the Redis that they use, if any.
 type workload struct {
 	runs             int
 	flags, clients   int // of the storm
 	within           time.Duration
 	streams, changes int // of the crowd
+	redisURL         string
 }
 
 func main() {
@@ -37,6 +38,7 @@ func main() {
 	flag.DurationVar(&w.within, "within", 2*time.Second, "the time within which they connect")
 	flag.IntVar(&w.streams, "streams", 5000, "the streams that stay open")
 	flag.IntVar(&w.changes, "changes", 21, "the changes sent to them in each run")
+	flag.StringVar(&w.redisURL, "redis", "", "have both relays write to the Redis at this `URL`, redis://host:port, under prefixes of their own")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -79,6 +81,9 @@ func report(out io.Writer, w workload, relays []relay, results [][]result) error
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	cell := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format, args...) } // Flush has the error
 	cell("On /all, median (range) of %d runs", w.runs)
+	if w.redisURL != "" {
+		cell(", with Redis")
+	}
 	for _, relay := range relays {
 		cell("\t%s", relay.name)
 	}

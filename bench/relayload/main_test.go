@@ -11,6 +11,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func TestARedisThatCannotBeUsedIsAnError(t *testing.T) {
+	for _, url := range []string{"127.0.0.1:1", "redis://127.0.0.1", "rediss://127.0.0.1:1", "redis://:secret@127.0.0.1:1", "redis://127.0.0.1:1/2"} {
+		_, err := newRedisStore(url)
+		require.ErrorContains(t, err, "write -redis as", url)
+	}
+	port, err := freePort()
+	require.NoError(t, err)
+	store, err := newRedisStore("redis://127.0.0.1:" + port)
+	require.NoError(t, err)
+	assert.ErrorContains(t, store.awaitFilled(t.Context()), "reaching Redis")
+}
+
 func TestASmallRunReportsEveryRow(t *testing.T) {
 	if _, err := exec.LookPath("ld-relay"); err == nil || runtime.GOOS != "linux" {
 		t.Skip("needs Linux, and no ld-relay on PATH: a test must not listen beyond loopback")

@@ -21,6 +21,8 @@ const sdkKey = "sdk-relayload"
 type relay struct {
 	name, path string
 	settings   func(upstream, port string) (args, env []string)
+	// withRedis returns the further settings that make it write to a store.
+	withRedis func(redisStore) (args, env []string)
 }
 
 // findRelays builds flagpipe in dir, and looks for the Relay Proxy.
@@ -34,6 +36,8 @@ func findRelays(ctx context.Context, dir string) ([]relay, error) {
 	}
 	relays := []relay{{"flagpipe serve", built, func(upstream, port string) (_, _ []string) {
 		return []string{"serve", "--listen", "127.0.0.1:" + port, "--base-url", upstream}, []string{"LD_SDK_KEY=" + sdkKey}
+	}, func(s redisStore) (_, _ []string) {
+		return []string{"--redis-url", s.url(), "--redis-prefix", s.prefix}, nil
 	}}}
 	if path, err := exec.LookPath("ld-relay"); err == nil {
 		relays = append(relays, relay{"Relay Proxy", path, func(upstream, port string) (_, _ []string) {
@@ -42,6 +46,8 @@ func findRelays(ctx context.Context, dir string) ([]relay, error) {
 				"PORT=" + port, "LD_ENV_load=" + sdkKey, "USE_EVENTS=false", "LOG_LEVEL=warn",
 				"STREAM_URI=" + upstream, "BASE_URI=" + upstream, "CLIENT_SIDE_BASE_URI=" + upstream, "EVENTS_HOST=" + upstream,
 			}
+		}, func(s redisStore) (_, _ []string) {
+			return nil, []string{"USE_REDIS=true", "REDIS_URL=" + s.url(), "LD_PREFIX_load=" + s.prefix}
 		}})
 	}
 	return relays, nil
@@ -50,12 +56,17 @@ func findRelays(ctx context.Context, dir string) ([]relay, error) {
 // A process is a running relay, and its upstream.
 type process struct {
 	upstream *flagtest.Server
+	store    redisStore
 	address  string
 	command  *exec.Cmd
 }
 
-// start returns once the relay has the flags. It has not yet been asked for all of them.
-func (r relay) start(ctx context.Context, flags int) (*process, error) {
+// start returns once the relay has the flags, and so has any Redis. It has not yet been asked for all of them.
+func (r relay) start(ctx context.Context, flags int, redisURL string) (*process, error) {
+	store, err := newRedisStore(redisURL)
+	if err != nil {
+		return nil, err
+	}
 	port, err := freePort()
 	if err != nil {
 		return nil, err
@@ -71,12 +82,20 @@ func (r relay) start(ctx context.Context, flags int) (*process, error) {
 	upstream.Apply(items...)
 
 	args, env := r.settings(upstream.URL(), port)
-	p := &process{upstream: upstream, address: "127.0.0.1:" + port, command: exec.CommandContext(ctx, r.path, args...)} //nolint:gosec // one of the two relays
+	if redisURL != "" {
+		moreArgs, moreEnv := r.withRedis(store)
+		args, env = append(args, moreArgs...), append(env, moreEnv...)
+	}
+	p := &process{upstream: upstream, store: store, address: "127.0.0.1:" + port, command: exec.CommandContext(ctx, r.path, args...)} //nolint:gosec // one of the two relays
 	var log strings.Builder
 	p.command.Env, p.command.Stderr = env, &log
 	if err := p.command.Start(); err != nil {
 		upstream.Close()
 		return nil, err
+	}
+	if err := store.awaitFilled(ctx); err != nil {
+		p.stop()
+		return nil, fmt.Errorf("waiting for it to write to Redis: %w\n%s", err, &log)
 	}
 	for upstream.Streams() == 0 || !p.serves(ctx, items[flags-1].Key) {
 		if err := sleep(ctx, 50*time.Millisecond); err != nil {
@@ -120,6 +139,7 @@ func (p *process) stop() {
 	_ = p.command.Process.Kill()
 	_ = p.command.Wait()
 	p.upstream.Close()
+	p.store.remove()
 }
 
 // A usage is what a process has taken so far.

@@ -32,7 +32,7 @@ type result struct {
 func (r *result) storm(ctx context.Context, relay relay, w workload) error {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel() // closes the streams
-	p, err := relay.start(ctx, w.flags)
+	p, err := relay.start(ctx, w.flags, w.redisURL)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (r *result) storm(ctx context.Context, relay relay, w workload) error {
 func (r *result) crowd(ctx context.Context, relay relay, w workload) error {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel() // closes the streams
-	p, err := relay.start(ctx, crowdFlags)
+	p, err := relay.start(ctx, crowdFlags, w.redisURL)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,22 +24,52 @@ import (
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
-// One scenario, with the same variables and the same expectations, for both programs. The
-// Relay Proxy takes part if FLAGPIPE_RELAY_PROXY names its program. Every URL is on loopback.
-func TestTheRelayProxyAndServeAgree(t *testing.T) {
-	t.Parallel()
-	t.Run("flagpipe", func(t *testing.T) {
+// A program is one of the two relays, and gives its command line.
+type program func(t *testing.T, address string) []string
+
+// The Relay Proxy takes part if FLAGPIPE_RELAY_PROXY names its program.
+var programs = map[string]program{
+	"flagpipe": func(t *testing.T, address string) []string {
 		self, err := os.Executable()
 		require.NoError(t, err)
-		playScenario(t, func(address string) []string { return []string{self, "serve", "--from-env", "--listen", address} })
-	})
-	t.Run("Relay Proxy", func(t *testing.T) {
-		program := os.Getenv("FLAGPIPE_RELAY_PROXY")
-		if program == "" {
+		return []string{self, "serve", "--from-env", "--listen", address}
+	},
+	"Relay Proxy": func(t *testing.T, _ string) []string {
+		path := os.Getenv("FLAGPIPE_RELAY_PROXY")
+		if path == "" {
 			t.Skip("FLAGPIPE_RELAY_PROXY is not set")
 		}
-		playScenario(t, func(string) []string { return []string{program, "--from-env"} })
+		return []string{path, "--from-env"}
+	},
+}
+
+// start returns once the program listens. It runs until kill is called, or the test ends.
+func (p program) start(t *testing.T, variables ...string) (_ *servedRelay, kill func()) {
+	port := freePort(t)
+	address := "127.0.0.1:" + port
+	r, args := &servedRelay{command: &command{t: t}, Client: relaytest.NewClient(t, "http://"+address, "")}, p(t, address)
+	process := exec.Command(args[0], args[1:]...)
+	process.Stdout, process.Stderr = &r.stderr, &r.stderr
+	process.Env = append([]string{"FLAGPIPE_TEST_AS_COMMAND=1", "PORT=" + port, "LOG_LEVEL=warn"}, variables...)
+	require.NoError(t, process.Start())
+	kill = sync.OnceFunc(func() {
+		_ = process.Process.Kill()
+		_ = process.Wait()
 	})
+	t.Cleanup(kill)
+	testkit.Await(t, "the port", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return r, kill
+}
+
+// One scenario, with the same variables and the same expectations, for both programs. Every URL is on loopback.
+func TestTheRelayProxyAndServeAgree(t *testing.T) {
+	t.Parallel()
+	for name, p := range programs {
+		t.Run(name, func(t *testing.T) { playScenario(t, p) })
+	}
 }
 
 func freePort(t *testing.T) string {
@@ -62,31 +93,18 @@ type scenario struct {
 	metricsURL             string
 }
 
-func playScenario(t *testing.T, commandLine func(address string) []string) {
-	port, metricsPort := freePort(t), freePort(t)
+func playScenario(t *testing.T, p program) {
+	metricsPort := freePort(t)
 	s := &scenario{upstream: relaytest.NewAccount(t), base: relaytest.NewAccount(t), events: relaytest.NewAccount(t), metricsURL: "http://127.0.0.1:" + metricsPort}
 	s.production, s.staging = s.upstream.Add(t, "production", productionKey), s.upstream.Add(t, "staging", stagingKey)
-	s.servedRelay = &servedRelay{command: &command{t: t}, Client: relaytest.NewClient(t, "http://127.0.0.1:"+port, "")}
-
-	args := commandLine("127.0.0.1:" + port)
-	process := exec.Command(args[0], args[1:]...)
-	process.Stdout, process.Stderr, process.Env = &s.stderr, &s.stderr, []string{
-		"FLAGPIPE_TEST_AS_COMMAND=1", "LD_ENV_production=" + productionKey, "LD_ENV_staging=" + stagingKey, "LD_TTL_production=5m",
-		"STREAM_URI=" + s.upstream.URL, "BASE_URI=" + s.base.URL, "CLIENT_SIDE_BASE_URI=" + s.base.URL,
-		"USE_EVENTS=true", "EVENTS_HOST=" + s.events.URL, "EVENTS_FLUSH_INTERVAL=100ms",
-		"PORT=" + port, "USE_PROMETHEUS=true", "PROMETHEUS_PORT=" + metricsPort, "LOG_LEVEL=warn",
+	s.servedRelay, _ = p.start(t,
+		"LD_ENV_production="+productionKey, "LD_ENV_staging="+stagingKey, "LD_TTL_production=5m",
+		"STREAM_URI="+s.upstream.URL, "BASE_URI="+s.base.URL, "CLIENT_SIDE_BASE_URI="+s.base.URL,
+		"USE_EVENTS=true", "EVENTS_HOST="+s.events.URL, "EVENTS_FLUSH_INTERVAL=100ms",
+		"USE_PROMETHEUS=true", "PROMETHEUS_PORT="+metricsPort,
 		"HEARTBEAT_INTERVAL=100ms", "MAX_CLIENT_CONNECTION_TIME=2s", "DISCONNECTED_STATUS_TIME=100ms",
 		"REDIS_PORT=tcp://127.0.0.1:1",
-	}
-	require.NoError(t, process.Start())
-	defer func() {
-		_ = process.Process.Kill()
-		_ = process.Wait()
-	}()
-	testkit.Await(t, "the port", func() bool {
-		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-		return err == nil && conn.Close() == nil
-	})
+	)
 
 	s.checkStatus()
 	s.checkPHPRoutes()

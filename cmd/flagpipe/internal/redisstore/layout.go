@@ -99,6 +99,11 @@ func (f field) serverItem() pipeline.Change {
 	}
 }
 
+// isServers reports whether the field holds no override, marked or not.
+func (f field) isServers() bool {
+	return f.override == nil && f.serverItem().Version < label.FirstRaised
+}
+
 // textOf writes a tombstone as the Relay Proxy does: with every field, which PHP needs.
 func textOf(item pipeline.Change) []byte {
 	const key = "$deleted"

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -38,6 +39,8 @@ type index struct {
 	// Relayed are those that came from a relay upstream, which a replica has no file for.
 	Relayed   []pipeline.Change `json:"relayed,omitempty"`
 	RelayedAt time.Time         `json:"relayedAt,omitzero"`
+	// RemovedAt is when another program, such as a Relay Proxy that started, was last found to have removed these.
+	RemovedAt time.Time `json:"removedAt,omitzero"`
 }
 
 func (l layout) readIndex(ctx context.Context, r redis.Cmdable) (i index, _ error) {
@@ -55,6 +58,8 @@ type overlay struct {
 	keys  layout
 	flags *flagpipe.Composite
 	id    string
+	// joinedAt is when this replica first read the index, or nil. It knows no date for what happened before.
+	joinedAt atomic.Pointer[time.Time]
 }
 
 // follow returns when ctx ends. It reports each change of its fault.
@@ -93,16 +98,19 @@ func (o *overlay) lay(ctx context.Context) error {
 	if !status.Ready || status.Overrides.Missing {
 		return nil
 	}
-	wanted, claim := indexOf(data), o.id
+	own, claim := indexOf(data), o.id
 	if status.State != flagpipe.Valid {
 		claim += cutOff
 	}
 	return transact(ctx, o.redis, o.keys, func(tx *redis.Tx, held index) error {
+		wanted := own
 		holder, err := tx.Get(ctx, o.keys.lease()).Result()
 		if err != nil && !errors.Is(err, redis.Nil) {
 			return err
 		}
-		switch same := held.Digest == wanted.Digest; {
+		defer o.joinedAt.CompareAndSwap(nil, new(time.Now()))
+		same := held.Digest == wanted.Digest
+		switch {
 		case strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0:
 		case !same && claim == o.id && strings.HasSuffix(holder, cutOff):
 		case same:
@@ -115,12 +123,16 @@ func (o *overlay) lay(ctx context.Context) error {
 			return err
 		}
 		changed := changesFor(data, fields)
-		if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && held.Digest == wanted.Digest {
+		if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && same {
 			return nil
+		}
+		removed := same && o.joinedAt.Load() != nil && slices.ContainsFunc(changed, func(f field) bool { return fields[f.id].isServers() })
+		if removed {
+			wanted.RemovedAt = time.Now()
 		}
 		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 			pipe.Set(ctx, o.keys.lease(), claim, leaseTime)
-			if held.Digest != wanted.Digest {
+			if !same || removed {
 				text, _ := json.Marshal(wanted) // the objects are valid JSON
 				pipe.Set(ctx, o.keys.index(), text, 0)
 			}
@@ -174,15 +186,4 @@ func (o *overlay) relayed(ctx context.Context) (*store.Snapshot, error) {
 	return new(store.Snapshot).Apply(pipeline.ChangeSet{
 		Intent: pipeline.Full, Changes: i.Relayed, Provenance: pipeline.Provenance{OverriddenAt: i.RelayedAt},
 	}), err
-}
-
-// release spares the next holder the wait for the lease to lapse. The overrides stay.
-func (o *overlay) release(ctx context.Context) {
-	_ = transact(ctx, o.redis, o.keys, func(tx *redis.Tx, _ index) error { // it lapses anyway
-		if !strings.HasPrefix(tx.Get(ctx, o.keys.lease()).Val(), o.id) {
-			return nil
-		}
-		_, err := tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Del(ctx, o.keys.lease()).Err() })
-		return err
-	})
 }

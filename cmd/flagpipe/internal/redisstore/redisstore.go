@@ -64,7 +64,7 @@ func (s *Store) Run(ctx context.Context) {
 	s.overrides.follow(ctx, s.reportOverrides)
 
 	defer time.AfterFunc(lastWriteLimit, abandon).Stop()
-	s.overrides.release(lasting)
+	s.overrides.leave(lasting)
 	all.Wait()
 }
 

@@ -173,6 +173,54 @@ func TestAnOverrideDoesNotFlapWhileTheReplicasFilesDiffer(t *testing.T) {
 	})
 }
 
+// The Relay Proxy cannot replace an override, whose version is above any of the server's.
+func TestTheLastReplicaToStopLeavesARelayProxyNoOverride(t *testing.T) {
+	on := flag("f", 1, "on")
+	startKilled := func(w *world) *replica {
+		r := w.start(on)
+		r.override(flag("f", 1, "killed"), flag("added", 1, "x"))
+		return r
+	}
+	startRelayProxy := func(w *world) {
+		w.direct.Del(w.t.Context(), "p:features")
+		w.direct.HSet(w.t.Context(), "p:features", "f", []byte(on.Object))
+		pass(5 * time.Second)
+	}
+	t.Run("on the way back", func(t *testing.T) {
+		play(t, func(t *testing.T, w *world) {
+			first, last := startKilled(w), startKilled(w)
+			startRelayProxy(w)
+			last.change(flag("f", 2, "changed"))
+			go first.stop()
+			for range 50 {
+				require.Equal(t, "killed", w.read("f"))
+				pass(100 * time.Millisecond)
+			}
+			last.stop()
+			assert.Equal(t, []string{"changed", ""}, []string{w.read("f"), w.read("added")})
+		})
+	})
+	t.Run("but not once the Relay Proxy has been replaced again", func(t *testing.T) {
+		play(t, func(t *testing.T, w *world) {
+			old := startKilled(w)
+			startRelayProxy(w)
+			successor := startKilled(w)
+			old.stop()
+			successor.stop()
+			assert.Equal(t, "killed", w.read("f"))
+		})
+	})
+	t.Run("nor after Redis was emptied", func(t *testing.T) {
+		play(t, func(t *testing.T, w *world) {
+			r := startKilled(w)
+			require.NoError(t, w.direct.FlushAll(t.Context()).Err())
+			pass(time.Minute)
+			r.stop()
+			assert.Equal(t, "killed", w.read("f"))
+		})
+	})
+}
+
 func TestAnUpperRelaysOverrideOutlastsARestartFromRedis(t *testing.T) {
 	play(t, func(t *testing.T, w *world) {
 		fromRelay := func(r *replica, item pipeline.Change, overriddenAt time.Time) {

@@ -42,10 +42,15 @@ func TestTheHTTPSourcesPassTheKit(t *testing.T) {
 				t.Cleanup(server.Close)
 				source, err := create(transport.Endpoint{URL: server.URL(), SDKKey: sdkKey})
 				require.NoError(t, err)
+				var highest int
 				return pipelinetest.Fixture{
 					Source: source,
 					Publish: func(item pipeline.Item) error {
 						server.Apply(pipeline.Change{Item: item})
+						if item.Version < highest && name == "fdv1-stream" {
+							server.Drop() // FDv1 has a restore only as a full transfer
+						}
+						highest = max(highest, item.Version)
 						return nil
 					},
 					DeleteItem: func(id pipeline.ItemID, version int) error {

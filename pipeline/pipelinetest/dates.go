@@ -61,3 +61,18 @@ func (f *follower) judgeDate(r pipeline.Result) {
 		f.latestDate = f.date
 	}
 }
+
+// judgeRecord checks what an old copy says of itself, beside its date.
+func (f *follower) judgeRecord(r pipeline.Result) {
+	t, record := f.trial, r.Data.Provenance
+	if t.copyDate.IsZero() {
+		return
+	}
+	if record.Trust == pipeline.Firsthand {
+		t.found.add(ruleKeepsDate, errors.New("a copy claims to be Firsthand, which only the server is: pass on Provenance.AsCopy"))
+	}
+	if named := cmp.Or(r.EnvironmentID, record.Environment); t.Environment != "" && r.Data.Intent == pipeline.Full && named != t.Environment {
+		t.found.add(ruleKeepsDate, fmt.Errorf("a copy of the environment %q names %q, so another environment would take it: "+
+			"set Provenance.Environment", t.Environment, named))
+	}
+}

@@ -3,8 +3,10 @@ package pipelinetest_test
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +25,7 @@ type logSource struct {
 	runs, sets atomic.Int32
 	lazy       sync.Once
 	down       atomic.Bool
+	highest    int // of the versions seen
 
 	mu              sync.Mutex
 	log             []pipeline.Change
@@ -38,8 +41,9 @@ func (s *logSource) add(c pipeline.Change, date time.Time) error {
 
 func (s *logSource) fixture() pipelinetest.Fixture {
 	return pipelinetest.Fixture{
-		Source:    pipeline.NewSource("log", s.run),
-		PublishAt: func(item pipeline.Item, at time.Time) error { return s.add(pipeline.Change{Item: item}, at) },
+		Source:      pipeline.NewSource("log", s.run),
+		Environment: "production",
+		PublishAt:   func(item pipeline.Item, at time.Time) error { return s.add(pipeline.Change{Item: item}, at) },
 		DeleteItem: func(id pipeline.ItemID, version int) error {
 			return s.add(pipeline.Delete(id.Kind, id.Key, version), time.Now())
 		},
@@ -124,6 +128,11 @@ func (s *logSource) fail(ctx context.Context, first bool, out chan<- pipeline.Re
 	switch {
 	case s.flaw == "reconnects in silence", s.flaw == "reconnects in silence, and misses a change":
 		return nil
+	case s.flaw == "confirms through an outage" && !first:
+		s.mu.Lock()
+		date := s.date
+		s.mu.Unlock()
+		return pipeline.Send(ctx, out, pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.None}, ConfirmedAt: date})
 	case s.flaw == "rides an outage out":
 		return pipeline.Send(ctx, out, pipeline.Result{Err: errDown})
 	case s.flaw == "sends an empty Full when a read fails", s.flaw == "sends an empty Full if its first read fails" && first:
@@ -136,7 +145,14 @@ func (s *logSource) fail(ctx context.Context, first bool, out chan<- pipeline.Re
 }
 
 func (s *logSource) spoil(set, last *pipeline.ChangeSet) {
+	for i := range set.Changes {
+		s.spoilItem(&set.Changes[i].Item)
+	}
 	switch first := &set.Changes[0]; {
+	case s.flaw == "ignores a lower version" && last != nil && first.Version < s.highest:
+		set.Changes = nil
+	case s.flaw == "overflows in silence" && last != nil:
+		set.Changes = set.Changes[:min(len(set.Changes), 64)]
 	case s.flaw == "drops deletions" && first.Deleted:
 		set.Changes = set.Changes[1:]
 	case s.flaw == "drops segments", s.flaw == "sends its segments second" && last == nil:
@@ -158,8 +174,31 @@ func (s *logSource) spoil(set, last *pipeline.ChangeSet) {
 	}
 }
 
+func (s *logSource) spoilItem(item *pipeline.Item) {
+	switch s.flaw {
+	case "lowers the case of keys":
+		item.Key = strings.ToLower(item.Key)
+	case "cuts a key at a dot":
+		item.Key, _, _ = strings.Cut(item.Key, ".")
+	case "cuts an item at 64 KB":
+		item.Object = item.Object[:min(len(item.Object), 64<<10)]
+	case "decodes numbers as float64":
+		var object map[string]any
+		if json.Unmarshal(item.Object, &object) == nil {
+			item.Object, _ = json.Marshal(object)
+		}
+	case "ignores a lower version":
+		s.highest = max(s.highest, item.Version)
+	}
+}
+
 func (s *logSource) dated(set *pipeline.ChangeSet, date, firstDate time.Time) pipeline.Result {
+	set.Provenance.Environment = "production"
 	switch count, none := s.sets.Add(1), set.Intent == pipeline.None; {
+	case s.flaw == "loses the environment":
+		set.Provenance.Environment = ""
+	case s.flaw == "claims to be Firsthand":
+		set.Provenance.Trust = pipeline.Firsthand
 	case s.flaw == "dates in the record":
 		set.Provenance.ConfirmedAt, date = date, time.Time{}
 	case s.flaw == "has a clock that wavers":

@@ -72,12 +72,13 @@ func (f *follower) receive(deadline time.Time) (*pipeline.ChangeSet, error) {
 			f.out = nil // its own rule reports this
 			return nil, nil
 		}
-		f.ended, f.lastErr = f.trial.OneOff && (r.Data != nil || r.Err != nil), r.Err
+		f.ended, f.lastErr = f.trial.OneOff && (r.Data != nil || r.Err != nil), cmp.Or(r.Err, r.CutOff)
 		if r.Data == nil {
 			return nil, nil
 		}
 		err := f.apply(r.Data)
 		f.judgeDate(r)
+		f.judgeRecord(r)
 		f.judgeLoss(r.Data)
 		return r.Data, err
 	case <-f.returned:
@@ -89,7 +90,7 @@ func (f *follower) receive(deadline time.Time) (*pipeline.ChangeSet, error) {
 	}
 }
 
-// nextData runs the source again only where an attempt may end: after an outage, or as a backup.
+// nextData runs the source again only where an attempt may end: after an outage, a restore or a burst, or as a backup.
 func (f *follower) nextData(deadline time.Time) (*pipeline.ChangeSet, error) {
 	for {
 		switch set, err := f.receive(deadline); {
@@ -99,7 +100,7 @@ func (f *follower) nextData(deadline time.Time) (*pipeline.ChangeSet, error) {
 			return nil, fmt.Errorf("%w after %v", err, f.trial.Timeout)
 		case set != nil || err != nil:
 			return set, err
-		case !f.ended || f.trial.OneOff || f.trial.hadOutage:
+		case !f.ended || f.trial.OneOff || f.trial.hadOutage || f.trial.mayReconnect:
 		case f.err == nil:
 			return nil, errors.New("Run returned before the published items arrived: if it delivers only once, set Fixture.OneOff")
 		default:

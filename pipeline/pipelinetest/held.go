@@ -12,6 +12,9 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+// maxListed limits the differences in one error.
+const maxListed = 6
+
 // held is the data that a source's change sets add up to.
 type held struct {
 	kinds      []pipeline.Kind // the others are ignored
@@ -68,6 +71,9 @@ func (h *held) differences(published map[pipeline.ItemID]pipeline.Item) string {
 		}
 	}
 	slices.Sort(found)
+	if len(found) > maxListed {
+		found = append(found[:maxListed], fmt.Sprintf("and %d more", len(found)-maxListed))
+	}
 	return strings.Join(found, ", ")
 }
 
@@ -79,8 +85,15 @@ type handover struct {
 func (h handover) intact() bool { return reflect.DeepEqual(*h.sent, h.asSent) }
 
 func sameItem(a, b pipeline.Item) bool {
-	var x, y any
-	return a.Version == b.Version && json.Unmarshal(a.Object, &x) == nil && json.Unmarshal(b.Object, &y) == nil && reflect.DeepEqual(x, y)
+	return a.Version == b.Version && (bytes.Equal(a.Object, b.Object) || reflect.DeepEqual(decoded(a.Object), decoded(b.Object)))
+}
+
+// decoded keeps every digit of a number.
+func decoded(object []byte) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value) // apply has checked it
+	return value
 }
 
 func (h *held) hasOnlyFlags() bool {

@@ -19,8 +19,9 @@ import (
 type Fixture struct {
 	Source pipeline.Source
 	// Publish adds a flag or a segment to what the source reads from, or replaces the
-	// one of that kind and key. It is called before an attempt, during one, and in an
-	// outage. The source must deliver the same kind, key, version and JSON.
+	// one of that kind and key. It is called before an attempt and during one, and must
+	// work while SetOutage is on. The source must deliver the same kind, key, version and
+	// JSON, even if the version has fallen, for which Publish may break its connection.
 	Publish func(item pipeline.Item) error
 	// PublishAt takes the place of Publish for a source that reads a copy. The copy must
 	// then say that the server confirmed it at that time. The times never fall.
@@ -31,19 +32,21 @@ type Fixture struct {
 	// source's reads fail, and the connections that it had are broken.
 	SetOutage func(on bool) error
 
+	// Environment is the one that PublishAt's copy names, if any. The source must name it too.
+	Environment string
 	// FlagsOnly is for a source that carries no segments.
 	FlagsOnly bool
 	// OneOff tests the source as a backup or an initializer: only an attempt's first
 	// change set counts, and a change takes a new attempt.
 	OneOff bool
-	// Timeout is how long a published item may take to arrive. Default 10s.
+	// Timeout is how long a published item may take to arrive, or an outage to be reported. Default 10s.
 	Timeout time.Duration
 }
 
 // TestSource checks a source. It calls newFixture several times, each for a new source
 // with no data behind it. The error names each rule that was broken:
 //
-//   - delivers what is published
+//   - delivers what is published (odd keys, large items and numbers, a restore, a burst)
 //   - delivers deletions (needs DeleteItem)
 //   - answers no selector with a Full
 //   - answers a foreign selector with a Full
@@ -54,11 +57,16 @@ type Fixture struct {
 //   - does not touch bytes that it has handed over
 //   - leaks no goroutine
 //   - misses no change made in an outage (needs SetOutage)
+//   - reports an outage (needs SetOutage)
 //   - drops no data when a read fails (needs SetOutage)
 //   - marks no passing error Terminal (needs SetOutage)
-//   - keeps the date of a copy (needs PublishAt)
+//   - keeps the date of a copy (and its Environment, and is not Firsthand; needs PublishAt)
 //   - dates nothing in the future
 //   - never lets its dates go backwards
+//
+// The kit cannot see how a source treats a missing or damaged copy, or several changes in
+// one message, since it publishes only sound items, one by one. Nor can it see a leaked
+// subscription, or what a source does or fails to do after more than Timeout, such as confirm.
 //
 // A rule that was not tried is no error. It is named in the standard log, which go
 // test -v shows, and [Check] returns it.

@@ -26,6 +26,7 @@ const (
 	deletes     = "delivers deletions"
 	stops       = "stops promptly when cancelled"
 	missesNone  = "misses no change made in an outage"
+	reports     = "reports an outage"
 	keepsData   = "drops no data when a read fails"
 	notTerminal = "marks no passing error Terminal"
 	keepsDate   = "keeps the date of a copy"
@@ -74,15 +75,13 @@ func withFirstHooksOnly(s *logSource, f *pipelinetest.Fixture) {
 
 func TestACorrectSourcePassesEveryRuleQuickly(t *testing.T) {
 	for _, habit := range []string{
-		"none", "shares a lazy client", "dates in the record", "has a clock that wavers", "rides an outage out", "reconnects in silence",
+		"none", "shares a lazy client", "dates in the record", "has a clock that wavers", "rides an outage out",
 	} {
 		t.Run(habit, func(t *testing.T) {
 			o := check(t, habit)
 			require.NoError(t, o.Err)
 			assert.Empty(t, o.Untried)
-			if habit != "reconnects in silence" {
-				assert.Less(t, o.took, 2*time.Second)
-			}
+			assert.Less(t, o.took, 3*time.Second)
 		})
 	}
 }
@@ -107,7 +106,18 @@ func TestEachFlawIsNamedByItsRule(t *testing.T) {
 		"reuses a buffer":             {"does not touch bytes that it has handed over"},
 		"leaks":                       {"leaks no goroutine"},
 
-		"reconnects in silence, and misses a change":  {missesNone},
+		"lowers the case of keys":    {delivers},
+		"cuts a key at a dot":        {delivers},
+		"cuts an item at 64 KB":      {delivers},
+		"decodes numbers as float64": {delivers},
+		"ignores a lower version":    {delivers},
+		"overflows in silence":       {delivers},
+		"loses the environment":      {keepsDate},
+		"claims to be Firsthand":     {keepsDate},
+
+		"reconnects in silence":                       {reports},
+		"confirms through an outage":                  {reports},
+		"reconnects in silence, and misses a change":  {missesNone, reports},
 		"sends an empty Full when a read fails":       {keepsData},
 		"sends an empty Full if its first read fails": {keepsData},
 		"marks a passing error Terminal":              {notTerminal},
@@ -188,7 +198,7 @@ func TestASourceOfFlagsAloneMayOptOutOfSegments(t *testing.T) {
 func TestRulesThatWereNotTriedAreNamed(t *testing.T) {
 	o := check(t, "none", withFirstHooksOnly, func(_ *logSource, f *pipelinetest.Fixture) { f.DeleteItem = nil })
 	require.NoError(t, o.Err)
-	assert.ElementsMatch(t, []string{deletes, missesNone, keepsData, notTerminal, keepsDate}, slices.Collect(maps.Keys(o.Untried)))
+	assert.ElementsMatch(t, []string{deletes, missesNone, reports, keepsData, notTerminal, keepsDate}, slices.Collect(maps.Keys(o.Untried)))
 
 	o = check(t, "marks a passing error Terminal", func(_ *logSource, f *pipelinetest.Fixture) { f.SetOutage = func(bool) error { return nil } })
 	require.NoError(t, o.Err)
@@ -207,7 +217,7 @@ func TestTestSourceLogsWhatWasNotTried(t *testing.T) {
 		}))
 	})
 	assert.Contains(t, logged.String(), `source "log": rule "marks no passing error Terminal" not tried: the fixture has no SetOutage`)
-	assert.Equal(t, 3, strings.Count(logged.String(), "\n"))
+	assert.Equal(t, 4, strings.Count(logged.String(), "\n"))
 }
 
 func TestAFixturesErrorIsReported(t *testing.T) {

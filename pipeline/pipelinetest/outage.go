@@ -30,18 +30,19 @@ func survivesOutages(t *trial) error {
 		return errOtherRule
 	}
 	limit := min(f.patience()+noticeWithin, t.Timeout)
-	err := f.throughOutage(limit, func() error { return errors.Join(t.publish("a", "d"), t.delete(pipeline.KindFlag, "b")) })
+	err := f.throughOutage(t.Timeout, true, func() error { return errors.Join(t.publish("a", "d"), t.delete(pipeline.KindFlag, "b")) })
 	if err != nil {
 		return fmt.Errorf("after an outage that began during an attempt: %w", err)
 	}
-	if err := f.throughOutage(limit, func() error { return cmp.Or(f.restart(), t.publish("c")) }); err != nil {
+	if err := f.throughOutage(limit, false, func() error { return cmp.Or(f.restart(), t.publish("c")) }); err != nil {
 		return fmt.Errorf("after an outage in which an attempt began: %w", err)
 	}
 	return nil
 }
 
 // throughOutage publishes nothing once the outage is over, as that could hide a missed change.
-func (f *follower) throughOutage(limit time.Duration, meanwhile func() error) error {
+// The loop times out an attempt that has delivered nothing, so only one that has must report the fault.
+func (f *follower) throughOutage(limit time.Duration, hasDelivered bool, meanwhile func() error) error {
 	t := f.trial
 	t.hadOutage = true
 	if err := t.SetOutage(true); err != nil {
@@ -62,9 +63,11 @@ func (f *follower) throughOutage(limit time.Duration, meanwhile func() error) er
 		return err
 	case f.differences(t.published) == "":
 		return untriedError("the source could still read while the fixture's SetOutage was on")
-	default:
-		return f.catchUp()
+	case hasDelivered && !t.OneOff && f.lastErr == nil && !f.ended:
+		t.found.add(ruleReports, fmt.Errorf("%v into an outage the source was silent, or still confirming, "+
+			"so its old flags count as current: return the error, or send it in Result.Err", limit))
 	}
+	return f.catchUp()
 }
 
 func (f *follower) judgeLoss(set *pipeline.ChangeSet) {

@@ -19,6 +19,8 @@ type rule string
 
 // A follower judges these rules, whichever check it serves.
 const (
+	ruleDelivers    rule = "delivers what is published"
+	ruleReports     rule = "reports an outage"
 	ruleStops       rule = "stops promptly when cancelled"
 	ruleKeepsData   rule = "drops no data when a read fails"
 	ruleNotTerminal rule = "marks no passing error Terminal"
@@ -35,10 +37,11 @@ type check struct {
 }
 
 var checks = []check{
-	{rules: []rule{"delivers what is published", ruleNotAhead, ruleNotBack}, run: delivers},
+	{rules: []rule{ruleDelivers, ruleNotAhead, ruleNotBack}, run: delivers},
+	{rules: []rule{ruleDelivers}, prepare: prepareRestore, run: deliversDemandingData},
 	{rules: []rule{"delivers deletions"}, prepare: canDelete, run: deliversDeletions},
-	{rules: []rule{"answers no selector with a Full"}, run: startsWithFull(pipeline.Selector{})},
-	{rules: []rule{"answers a foreign selector with a Full"}, run: startsWithFull(pipeline.Selector{State: "(p:from-another-source:7)", Version: 7})},
+	{rules: []rule{"answers no selector with a Full"}, run: startsWithFull("")},
+	{rules: []rule{"answers a foreign selector with a Full"}, run: startsWithFull("(p:from-another-source:7)")},
 	{rules: []rule{ruleStops}, run: stops},
 	{rules: []rule{"sends nothing after returning"}, run: afterReturning(func(open bool) error {
 		if open {
@@ -55,7 +58,7 @@ var checks = []check{
 	{rules: []rule{"can run again"}, run: runsAgain},
 	{rules: []rule{"does not touch bytes that it has handed over"}, run: leavesBytesAlone},
 	{rules: []rule{"leaks no goroutine"}, run: leaksNothing},
-	{rules: []rule{"misses no change made in an outage", ruleKeepsData, ruleNotTerminal}, prepare: canFail, run: survivesOutages},
+	{rules: []rule{"misses no change made in an outage", ruleReports, ruleKeepsData, ruleNotTerminal}, prepare: canFail, run: survivesOutages},
 	{rules: []rule{ruleKeepsDate}, prepare: makeCopyOld, run: keepsDate},
 }
 
@@ -83,8 +86,12 @@ func deliversDeletions(t *trial) error {
 	return f.through(t.deletions())
 }
 
-func startsWithFull(selector pipeline.Selector) func(*trial) error {
+func startsWithFull(state string) func(*trial) error {
 	return func(t *trial) error {
+		selector := pipeline.Selector{State: state}
+		if state != "" {
+			selector.Version = t.version // likely the source's own number too
+		}
 		set, err := t.follow(selector).nextData(time.Now().Add(t.Timeout))
 		switch {
 		case err != nil && selector.State == "":
@@ -152,6 +159,14 @@ func runsAgain(t *trial) error {
 	f.start()
 	if err := f.catchUp(); err != nil {
 		return fmt.Errorf("in the second attempt: %w", err)
+	}
+	// A selector that is out by one shows only after a change in an attempt, and just one more.
+	if t.publish("a") != nil || f.catchUp() != nil || !f.stop() || t.put(t.nextItem(pipeline.KindFlag, "b")) != nil {
+		return errOtherRule
+	}
+	f.start()
+	if err := f.catchUp(); err != nil {
+		return fmt.Errorf("in the third attempt: %w", err)
 	}
 	return nil
 }

@@ -14,12 +14,13 @@ type trial struct {
 	Fixture
 	found findings
 
-	published map[pipeline.ItemID]pipeline.Item
-	version   int
-	copyDate  time.Time // if set, what is published is an old copy with this date
-	hadOutage bool
-	caughtUp  bool // some follower has had all that was published
-	attempts  []*attempt
+	published    map[pipeline.ItemID]pipeline.Item
+	version      int
+	copyDate     time.Time // if set, what is published is an old copy with this date
+	hadOutage    bool
+	mayReconnect bool // a restore or a burst may end an attempt
+	caughtUp     bool // some follower has had all that was published
+	attempts     []*attempt
 }
 
 func newTrial(f Fixture, found findings) *trial {
@@ -55,23 +56,35 @@ func (t *trial) kinds() []pipeline.Kind {
 func (t *trial) publish(keys ...string) error {
 	for _, key := range keys {
 		for _, kind := range t.kinds() {
-			t.version++
-			item := sampleItem(kind, key, t.version)
-			t.published[item.ID()] = item
-			item.Object = bytes.Clone(item.Object)
-			if err := t.publishItem(item); err != nil {
-				return fmt.Errorf("the fixture failed to publish a %s: %w", kind, err)
+			if err := t.put(t.nextItem(kind, key)); err != nil {
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func (t *trial) publishItem(item pipeline.Item) error {
+func (t *trial) nextItem(kind pipeline.Kind, key string) pipeline.Item {
+	t.version++
+	return sampleItem(kind, key, t.version)
+}
+
+func (t *trial) put(item pipeline.Item) error {
+	t.published[item.ID()] = item
+	return t.handToFixture(item)
+}
+
+func (t *trial) handToFixture(item pipeline.Item) (err error) {
+	item.Object = bytes.Clone(item.Object)
 	if t.PublishAt == nil {
-		return t.Publish(item)
+		err = t.Publish(item)
+	} else {
+		err = t.PublishAt(item, cmp.Or(t.copyDate, time.Now()))
 	}
-	return t.PublishAt(item, cmp.Or(t.copyDate, time.Now()))
+	if err != nil {
+		return fmt.Errorf("the fixture failed to publish a %s: %w", item.Kind, err)
+	}
+	return nil
 }
 
 // sampleItem has every field that an SDK requires, so that a source has none to fill in.

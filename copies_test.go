@@ -110,7 +110,7 @@ func TestEnvironments(t *testing.T) {
 		} {
 			s := play(t, config{Synchronizers: sources(v2), Backups: sources(script("bucket", copyOf("staging", "a=7"))), Cache: cache})
 			status := s.at(5 * second).holds("a=1").Status()
-			require.ErrorContains(t, status.Sources[1].LastError, `it holds "staging", and not "production"`)
+			require.ErrorContains(t, status.Sources[1].LastError, `"staging" is offered, and "production" is held`)
 			assert.Equal(t, "production", status.EnvironmentID)
 			s.stop()
 		}

@@ -242,7 +242,7 @@ func in(environment string, items ...pipeline.Change) *pipelinetest.Script {
 
 func TestAStoreOfAnotherEnvironmentIsNeitherTakenNorOverwritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const refusal = `it holds "staging", and not "production"`
+		const refusal = `"production" is offered, and "staging" is held`
 		db, cache := newDatabase(), filepath.Join(t.TempDir(), "flags.cache")
 		require.NoError(t, ready(t, scripted(in("production", flag("a", 1, 1)), cache)).Close())
 		time.Sleep(time.Hour)

@@ -32,7 +32,7 @@ func (p *publisher) openOwnStream(ctx context.Context, js jetstream.JetStream, o
 	if err != nil {
 		return nil, err
 	}
-	if err := theirs.MayReplace(ours, pipeline.Comparison{Same: true}); err != nil {
+	if err := ours.AsCopy().MayReplace(theirs, pipeline.Comparison{Same: true}); err != nil {
 		return nil, fmt.Errorf("not taking over the stream %q: %w; set another Stream, or stop its publisher and purge it", p.cfg.Stream, err)
 	}
 	return stream, nil

@@ -28,9 +28,9 @@ func (p Provenance) MayReplace(held Provenance, items Comparison) error {
 	case p.IsForeignTo(held) && p.Verified && !held.Verified:
 		return nil
 	case differ(p.Environment, held.Environment):
-		return fmt.Errorf("%w: it holds %.80q, and not %.80q", ErrOtherEnvironment, p.Environment, held.Environment)
+		return fmt.Errorf("%w: %.80q is offered, and %.80q is held", ErrOtherEnvironment, p.Environment, held.Environment)
 	case differ(p.Filter, held.Filter):
-		return fmt.Errorf("%w: it holds those of another payload filter", ErrOtherEnvironment)
+		return fmt.Errorf("%w: those offered and those held have different payload filters", ErrOtherEnvironment)
 	case p.Trust == Firsthand, items.Same, held.Trust <= Unconfirmed:
 		return nil
 	case p.Trust == Unconfirmed:

@@ -71,9 +71,9 @@ func (m items) owner(own pipeline.Provenance) (owner pipeline.Provenance) {
 	return owner
 }
 
-// checkOwner refuses a store of another environment, by name.
+// checkOwner refuses a store of another environment, by name. In the error, "held" is the store's.
 func checkOwner(owner, own pipeline.Provenance) error {
-	if err := owner.MayReplace(own, pipeline.Comparison{Same: true}); err != nil {
+	if err := own.AsCopy().MayReplace(owner, pipeline.Comparison{Same: true}); err != nil {
 		return fmt.Errorf("the persistent store is not used (give each environment a prefix of its own, or empty it): %w", err)
 	}
 	return nil

@@ -40,7 +40,7 @@ func TestFollowerRefusesAnotherEnvironmentsStream(t *testing.T) {
 		require.NoError(t, err)
 		run := start(t, f.Run)
 		eventually(t, func(c *assert.CollectT) {
-			assert.ErrorContains(c, f.Status().LastError, `it holds "staging", and not "production"`)
+			assert.ErrorContains(c, f.Status().LastError, `"staging" is offered, and "production" is held`)
 		})
 		data, status := f.Current()
 		item, _ := data.Get(pipeline.KindFlag, "a")
@@ -65,7 +65,7 @@ func TestAStreamsEnvironmentYieldsToTheServers(t *testing.T) {
 
 func TestPublisherLeavesAnotherEnvironmentsStreamAlone(t *testing.T) {
 	t.Parallel()
-	const refusal = `it holds \"production\", and not \"staging\"`
+	const refusal = `\"staging\" is offered, and \"production\" is held`
 	r := newRig(t)
 	upstream := pipelinetest.NewScript("upstream", serving("", 1))
 	p, f := r.startPublisher(from(upstream)), r.startFollower()

@@ -75,7 +75,7 @@ func TestTakingOverFromTheLastRelease(t *testing.T) {
 		r := newRig(t)
 		old, log := r.startOldPublisher(), r.captureLog()
 		rival := r.startPublisherOf("staging", 9)
-		log.await(t, `it holds \"production\", and not \"staging\"`)
+		log.await(t, `\"staging\" is offered, and \"production\" is held`)
 		rival.kill()
 		assert.EqualValues(t, 2, r.stream().CachedInfo().State.LastSeq)
 

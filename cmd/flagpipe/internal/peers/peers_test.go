@@ -239,7 +239,7 @@ func TestAPeerOfAnotherEnvironmentIsRefusedByName(t *testing.T) {
 		assert.Equal(t, 1, versionIn(data))
 		assert.Zero(t, n.downloads.Load())
 		refusal := status.Sources[slices.IndexFunc(status.Sources, func(s monitor.SourceStatus) bool { return s.Name == "peers" })].LastError
-		assert.ErrorContains(t, refusal, `it holds "staging", and not "production"`)
+		assert.ErrorContains(t, refusal, `"staging" is offered, and "production" is held`)
 	})
 }
 

@@ -77,6 +77,7 @@ func newLoop(cfg Config) *loop {
 		return pipeline.Request{
 			Selector:    l.data.Begin(senderOf(start.Role), start.Resume),
 			OneOff:      senderOf(start.Role) == intake.OneOff,
+			Alone:       senderOf(start.Role) == intake.Synchronizer && len(cfg.Synchronizers) == 1 && len(cfg.Initializers)+len(cfg.FDv1) == 0,
 			ConfirmedAt: held.ConfirmedAt, EnvironmentID: held.Environment, StartTimeout: cfg.StartTimeout,
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
-	"github.com/flagpipe/flagpipe/transport/file"
 )
 
 const (
@@ -61,17 +61,21 @@ func (o object) stat(ctx context.Context) (stat, error) {
 	return s, nil
 }
 
-func (o object) download(ctx context.Context, s stat, opts file.ReadOptions) (pipeline.ChangeSet, error) {
+func (o object) download(ctx context.Context, s stat) (document, error) {
 	if err := o.checkSize(s.size); err != nil {
-		return pipeline.ChangeSet{}, err
+		return document{}, err
 	}
 	r, err := o.Bucket.NewReader(ctx, o.Key, nil)
 	if err != nil {
-		return pipeline.ChangeSet{}, err
+		return document{}, err
 	}
 	defer func() { _ = r.Close() }() // what was read is checked
-	opts.MaxBytes = o.MaxBytes
-	return file.Read(ctx, io.TeeReader(r, progress(func() { pipeline.Progress(ctx) })), opts)
+	limited := io.LimitReader(r, min(o.MaxBytes, math.MaxInt64-1)+1)
+	content, err := io.ReadAll(io.TeeReader(limited, progress(func() { pipeline.Progress(ctx) })))
+	if err != nil {
+		return document{}, err
+	}
+	return document{content: content, described: s.digest != "", maxBytes: o.MaxBytes}, o.checkSize(int64(len(content)))
 }
 
 // progress is called for each piece of a download.

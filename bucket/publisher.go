@@ -32,8 +32,9 @@ var (
 // run it. A change is written within about two of [Config.Interval], and unchanged flags
 // again once their date has moved by five minutes.
 //
-// It does not replace newer flags, another environment's, or anything but a dated copy,
-// such as a file that someone wrote. It does repair a publisher's object that is damaged.
+// It does not replace another environment's flags, those that the rule for copies finds newer,
+// or a file that someone wrote. Within about four of Interval, in an outage too, it puts back
+// an object that is missing, blank, or a publisher's and damaged.
 // Faults go to the pipeline's log and are retried, and a dead bucket delays no flag.
 //
 // It returns an error only for a bad cfg. It returns nil when ctx ends, or once the
@@ -46,18 +47,42 @@ func Publish(ctx context.Context, cfg Config, flags *flagpipe.Composite) error {
 	if flags == nil {
 		return errors.New("bucket: there is no pipeline to publish: make the client first")
 	}
-	p := publisher{object(cfg), flags}
-	flags.Export(ctx, cfg.Interval, func(ctx context.Context, data *store.Snapshot) error { return p.object.named(p.update(ctx, data)) })
+	p := &publisher{object: object(cfg), flags: flags}
+	for idle := true; idle && ctx.Err() == nil; {
+		idle = p.exportUntilIdle(ctx)
+	}
 	return nil
 }
 
 type publisher struct {
 	object object
 	flags  *flagpipe.Composite
+	// Once the object has been found newer than some data, it is not downloaded again for that data.
+	newerVersion string
+	olderData    *store.Snapshot
+}
+
+// exportUntilIdle reports whether it ended for want of news. In an outage nothing is confirmed,
+// so only a new Export looks at the object again.
+func (p *publisher) exportUntilIdle(ctx context.Context) bool {
+	round, end := context.WithCancel(ctx)
+	defer end()
+	idleAfter := 2 * p.object.Interval
+	idle := time.AfterFunc(idleAfter, end)
+	defer idle.Stop()
+	p.flags.Export(round, p.object.Interval, func(_ context.Context, data *store.Snapshot) error {
+		idle.Stop()
+		if err := p.update(ctx, data); err != nil {
+			return p.object.named(err) // Export retries
+		}
+		idle.Reset(idleAfter)
+		return nil
+	})
+	return round.Err() != nil
 }
 
 // update returns once the object is as new as data, or as anything that has come since.
-func (p publisher) update(ctx context.Context, data *store.Snapshot) error {
+func (p *publisher) update(ctx context.Context, data *store.Snapshot) error {
 	var before *stat // from before the last wait
 	var justWrote bool
 	for {
@@ -70,11 +95,12 @@ func (p publisher) update(ctx context.Context, data *store.Snapshot) error {
 		}
 		switch {
 		case justWrote: // look again after a wait, since an older pod's upload may be on its way
-		case isUpToDate(now.record, now.digest, data):
+		case isUpToDate(now.record, now.digest, data), now.version == p.newerVersion && data == p.olderData:
 			return nil
 		case before != nil && before.version == now.version:
 			err := p.replace(ctx, now, data)
 			if errors.Is(err, pipeline.ErrBehind) {
+				p.newerVersion, p.olderData = now.version, data
 				return nil
 			}
 			if err != nil && !errors.Is(err, errOvertaken) {
@@ -112,7 +138,7 @@ func believed(p pipeline.Provenance) pipeline.Provenance {
 }
 
 // replace writes data, if it may and the object is still as seen.
-func (p publisher) replace(ctx context.Context, seen stat, data *store.Snapshot) error {
+func (p *publisher) replace(ctx context.Context, seen stat, data *store.Snapshot) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	held, err := p.mayReplace(ctx, seen, data)
@@ -146,7 +172,7 @@ func (p publisher) replace(ctx context.Context, seen stat, data *store.Snapshot)
 
 // mayReplace asks the rule for copies, and returns the object's record. It downloads the
 // object only if the answer depends on the items.
-func (p publisher) mayReplace(ctx context.Context, seen stat, data *store.Snapshot) (pipeline.Provenance, error) {
+func (p *publisher) mayReplace(ctx context.Context, seen stat, data *store.Snapshot) (pipeline.Provenance, error) {
 	ours, held := data.Provenance().AsCopy(), believed(seen.record)
 	if !seen.exists() {
 		return held, nil
@@ -158,10 +184,17 @@ func (p publisher) mayReplace(ctx context.Context, seen stat, data *store.Snapsh
 		return held, atBest
 	}
 
-	set, err := p.object.download(ctx, seen, file.ReadOptions{Logger: slog.New(slog.DiscardHandler)})
-	switch damaged := errors.Is(err, pipeline.ErrInvalidData) && seen.size <= p.object.MaxBytes; {
+	doc, err := p.object.download(ctx, seen)
+	if err != nil {
+		return held, err
+	}
+	set, err := doc.read(ctx, file.ReadOptions{Logger: slog.New(slog.DiscardHandler)})
+	switch damaged := errors.Is(err, pipeline.ErrInvalidData); {
 	case damaged && seen.published:
 		return held, atBest
+	case damaged && (doc.isPublished() || doc.isBlank()):
+		held = pipeline.Provenance{Environment: doc.environment()}
+		return held, ours.MayReplace(held, pipeline.Comparison{})
 	case damaged:
 		return held, fmt.Errorf("%w (%w)", errNotACopy, err)
 	case err != nil:

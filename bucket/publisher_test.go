@@ -140,12 +140,20 @@ func TestWhatAPublisherFindsUnderItsKey(t *testing.T) {
 		prepare func(*testing.T, *service)
 		refusal string
 	}{
-		"an older dump":          {prepare: func(t *testing.T, s *service) { s.put(t, dump(t, 1, time.Now().Add(-time.Hour))) }},
-		"a dump from the future": {prepare: func(t *testing.T, s *service) { s.put(t, dump(t, 9, time.Now().Add(time.Hour))) }},
-		"its own object, cut":    {prepare: cutOurs},
-		"someone's flag file":    {func(t *testing.T, s *service) { s.put(t, "flagValues: {f: true}") }, "left alone"},
-		"something else":         {func(t *testing.T, s *service) { s.put(t, `{"invoices": [1]}`) }, "left alone"},
-		"an oversized object":    {func(t *testing.T, s *service) { s.put(t, strings.Repeat(" ", 2000)) }, "MaxBytes"},
+		"an older dump":           {prepare: func(t *testing.T, s *service) { s.put(t, dump(t, 1, time.Now().Add(-time.Hour))) }},
+		"a dump from the future":  {prepare: func(t *testing.T, s *service) { s.put(t, dump(t, 9, time.Now().Add(time.Hour))) }},
+		"its own object, cut":     {prepare: cutOurs},
+		"someone's flag file":     {func(t *testing.T, s *service) { s.put(t, "flagValues: {f: true}") }, "left alone"},
+		"a flag file with a slip": {func(t *testing.T, s *service) { s.put(t, "flagValues: {f: off}") }, "left alone"},
+		"an edited dump":          {func(t *testing.T, s *service) { s.put(t, editedDump(t, 7)) }, "left alone"},
+		"staging's object, cut": {
+			func(t *testing.T, s *service) {
+				s.put(t, strings.Replace(dump(t, 1, time.Now()), "production", "staging", 1)[:60])
+			},
+			`\"production\" is offered, and \"staging\" is held`,
+		},
+		"something else":      {func(t *testing.T, s *service) { s.put(t, `{"invoices": [1]}`) }, "left alone"},
+		"an oversized object": {func(t *testing.T, s *service) { s.put(t, strings.Repeat(" ", 2000)) }, "MaxBytes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -228,4 +236,41 @@ func TestABadConfigIsRefused(t *testing.T) {
 		require.ErrorContains(t, bucket.Publish(t.Context(), cfg, nil), want)
 	}
 	require.ErrorContains(t, bucket.Publish(t.Context(), bucket.Config{Bucket: b, Key: key}, nil), "no pipeline")
+}
+
+func TestALostObjectIsPutBackInAnOutage(t *testing.T) {
+	for name, spoil := range map[string]func(string) string{
+		"removed":             nil,
+		"cut":                 func(document string) string { return document[:len(document)/2] },
+		"cut in its head":     func(document string) string { return document[:8] },
+		"empty":               func(string) string { return "" },
+		"NULs":                func(document string) string { return strings.Repeat("\x00", len(document)) },
+		"a character changed": func(document string) string { return strings.Replace(document, `"version":2`, `"version":3`, 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newService()
+				startPublisher(t, s.config()).hears(2) // and nothing more
+				pass(time.Hour)
+				if spoil == nil {
+					require.NoError(t, s.real.Delete(t.Context(), key))
+				} else {
+					s.put(t, spoil(s.content(t)))
+				}
+				pass(2 * time.Minute)
+				assert.Equal(t, 2, versionIn(s.stored(t)))
+				assert.EqualValues(t, 2, s.uploads.Load())
+			})
+		})
+	}
+}
+
+func TestAPodThatLagsInAnOutageDownloadsOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService()
+		s.put(t, dump(t, 2, time.Now()))
+		startPublisher(t, s.config()).hears(1)
+		pass(time.Hour)
+		assert.EqualValues(t, 1, s.downloads.Load())
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -140,6 +141,20 @@ func dump(t *testing.T, version int, confirmedAt time.Time) string {
 	_, err := file.Write(&document, new(store.Snapshot).Apply(*set), file.WriteOptions{Verbatim: true})
 	require.NoError(t, err)
 	return document.String()
+}
+
+// indentedDump is as "flagpipe dump" prints it.
+func indentedDump(t *testing.T, version int, confirmedAt time.Time) string {
+	var document bytes.Buffer
+	set, err := file.Read(t.Context(), strings.NewReader(dump(t, version, confirmedAt)), file.ReadOptions{})
+	require.NoError(t, err)
+	_, err = file.Write(&document, new(store.Snapshot).Apply(set), file.WriteOptions{})
+	require.NoError(t, err)
+	return document.String()
+}
+
+func editedDump(t *testing.T, version int) string {
+	return strings.Replace(indentedDump(t, 1, time.Now()), `"version": 1`, fmt.Sprintf(`"version": %d`, version), 1)
 }
 
 // pass lets time go by, and then everything come to rest.

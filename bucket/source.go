@@ -31,9 +31,10 @@ func AsBackup(cfg Config) func(flagpipe.Options) (flagpipe.Config, error) {
 // As a synchronizer it looks every [Config.Interval], and downloads the object only if the
 // flags in it have changed. A missing or invalid object is an error, and the data held stays.
 //
-// What [Publish] or "flagpipe dump" wrote is a copy, as old as it says. Any other flag file
-// means what it does on disk: it stands for the server in a pipeline that has none, and
-// beside one it gives only defaults.
+// What [Publish] wrote is a copy, as old as it says, and so is an unedited dump. Any other
+// flag file gives only defaults beside a server. If the bucket is the only source, each
+// upload by a person applies, a dump too, as a file on disk does. A dated "dump --compact"
+// cannot be told from what Publish wrote, so it is always a copy, and an edit of it is damage.
 func NewSource(cfg Config) (pipeline.Source, error) {
 	cfg, err := cfg.complete()
 	if err != nil {
@@ -91,7 +92,7 @@ func (r *reader) read(ctx context.Context, req pipeline.Request, held bool) (pip
 		return pipeline.ChangeSet{Intent: pipeline.None, Provenance: r.last.record}, nil
 	}
 
-	set, err := r.object.download(ctx, now, file.ReadOptions{Overrides: req.Overrides, Logger: req.Logger})
+	set, err := r.fetch(ctx, req, now)
 	switch {
 	case errors.Is(err, pipeline.ErrInvalidData):
 		r.last = download{version: now.version, invalid: err}
@@ -101,6 +102,20 @@ func (r *reader) read(ctx context.Context, req pipeline.Request, held bool) (pip
 			r.last.digest = snapshotOf(set).Digest()
 			logAge(ctx, req, set.Provenance.ConfirmedAt)
 		}
+	}
+	return set, err
+}
+
+// fetch lets a person's file stand for the server where there can be none, whatever copy came before it.
+func (r *reader) fetch(ctx context.Context, req pipeline.Request, now stat) (pipeline.ChangeSet, error) {
+	doc, err := r.object.download(ctx, now)
+	if err != nil {
+		return pipeline.ChangeSet{}, err
+	}
+	standsForServer := req.Alone && !doc.isPublished()
+	set, err := doc.read(ctx, file.ReadOptions{Overrides: req.Overrides, Undated: standsForServer, Logger: req.Logger})
+	if standsForServer {
+		set.Provenance.Trust = pipeline.Firsthand
 	}
 	return set, err
 }

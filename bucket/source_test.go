@@ -50,7 +50,8 @@ func fixture(t *testing.T, s *service, oneOff bool) pipelinetest.Fixture {
 	data := &store.Snapshot{}
 	write := func(change pipeline.Change, at time.Time) error {
 		data = data.Apply(pipeline.ChangeSet{
-			Intent: pipeline.Partial, Changes: []pipeline.Change{change}, Provenance: pipeline.Provenance{Trust: pipeline.Copied, ConfirmedAt: at},
+			Intent: pipeline.Partial, Changes: []pipeline.Change{change},
+			Provenance: pipeline.Provenance{Environment: "production", Trust: pipeline.Copied, ConfirmedAt: at},
 		})
 		var document bytes.Buffer
 		if _, err := file.Write(&document, data, file.WriteOptions{Verbatim: true}); err != nil {
@@ -61,7 +62,7 @@ func fixture(t *testing.T, s *service, oneOff bool) pipelinetest.Fixture {
 	cfg := s.config()
 	cfg.Interval = 20 * time.Millisecond
 	return pipelinetest.Fixture{
-		Source: newSource(t, cfg)[0], OneOff: oneOff,
+		Source: newSource(t, cfg)[0], OneOff: oneOff, Environment: "production",
 		PublishAt: func(item pipeline.Item, at time.Time) error { return write(pipeline.Change{Item: item}, at) },
 		DeleteItem: func(id pipeline.ItemID, version int) error {
 			return write(pipeline.Delete(id.Kind, id.Key, version), data.Provenance().ConfirmedAt)
@@ -226,5 +227,50 @@ func TestAFlagFileAsABackupGivesOnlyDefaults(t *testing.T) {
 		s.put(t, "flags: {f: {version: 6}}")
 		pass(5 * time.Minute)
 		assert.Equal(t, 1, versionIn(p.Snapshot()))
+	})
+}
+
+func TestEachUploadAppliesWhereTheBucketIsAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService()
+		s.put(t, dump(t, 9, time.Now()))
+		p := start(t, flagpipe.Config{Synchronizers: newSource(t, s.config())})
+		pass(time.Minute)
+		require.Equal(t, 9, versionIn(p.Snapshot()))
+		for i, content := range []string{
+			"flags: {f: {version: 8}}", indentedDump(t, 7, time.Now().Add(-time.Hour)), "flags: {f: {version: 6}}", editedDump(t, 5),
+		} {
+			s.put(t, content)
+			pass(time.Minute)
+			assert.Equal(t, 8-i, versionIn(p.Snapshot()))
+			assert.Equal(t, flagpipe.Valid, p.Status().State)
+		}
+	})
+}
+
+func TestAFlagFileReplacesNoCopyBesideAServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService()
+		s.put(t, indentedDump(t, 1, time.Now()))
+		p := start(t, flagpipe.Config{Synchronizers: append(newSource(t, s.config()), pipelinetest.NewScript("silent"))})
+		pass(time.Minute)
+		s.put(t, "flags: {f: {version: 6}}")
+		pass(time.Minute)
+		assert.Equal(t, 1, versionIn(p.Snapshot()))
+	})
+}
+
+func TestABackupThatFailsWarnsAndAnEditedDumpGivesDefaults(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newService()
+		p := start(t, flagpipe.Config{Synchronizers: []pipeline.Source{pipelinetest.NewScript("silent")}, Backups: newSource(t, s.config())})
+		pass(time.Minute)
+		assert.Regexp(t, `level=WARN msg="backup gave no data".*does not exist`, p.log.String())
+
+		s.put(t, editedDump(t, 7))
+		pass(2 * time.Minute)
+		assert.Equal(t, 7, versionIn(p.Snapshot()))
+		assert.Zero(t, p.Status().ConfirmedAt)
+		assert.Contains(t, p.log.String(), "ignoring the date of a dump")
 	})
 }

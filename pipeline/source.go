@@ -47,6 +47,9 @@ type Request struct {
 	Refresh bool
 	// OneOff means that the source is an initializer or a backup, so only its first data is wanted.
 	OneOff bool
+	// Alone means that the source is the only synchronizer, with no initializer or FDv1
+	// source, so nothing else can speak for a server.
+	Alone bool
 	// Overrides means that the source's items will be laid over the server's. An operator
 	// relies on them at once, so report an item that can serve no value as an error.
 	Overrides bool
@@ -68,8 +71,9 @@ type Result struct {
 	// EnvironmentID, beside Data, names the environment for which the server has accepted
 	// the SDK key. From a backup it is only the copy's [Provenance.Environment].
 	EnvironmentID string
-	// ConfirmedAt, beside Data, sets its [Provenance.ConfirmedAt]. It is all that a source
-	// of copies must say. Without a date, a synchronizer is believed as the server itself is.
+	// ConfirmedAt, beside Data, sets its [Provenance.ConfirmedAt]. A source of copies must give
+	// one, and should name its [Provenance.Environment] too, or any environment will take the copy.
+	// Without a date, a synchronizer is believed as the server itself is.
 	ConfirmedAt time.Time
 	// CutOff, beside Data, says why the source's own upstream is not confirming it. The data
 	// is applied and is enough to be Ready, but the state is Interrupted.

@@ -94,7 +94,7 @@ func (l *Log) Transition(t plan.Transition) {
 	case plan.CacheLate:
 		l.Logger.Warn("cache not read yet: the file system does not answer; starting without it")
 	case plan.BackupFailed:
-		l.line(t, slog.LevelInfo, "backup gave no data", source, cause)
+		l.line(t, slog.LevelWarn, "backup gave no data", source, cause)
 	case monitor.Stopped:
 		l.line(t, slog.LevelDebug, "stopped")
 	}

@@ -18,6 +18,8 @@ type ReadOptions struct {
 	MaxBytes int64
 	// Overrides is [pipeline.Request.Overrides]. The checks are then stricter, and a record is ignored.
 	Overrides bool
+	// Undated ignores a record, so that a dump, edited or not, is a flag file like any other.
+	Undated bool
 	// Logger gets the warnings. Default [slog.Default].
 	Logger *slog.Logger
 }
@@ -39,7 +41,7 @@ func Read(ctx context.Context, r io.Reader, opts ReadOptions) (pipeline.ChangeSe
 		return pipeline.ChangeSet{}, tooLarge(limit)
 	}
 	all := newCollector(opts.Logger, limit)
-	all.overrides, all.dated = opts.Overrides, !opts.Overrides
+	all.overrides, all.dated = opts.Overrides, !opts.Overrides && !opts.Undated
 	if err := all.addFile(ctx, "the document", content); err != nil {
 		return pipeline.ChangeSet{}, cmp.Or(ctx.Err(), fmt.Errorf("%w: %w", pipeline.ErrInvalidData, err))
 	}

@@ -3,6 +3,7 @@ package doctest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"testing/synctest"
@@ -29,8 +30,7 @@ func writeCopies(ctx context.Context, flags *flagpipe.Composite, load func(conte
 			return err
 		}
 		var document bytes.Buffer
-		_, err = file.Write(&document, data, file.WriteOptions{Verbatim: true})
-		if err != nil {
+		if _, err := file.Write(&document, data, file.WriteOptions{Verbatim: true}); err != nil {
 			return err
 		}
 		return save(ctx, document.Bytes())
@@ -40,9 +40,10 @@ func writeCopies(ctx context.Context, flags *flagpipe.Composite, load func(conte
 func TestTheGuideToWritingACopy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var saved []byte
+		var loadErr error
 		load := func(ctx context.Context) (pipeline.ChangeSet, error) {
-			if saved == nil {
-				return pipeline.ChangeSet{}, nil
+			if saved == nil || loadErr != nil {
+				return pipeline.ChangeSet{}, loadErr
 			}
 			return file.Read(ctx, bytes.NewReader(saved), file.ReadOptions{})
 		}
@@ -66,6 +67,10 @@ func TestTheGuideToWritingACopy(t *testing.T) {
 		runPod(`"first"`, began)
 		runPod(`"lagging"`, began.Add(-time.Hour))
 		assert.Contains(t, string(saved), `"first"`)
+		loadErr = errors.New("timeout")
+		runPod(`"blind"`, time.Now())
+		assert.Contains(t, string(saved), `"first"`)
+		loadErr = nil
 		runPod(`"newer"`, time.Now())
 		assert.Contains(t, string(saved), `"newer"`)
 	})

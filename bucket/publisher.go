@@ -34,7 +34,8 @@ var (
 //
 // It does not replace another environment's flags, those that the rule for copies finds newer,
 // or a file that someone wrote. Within about four of Interval, in an outage too, it puts back
-// an object that is missing, blank, or a publisher's and damaged.
+// an object that is missing, blank, or a publisher's and damaged. Damage that keeps both the size
+// and the metadata is repaired only by the next write.
 // Faults go to the pipeline's log and are retried, and a dead bucket delays no flag.
 //
 // It returns an error only for a bad cfg. It returns nil when ctx ends, or once the

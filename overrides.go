@@ -179,7 +179,7 @@ func (l *loop) layOverrides(cause store.Origin) {
 	former := status.LastError
 	status.LastError = cmp.Or(o.failure, l.clean(o.overlay.Refusal))
 	if o.failure == nil && status.LastError != nil && !sameError(status.LastError, former) {
-		l.recordOverridesError(cause, "override refused; its last good version stays", status.LastError)
+		l.recordOverridesError(cause, "override refused; its last good version stays, if it has one that fits", status.LastError)
 	}
 	mended, dataCame := former != nil && status.LastError == nil, hasData && len(status.Waiting) > 0
 	if changes := l.view.Overrides().Diff(before.Overrides()); len(changes) > 0 || mended || dataCame {

@@ -258,6 +258,10 @@ func TestDumpThroughARelaySaysThatItHasOverrides(t *testing.T) {
 	assert.Contains(t, notes, "the output has 1 override in it")
 	assert.Contains(t, text, `"overrides":[{"kind":"flag","key":"a","server":{"version":7}}]`)
 	assert.Contains(t, text, "4242")
+
+	text, notes = dumpedWithDate(t, "--base-url", server.URL(), "--overrides", relaytest.SaveFile(t, "{}"))
+	assert.NotContains(t, text, "4242", "a draft takes their place")
+	assert.Contains(t, notes, `the relay overrides the flag "a", and this file does not`)
 }
 
 func TestDumpToAFile(t *testing.T) {

@@ -60,13 +60,29 @@ func (l *loadFlags) load(ctx context.Context, env environment) (*store.Snapshot,
 	if err != nil {
 		return nil, err
 	}
-	if data, err = l.TryOverrides(ctx, data, logger); err != nil {
-		return nil, err
+	if l.Overrides != "" {
+		if data, err = l.tryOverrides(ctx, data, env, logger); err != nil {
+			return nil, err
+		}
 	}
 	for _, warning := range feed.LikelyMistakes(data) {
 		env.tell(warning)
 	}
 	return data, nil
+}
+
+// tryOverrides puts the file in place of a relay's overrides, as installing it there would.
+func (l *loadFlags) tryOverrides(ctx context.Context, data *store.Snapshot, env environment, logger *slog.Logger) (*store.Snapshot, error) {
+	tried, err := l.TryOverrides(ctx, data.WithRelayOverrides(new(store.Snapshot)), logger)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range tried.Overrides().Diff(data.Overrides()) {
+		if c.Deleted {
+			env.tell(fmt.Sprintf("the relay overrides the %s %.80q, and this file does not: that is lifted unless another file has it", c.Kind, c.Key))
+		}
+	}
+	return tried, nil
 }
 
 // open returns a pipeline that has no overrides.
@@ -98,7 +114,7 @@ func (l *loadFlags) await(ctx context.Context, f *feed.Feed, env environment) (*
 	var last flagpipe.Update
 	err := f.Follow(waiting, func(u flagpipe.Update) error {
 		last = u
-		if u.Status.State == flagpipe.Valid {
+		if u.Status.State == flagpipe.Valid || u.Status.Ready && u.Status.Counts.ChangeSets > 0 && u.Status.State == flagpipe.Interrupted {
 			return feed.ErrDone
 		}
 		return refusal(u.Status)
@@ -114,7 +130,7 @@ func (l *loadFlags) await(ctx context.Context, f *feed.Feed, env environment) (*
 	case !status.Ready:
 		return nil, timedOut(l.timeout, status.LastError)
 	case status.Counts.ChangeSets > 0: // from a relay that is cut off
-		env.tell(fmt.Sprint("printing data that may be stale: ", timedOut(l.timeout, status.LastError)))
+		env.tell(fmt.Sprint("printing data that may be stale: ", status.LastError))
 	default:
 		env.tell(fmt.Sprintf("%s: %v", cachedNote(status.ConfirmedAt), timedOut(l.timeout, status.LastError)))
 	}

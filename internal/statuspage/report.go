@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -80,6 +81,8 @@ type overrides struct {
 	// Digest is the value of the metric flagpipe_override_digest.
 	Digest  int64     `json:"digest,omitempty"`
 	Waiting *itemList `json:"waiting,omitempty"`
+	// Added are those whose key the server does not have, which may be a typo.
+	Added   *itemList `json:"added,omitempty"`
 	Loaded  bool      `json:"loaded"`
 	Missing bool      `json:"missing,omitempty"`
 	Error   string    `json:"error,omitempty"`
@@ -159,6 +162,13 @@ func overridesOf(s flagpipe.OverrideStatus, data *store.Snapshot) overrides {
 	o := overrides{itemList: listOf(s.Items), Loaded: s.Loaded, Missing: s.Missing, Error: textOf(s.LastError), Refused: overlay.IsRefusal(s.LastError)}
 	if len(s.Waiting) > 0 {
 		o.Waiting = new(listOf(s.Waiting))
+	}
+	added := slices.DeleteFunc(slices.Clone(s.Items), func(id pipeline.ItemID) bool {
+		_, found := data.WithoutOverrides().Get(id.Kind, id.Key)
+		return found
+	})
+	if len(added) > 0 {
+		o.Added = new(listOf(added))
 	}
 	if len(s.Items) > 0 {
 		o.Digest, _ = strconv.ParseInt(data.Overrides().Digest()[:metricDigits], 16, 64)

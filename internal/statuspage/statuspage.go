@@ -92,6 +92,7 @@ func summaryOf(r report) summary {
 	notice(len(r.BigSegments) > 0, "Big segments are not synced")
 	notice(r.Overrides.Error != "" && !r.Overrides.Refused, "The overrides cannot be read")
 	notice(r.Overrides.Refused, "An override is refused")
+	notice(r.Overrides.Added != nil, "An override has a key that the server does not")
 	notice(r.Overrides.Waiting != nil, "The overrides wait for data")
 	notice(r.Overrides.Count > 0, countItems(r.Overrides.Count)+" overridden")
 	notice(r.Overrides.Count > 0 && len(r.Clients.Refused) > 0, "The overrides have not reached some clients")

@@ -12,7 +12,7 @@
 //
 // As overrides, a file is also invalid if it has an item that an SDK could not parse,
 // a flag that would serve no value, or anything else that would be ignored. A file that
-// has held overrides does not lift them by having zero bytes, as it may in a slow save.
+// has held overrides does not lift them by being blank, as in a slow save, or by losing its folder.
 package file
 
 import (

@@ -2,6 +2,7 @@ package file_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -92,6 +93,24 @@ func TestAFileOfZeroBytesLiftsNothing(t *testing.T) {
 		save(t, path, "")
 		requireOverrides(t, flags, 0, "")
 	})
+}
+
+func TestAnAccidentToTheFileLiftsNothing(t *testing.T) {
+	for name, happen := range map[string]func(path string) error{
+		"a lone line break": func(path string) error { return os.WriteFile(path, []byte("\r\n"), 0o600) },
+		"a lost folder":     func(path string) error { return os.RemoveAll(filepath.Dir(path)) },
+		"a link to nothing": func(path string) error { return errors.Join(os.Remove(path), os.Symlink("gone", path)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				path := filepath.Join(t.TempDir(), "overrides")
+				save(t, path, killSwitch)
+				flags, _ := run(t, overridden(t, file.Config{Paths: []string{path}, Optional: true}))
+				require.NoError(t, happen(path))
+				requireOverrides(t, flags, 1, "write {}")
+			})
+		})
+	}
 }
 
 func TestAnUnusedFileOfZeroBytesHoldsUpNoOther(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -211,6 +212,23 @@ func TestALookUpShowsWhatAnOverrideServesAndWhatIsBeneath(t *testing.T) {
 		assert.NotRegexp(t, "<script|a user|unused", r.Page(path))
 		assert.NotRegexp(t, "<script|a user|\u009b", r.Get(r.AdminURL+path))
 	}
+}
+
+func TestASecondUndoKeepsWhatItsFileHeld(t *testing.T) {
+	t.Parallel()
+	account, cfg := withOverridesDir(t)
+	relaytest.SaveIn(t, cfg.OverridesDir, "prod.json", `{"flagValues": {"killed": false}, "segments": {"beta": {"included": ["ada"]}}}`)
+	r := startReady(t, cfg)
+	before := time.Now().UTC().Format(time.RFC3339Nano)
+	account.Upstream("prod").SetFlag("a", []byte(`"bad"`))
+	r.AwaitBody(r.AdminURL+"/flagz/prod?undo="+before, "200 ")
+
+	relaytest.SaveIn(t, cfg.OverridesDir, "prod.json", strings.TrimPrefix(r.Get(r.AdminURL+"/flagz/prod?undo="+before), "200 "))
+	r.awaitFlagA(t, prodKey, `["prod"]`)
+	assert.Contains(t, r.Ask(http.MethodGet, r.URL+"/sdk/flags/killed", prodKey), `[false]`)
+	assert.Contains(t, r.Ask(http.MethodGet, r.URL+"/sdk/segments/beta", prodKey), `["ada"]`)
+	assert.Contains(t, r.Page("/flagz/prod"), "An override has a key that the server does not")
+	assert.Contains(t, r.Get(r.AdminURL+"/flagz/prod?undo="+before), "flag a: it is overridden already")
 }
 
 func TestABadPushIsUndoneFromTheStatusPage(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/undo"
 	"github.com/flagpipe/flagpipe/internal/statuspage"
 )
 
@@ -17,9 +18,9 @@ func (e *servedEnv) serveUndo(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	content, err := e.changes.File(r.Context(), since, e.feed.Composite.Status().Overrides.Items)
+	content, err := e.changes.File(r.Context(), since, undo.ReadInForce(r.Context(), e.overridesPaths))
 	if err != nil {
-		http.Error(w, "nothing to undo: "+err.Error(), http.StatusNotFound)
+		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
 	statuspage.SetHeaders(w, "application/json")

@@ -30,40 +30,47 @@ type note struct {
 	LeftOut []string `json:"leftOut,omitempty"`
 	// Created items stay, since an override deletes nothing, and new code may need them.
 	Created []string `json:"createdSinceAndStaying,omitempty"`
-	// Overridden has the overrides in force, which the file does not repeat.
-	Overridden []string `json:"overriddenNow,omitempty"`
+	// Carried has the entries of the file that this one will replace.
+	Carried []string `json:"overridesCarriedOver,omitempty"`
 }
 
 // File returns overrides, as JSON, that put the items changed or deleted since a time back as they
-// were. It fails if that is not known, or if no item differs. overridden are the overrides in force.
-func (l *Log) File(ctx context.Context, since time.Time, overridden []pipeline.ItemID) ([]byte, error) {
+// were. It fails if that is not known, or if no item differs.
+func (l *Log) File(ctx context.Context, since time.Time, inForce InForce) ([]byte, error) {
 	data, former, err := l.asOf(since)
 	if err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(former, func(id pipeline.ItemID, old pipeline.Item) bool { return same(old, live(data, id)) })
 	if len(former) == 0 {
-		return nil, fmt.Errorf("the flags are as they were at %s", since.UTC().Format(time.RFC3339))
+		return nil, fmt.Errorf("nothing to undo: the flags are as they were at %s", since.UTC().Format(time.RFC3339))
 	}
 
-	n, entries := note{Since: since.UTC(), Restored: []string{}}, map[pipeline.Kind][][]byte{}
+	n, entries := note{Since: since.UTC(), Restored: []string{}}, map[string][][]byte{}
 	for _, id := range slices.SortedFunc(maps.Keys(former), pipeline.ItemID.Compare) {
 		if former[id].Object == nil {
 			n.Created = append(n.Created, nameOf(id))
+		} else if inForce.hasWhole(id) {
+			n.LeftOut = append(n.LeftOut, nameOf(id)+": it is overridden already, and that stays")
 		} else if entry, err := entryOf(ctx, former[id], data); err != nil {
 			n.LeftOut = append(n.LeftOut, fmt.Sprintf("%s: %v", nameOf(id), err))
 		} else {
-			n.Restored, entries[id.Kind] = append(n.Restored, nameOf(id)), append(entries[id.Kind], entry)
+			n.Restored, entries[sections[id.Kind]] = append(n.Restored, nameOf(id)), append(entries[sections[id.Kind]], entry)
 		}
 	}
-	for _, id := range overridden {
-		n.Overridden = append(n.Overridden, nameOf(id))
+	for _, c := range inForce.Replaced {
+		section, value := sections[c.Kind], c.Object
+		if plain := valueOf(c); plain != nil {
+			section, value = "flagValues", plain
+		}
+		key, _ := json.Marshal(c.Key) // text always marshals
+		n.Carried, entries[section] = append(n.Carried, nameOf(c.ID())), append(entries[section], fmt.Appendf(nil, "\n    %s:%s", key, []byte(value)))
 	}
 
 	content, err := json.MarshalIndent(n, "  ", "  ")
 	content = append([]byte("{\n  \"x-undo\": "), content...)
-	for _, kind := range []pipeline.Kind{pipeline.KindFlag, pipeline.KindSegment} {
-		content = fmt.Appendf(content, ",\n  %q: {%s\n  }", sections[kind], bytes.Join(entries[kind], []byte(",")))
+	for _, section := range []string{"flagValues", "flags", "segments"} {
+		content = fmt.Appendf(content, ",\n  %q: {%s\n  }", section, bytes.Join(entries[section], []byte(",")))
 	}
 	return redact.EscapeControls(append(content, "\n}\n"...)), errors.Join(err, ctx.Err())
 }

@@ -156,7 +156,7 @@ func (l *Log) asOf(since time.Time) (*store.Snapshot, map[pipeline.ItemID]pipeli
 	case l.current == nil:
 		return nil, nil, errNoData
 	case since.Before(l.earliest):
-		return nil, nil, fmt.Errorf("the history reaches back only to %s: %s. Another replica may reach further", l.earliest.Format(time.RFC3339Nano), l.limit)
+		return nil, nil, fmt.Errorf("the history reaches back only to %s: %s. Ask for that time, or ask another replica", l.earliest.Format(time.RFC3339Nano), l.limit)
 	}
 	items := map[pipeline.ItemID]pipeline.Item{}
 	for _, s := range slices.Backward(l.steps) {

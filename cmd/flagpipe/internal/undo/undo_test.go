@@ -39,11 +39,11 @@ func (h *history) push(changes ...pipeline.Change) time.Time {
 	return time.Now()
 }
 
-type note struct{ Restored, LeftOut, CreatedSinceAndStaying, OverriddenNow []string }
+type note struct{ Restored, LeftOut, CreatedSinceAndStaying []string }
 
 // undo returns the data with the file in force, which must be valid as overrides.
-func (h *history) undo(t *testing.T, since time.Time, overridden ...pipeline.ItemID) (*store.Snapshot, note) {
-	content, err := h.File(t.Context(), since, overridden)
+func (h *history) undo(t *testing.T, since time.Time) (*store.Snapshot, note) {
+	content, err := h.File(t.Context(), since, undo.InForce{})
 	require.NoError(t, err)
 	assert.NotRegexp(t, "[\u009b\u202e\x1b]", string(content))
 	set, err := file.ParseOverrides(t.Context(), "undo.json", content)
@@ -80,9 +80,9 @@ func TestChangedAndDeletedItemsGoBackAndCreatedOnesStay(t *testing.T) {
 		h.push(flag("twice", 3, "3"), flag("new", 2, "2"), pipeline.Delete(pipeline.KindFlag, "brief", 2), put(pipeline.KindSegment, "beta", 2, `"included":[]`))
 		time.Sleep(24 * time.Hour) // an outage expires nothing
 
-		data, n := h.undo(t, bad, pipeline.ItemID{Kind: pipeline.KindFlag, Key: "killed"})
+		data, n := h.undo(t, bad)
 		assert.Equal(t, note{
-			Restored: []string{"flag gone", "flag twice", "segment beta"}, CreatedSinceAndStaying: []string{"flag new"}, OverriddenNow: []string{"flag killed"},
+			Restored: []string{"flag gone", "flag twice", "segment beta"}, CreatedSinceAndStaying: []string{"flag new"},
 		}, n)
 		for key, value := range map[string]string{"twice": "1", "gone": "1", "earlier": "2", "new": "2"} {
 			assert.Contains(t, object(data, pipeline.KindFlag, key), `"variations":[`+value+`]`, key)
@@ -127,7 +127,7 @@ func TestAnOverrideAndAnotherSpellingAreNoChange(t *testing.T) {
 		since := h.push(put(pipeline.KindFlag, "a", 1, `"variations":[1],"offVariation":0,"rules":[]`))
 		h.Record(h.data.WithOverrides(begin(flag("a", 9, "9")).data))
 		assert.Empty(t, h.Report().Changes)
-		_, err := h.File(t.Context(), since, nil)
+		_, err := h.File(t.Context(), since, undo.InForce{})
 		assert.ErrorContains(t, err, "as they were")
 	})
 }
@@ -136,7 +136,7 @@ func TestItSaysHowFarBackItReaches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var empty undo.Log
 		empty.Record(&store.Snapshot{})
-		_, err := empty.File(t.Context(), time.Now(), nil)
+		_, err := empty.File(t.Context(), time.Now(), undo.InForce{})
 		require.ErrorContains(t, err, "no flags yet")
 
 		h := begin(flag("a", 0, "0"))
@@ -145,7 +145,7 @@ func TestItSaysHowFarBackItReaches(t *testing.T) {
 		}
 		data, _ := h.undo(t, time.Now().Add(-6*time.Hour))
 		assert.Contains(t, object(data, pipeline.KindFlag, "a"), `"variations":[59]`)
-		_, err = h.File(t.Context(), time.Now().Add(-6*time.Hour-time.Minute), nil)
+		_, err = h.File(t.Context(), time.Now().Add(-6*time.Hour-time.Minute), undo.InForce{})
 		require.ErrorContains(t, err, "kept for 6 hours")
 		assert.Len(t, h.Report().Changes, 50)
 	})
@@ -166,7 +166,7 @@ func TestMemoryIsBounded(t *testing.T) {
 			h.push(flag("a", version, large))
 		}
 		assert.Less(t, inUse()-before, 66<<20, "the bound, and the current data")
-		_, err := h.File(t.Context(), first, nil)
+		_, err := h.File(t.Context(), first, undo.InForce{})
 		require.ErrorContains(t, err, "fill the 64 MiB")
 		_, n := h.undo(t, time.Now().Add(-time.Hour))
 		assert.Equal(t, []string{"flag a"}, n.Restored)

@@ -1,0 +1,46 @@
+package undo
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"slices"
+
+	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
+	"github.com/flagpipe/flagpipe/transport/file"
+)
+
+// InForce are the overrides that a new file must not lift, or clash with.
+type InForce struct {
+	// Replaced are those of the file whose place it takes, and Beside those of the others.
+	Replaced, Beside []pipeline.Change
+}
+
+// ReadInForce takes the last of the files to be the one that is replaced. One that is missing or invalid has none.
+func ReadInForce(ctx context.Context, paths []string) (all InForce) {
+	for _, path := range paths {
+		all.Beside, all.Replaced = append(all.Beside, all.Replaced...), nil
+		content, _ := os.ReadFile(path) //nolint:gosec // the relay's own overrides
+		if set, err := file.ParseOverrides(ctx, path, content); err == nil {
+			all.Replaced = set.Changes
+		}
+	}
+	return all
+}
+
+// valueOf returns nil unless the override is an entry of flagValues.
+func valueOf(c pipeline.Change) json.RawMessage {
+	var flag struct {
+		Variations []json.RawMessage `json:"variations"`
+	}
+	if json.Unmarshal(c.Object, &flag) != nil || len(flag.Variations) != 1 || !bytes.Equal(store.FlagValue(c.Key, flag.Variations[0]).Object, c.Object) {
+		return nil
+	}
+	return flag.Variations[0]
+}
+
+func (all InForce) hasWhole(id pipeline.ItemID) bool {
+	return slices.ContainsFunc(slices.Concat(all.Replaced, all.Beside), func(c pipeline.Change) bool { return c.ID() == id && valueOf(c) == nil })
+}

@@ -29,7 +29,7 @@ func (p Provenance) MayReplace(held Provenance, items Comparison) error {
 		return nil
 	case differ(p.Environment, held.Environment):
 		return fmt.Errorf("%w: %.80q is offered, and %.80q is held", ErrOtherEnvironment, p.Environment, held.Environment)
-	case differ(p.Filter, held.Filter):
+	case differ(p.Filter, held.Filter), p.Filter != "" && held.Filter == "" && held.Verified && !p.Verified: // the key's own source had none
 		return fmt.Errorf("%w: those offered and those held have different payload filters", ErrOtherEnvironment)
 	case p.Trust == Firsthand, items.Same, held.Trust <= Unconfirmed:
 		return nil

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
@@ -17,7 +18,7 @@ import (
 type document struct {
 	head  []*chunk
 	delta delta
-	tail  chunk
+	tail  []*chunk
 
 	full bool
 	tag  string // what tells its content apart, for an ETag
@@ -38,8 +39,10 @@ func (d *document) chunks(yield func(*chunk) bool) {
 			return
 		}
 	}
-	if len(d.tail.plain) > 0 {
-		yield(&d.tail)
+	for _, c := range d.tail {
+		if !yield(c) {
+			return
+		}
 	}
 }
 
@@ -126,8 +129,11 @@ func (s *state) item(item pipeline.Item) *document {
 func (s *state) deltaDocument(f format, behind int) *document {
 	d := &document{delta: s.delta(f, behind), tag: string(s.name)}
 	if f == fdv1Stream {
-		if slices.ContainsFunc(d.delta.changes, func(c *sharedChange) bool { return c.stateNumber > d.delta.after && versionChecked(c.Kind) }) {
-			d.head = []*chunk{text(s.eventID())}
+		for i, c := range slices.Backward(d.delta.changes) {
+			if c.stateNumber > d.delta.after && versionChecked(c.Kind) { // the last event, which gets the id
+				d.delta.changes, d.tail = d.delta.changes[:i], []*chunk{{plain: bytes.TrimSuffix(c.in(f).plain, []byte("\n"))}, text(s.eventID())}
+				break
+			}
 		}
 		return d
 	}
@@ -135,13 +141,16 @@ func (s *state) deltaDocument(f format, behind int) *document {
 	if behind == 0 {
 		i = intentNone
 	}
-	d.head, d.tail.plain = []*chunk{{plain: f.opening(i)}}, f.closing(i, s.selector)
+	d.head = []*chunk{{plain: f.opening(i)}}
+	if closing := f.closing(i, s.selector); len(closing) > 0 {
+		d.tail = []*chunk{{plain: closing}}
+	}
 	return d
 }
 
-// eventID goes before an FDv1 event. That protocol has no selector, but a client of
+// eventID ends an FDv1 event. That protocol has no selector, but a client of
 // any event stream returns the last id when it reconnects.
-func (s *state) eventID() string { return "id: " + string(s.selector) + "\n" }
+func (s *state) eventID() string { return "id: " + string(s.selector) + "\n\n" }
 
 func (s *state) fullChunks(f format) []*chunk {
 	between := func(opening string, middle []*chunk, closing string) []*chunk {
@@ -159,5 +168,5 @@ func (s *state) fullChunks(f format) []*chunk {
 	if f == fdv1Poll {
 		return body
 	}
-	return between(s.eventID()+"event: put\ndata: "+`{"path":"/","data":`, body, "}\n\n")
+	return between("event: put\ndata: "+`{"path":"/","data":`, body, "}\n"+s.eventID())
 }

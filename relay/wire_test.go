@@ -46,7 +46,7 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 		for route, want := range map[string]string{
 			"/sdk/stream": "event: server-intent\ndata: " + intent + "\n\nevent: put-object\ndata: " + put +
 				"\n\nevent: payload-transferred\ndata: " + transferred + "\nid: " + digest + "\n\n",
-			"/all": "id: " + digest + "\nevent: put\ndata: " + `{"path":"/","data":` + all + "}\n\n",
+			"/all": "event: put\ndata: " + `{"path":"/","data":` + all + "}\nid: " + digest + "\n\n",
 		} {
 			stream := s.tap(route)
 			assert.Equal(t, want, stream.take(), route)
@@ -58,8 +58,8 @@ func TestEveryRouteHasTheFieldsThatSDKsNeed(t *testing.T) {
 		stream := s.tap("/all")
 		stream.take()
 		s.change(segment("s", 1), deletion("a", 4))
-		assert.Equal(t, "id: "+s.selector()+"\nevent: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
-			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\n\n"+
+		assert.Equal(t, "event: patch\ndata: "+`{"path":"/segments/s","data":{"key":"s","version":1}}`+"\n\n"+
+			"event: delete\ndata: "+`{"path":"/flags/a","version":4}`+"\nid: "+s.selector()+"\n\n"+
 			strings.Replace(s.comment("age=0", time.Now()), "overridden", fmt.Sprint("lowered=", time.Now().UnixNano(), " overridden"), 1), stream.take())
 	})
 }

@@ -73,7 +73,7 @@ func TestAMistakeGivesOneLineThatSaysWhatToFix(t *testing.T) {
 		{sdkKey, "--base-url " + url + " --mode push", 2, "use default, streaming, polling or fdv1"},
 		{sdkKey, "--base-url " + url + " --poll-interval 5", 2, "as in 5s"},
 		{sdkKey, "--base-url " + url + " " + sdkKey, 2, "takes only options"},
-		{"", "--base-url " + url + " --key-file " + sdkKey, 1, "--key-file: no such file"},
+		{"", "--base-url " + url + " --key-file " + sdkKey, 1, "the key file: no such file"},
 		{sdkKey, "--base-url " + url + " --key-file=", 2, "--key-file is empty"},
 		{"", "--file flags.yaml --cache flags.cache", 2, "leave out --cache"},
 	} {

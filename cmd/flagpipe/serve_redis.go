@@ -3,9 +3,7 @@ package main
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -56,12 +54,6 @@ func (f *serveFlags) fillRedis() error {
 	if f.redis.caFile != "" {
 		f.Redis.CAFile = f.redis.caFile
 	}
-	if f.redis.passwordFile != "" {
-		password, err := os.ReadFile(f.redis.passwordFile)
-		if err != nil {
-			return fmt.Errorf("--redis-password-file: %w", errors.Unwrap(err)) // without the path, which may be the password
-		}
-		f.Redis.Password = strings.TrimRight(strings.TrimPrefix(string(password), "\ufeff"), "\r\n")
-	}
+	f.Redis.PasswordFile = f.redis.passwordFile
 	return nil
 }

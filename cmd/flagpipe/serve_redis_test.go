@@ -29,7 +29,7 @@ func TestServeWritesEachEnvironmentUnderItsPrefix(t *testing.T) {
 		" REDIS_USERNAME=relay REDIS_PASSWORD=secret-password LD_PREFIX_prod=p LD_PREFIX_test=t", "prod", "test"), "--from-env")
 	awaitInRedis(t, redis, "p", `"prod"`)
 	awaitInRedis(t, redis, "t", `"test"`)
-	assert.Regexp(t, `"dataStoreStatus":{"state":"VALID".*"database":"redis","dbPrefix":"p"}`, r.Get(r.URL+"/status/prod"))
+	assert.Regexp(t, `"dataStoreStatus":{"state":"VALID".*"database":"redis","dbServer":"redis://127[.:\d]+","dbPrefix":"p"}`, r.Get(r.URL+"/status/prod"))
 
 	account.Upstream("prod").Apply(pipeline.Put(pipeline.KindSegment, "all", 1, []byte(`{"key":"all","version":1,"unbounded":true}`)))
 	r.AwaitBody(r.AdminURL+"/metrics", `flagpipe_relay_big_segments{flagpipe_environment="prod"} 1`)

@@ -4,13 +4,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
+
+// leftoverWait is how long an item that another program left in the store may be taken for a newer one.
+const leftoverWait = pipeline.ClockAllowance
 
 // mayReplace puts one item to the rule for copies. The store's record, held, may not cover
 // that item, so it is first corrected by what this process knows of the stored version.
 // Items are judged singly so that one in doubt holds up no other.
 func (w *writer) mayReplace(t *task, stored, wanted pipeline.Change, held pipeline.Provenance) bool {
+	// Were it newer than the server's fresh answer, it would have come from the server by now.
+	if !t.leftoverAt.IsZero() && t.leftover == versionOf(stored) && time.Since(t.leftoverAt) > leftoverWait && w.flags.Status().State == flagpipe.Valid {
+		return true
+	}
 	own := w.own
 	var c pipeline.Comparison
 	if c.Added, c.Removed = stored.Deleted, wanted.Deleted; !c.Added && !c.Removed {

@@ -125,7 +125,7 @@ func (w *writer) readAll(ctx context.Context, initialized, justRewritten bool) (
 	}
 	// Another SDK's rewrite removes every mark, and leaves nearly every item.
 	if !initialized || !stored.has(filledID) && (stored.has(dateID) || 2*missing >= held) {
-		w.rewriteDue = cmp.Or(w.rewriteDue, "it is empty")
+		w.rewriteDue = cmp.Or(w.rewriteDue, "it is empty, or lacks most items")
 	}
 	return stored, nil
 }
@@ -142,6 +142,7 @@ type batch struct {
 func (w *writer) choose(stored items, whole bool) batch {
 	b, record, unparsable := batch{items: items{}}, stored.record(), w.flags.Unparsable()
 	marks := glance{turn: max(stored.get(turnID).Version, 0), date: stored.get(dateID).Version}
+	isFirst := whole && w.comparedAt.IsZero()
 	afterLoss := whole && w.lostWrites && stored.has(dateID)
 	outdated := afterLoss && marks.date <= w.agreed.date && marks.turn <= w.agreed.turn
 	for id, item := range stored {
@@ -154,7 +155,10 @@ func (w *writer) choose(stored items, whole bool) batch {
 			continue
 		}
 		t := w.tasks.of(id)
-		t.find(item, record.LoweredAt, whole && w.comparedAt.IsZero() || afterLoss)
+		t.find(item, record.LoweredAt, isFirst || afterLoss)
+		if isFirst && record.ConfirmedAt.IsZero() && w.data.Provenance().Trust == pipeline.Firsthand {
+			t.leftover, t.leftoverAt = versionOf(item), time.Now()
+		}
 		if outdated {
 			t.outdate(versionOf(item))
 		}

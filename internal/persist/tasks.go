@@ -21,6 +21,10 @@ type task struct {
 	foundAt, loweredAt time.Time
 	dated              bool
 
+	// leftover is the version found, at leftoverAt, in a store with no date just after the server itself had answered.
+	leftover   int
+	leftoverAt time.Time
+
 	refusal error // from the last write
 	resting bool  // it was refused, and is not yet to be tried again
 }

@@ -65,7 +65,7 @@ func (s Sources) Keys(ctx context.Context) (*keyfile.Keys, error) {
 	}
 	keys, err := keyfile.Open(ctx, s.KeyFile)
 	if err != nil {
-		return nil, fmt.Errorf("--key-file: %w", err)
+		return nil, fmt.Errorf("the key file: %w", err)
 	}
 	return keys, nil
 }

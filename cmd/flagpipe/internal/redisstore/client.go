@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,6 +22,8 @@ type Config struct {
 	URL string
 	// Username and Password are used if the URL has none.
 	Username, Password string
+	// PasswordFile takes their password's place. It is read again for each connection.
+	PasswordFile string
 	// CAFile, CertFile and KeyFile are PEM files, for TLS.
 	CAFile, CertFile, KeyFile string
 	// ConnectTimeout and ReadTimeout default to 5s.
@@ -38,6 +41,14 @@ func NewClient(cfg Config) (*Client, error) {
 	}
 	redis.SetLogger(silence{}) // every fault also comes back as an error
 	return &Client{redis.NewClient(options)}, nil
+}
+
+// Server returns the URL without any credentials.
+func (c *Client) Server() string {
+	if o := c.redis.Options(); o.TLSConfig != nil {
+		return "rediss://" + o.Addr
+	}
+	return "redis://" + c.redis.Options().Addr
 }
 
 // Close follows the end of every [Store.Run].
@@ -63,12 +74,29 @@ func (c Config) options() (*redis.Options, error) {
 		o.Username, o.Password = "", o.Username
 	}
 	o.Username, o.Password = cmp.Or(o.Username, c.Username), cmp.Or(o.Password, c.Password)
+	if c.PasswordFile != "" {
+		if _, err := c.readPassword(); err != nil {
+			return nil, err
+		}
+		o.CredentialsProviderContext = func(context.Context) (username, password string, err error) {
+			password, err = c.readPassword()
+			return o.Username, password, err
+		}
+	}
 	o.DialTimeout, o.ReadTimeout = cmp.Or(c.ConnectTimeout, 5*time.Second), cmp.Or(c.ReadTimeout, 5*time.Second)
 	o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1 // the callers retry
 	// These keep it to commands that every Redis and its proxies have.
 	o.Protocol, o.DisableIdentity = 2, true
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return o, c.addCertificates(o.TLSConfig)
+}
+
+func (c Config) readPassword() (string, error) {
+	text, err := os.ReadFile(c.PasswordFile)
+	if err != nil {
+		return "", fmt.Errorf("its password file: %w", errors.Unwrap(err)) // without the path, which may be the password
+	}
+	return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
 }
 
 func (c Config) addCertificates(config *tls.Config) error {

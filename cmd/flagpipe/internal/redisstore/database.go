@@ -51,13 +51,11 @@ func (d database) putIf(ctx context.Context, guard pipeline.ItemID, allows func(
 		if allowed = err == nil && allows(fields[guard].serverItem().Version); !allowed {
 			return err
 		}
-		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+		return commit(ctx, tx, func(pipe redis.Pipeliner) {
 			for _, item := range items {
 				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), fields[item.ID()].override})
 			}
-			return nil
 		})
-		return err
 	})
 	return allowed && err == nil, err
 }
@@ -72,7 +70,7 @@ func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
 		if err != nil {
 			return err
 		}
-		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+		return commit(ctx, tx, func(pipe redis.Pipeliner) {
 			pipe.Del(ctx, d.keys.hash(pipeline.KindFlag), d.keys.hash(pipeline.KindSegment))
 			for _, f := range overridden {
 				d.keys.write(ctx, pipe, field{id: f.id, override: f.override})
@@ -81,9 +79,7 @@ func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
 				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), overridden[item.ID()].override})
 			}
 			pipe.Set(ctx, d.keys.initialized(), "", 0)
-			return nil
 		})
-		return err
 	})
 }
 
@@ -101,4 +97,17 @@ func transact(ctx context.Context, client *redis.Client, keys layout, do func(*r
 			return err
 		}
 	}
+}
+
+// commit gives the cause if Redis refuses a command, where EXEC says only that it was aborted.
+func commit(ctx context.Context, tx *redis.Tx, queue func(redis.Pipeliner)) error {
+	pipe := tx.TxPipeline()
+	queue(pipe)
+	commands, err := pipe.Exec(ctx)
+	for _, command := range commands {
+		if cause := command.Err(); redis.IsExecAbortError(err) && cause != nil && !redis.IsExecAbortError(cause) {
+			return cause
+		}
+	}
+	return err
 }

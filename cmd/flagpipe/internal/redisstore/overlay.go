@@ -130,7 +130,7 @@ func (o *overlay) lay(ctx context.Context) error {
 		if removed {
 			wanted.RemovedAt = time.Now()
 		}
-		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+		return commit(ctx, tx, func(pipe redis.Pipeliner) {
 			pipe.Set(ctx, o.keys.lease(), claim, leaseTime)
 			if !same || removed {
 				text, _ := json.Marshal(wanted) // the objects are valid JSON
@@ -139,9 +139,7 @@ func (o *overlay) lay(ctx context.Context) error {
 			for _, f := range changed {
 				o.keys.write(ctx, pipe, f)
 			}
-			return nil
 		})
-		return err
 	})
 }
 

@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +60,16 @@ func TestAReplicaStartsFromRedisInAnOutage(t *testing.T) {
 	}
 }
 
+func TestWhatAnotherProgramLeftAtHigherVersionsSoonYieldsToTheServer(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		w.direct.HSet(t.Context(), "p:features", "f", []byte(flag("f", 7, "left").Object), "other", []byte(flag("other", 1, "left").Object))
+		w.direct.Set(t.Context(), "p:$inited", "", 0)
+		w.start(flag("f", 1, "on"))
+		pass(15 * time.Second)
+		assert.Equal(t, []string{"on", ""}, []string{w.read("f"), w.read("other")})
+	})
+}
+
 func TestOfThreeReplicasOneWritesAChangeAndTheOneThatLagsUndoesNothing(t *testing.T) {
 	play(t, func(t *testing.T, w *world) {
 		items := []pipeline.Change{flag("f", 1, "v1")}
@@ -95,6 +106,7 @@ func TestRedisIsWholeWithinAMinuteOfAFault(t *testing.T) {
 				assert.Equal(t, "off", r.serves("f"))
 				assert.Equal(t, flagpipe.Valid, r.Status().State)
 				require.Error(t, r.Status().StoreError)
+				assert.Equal(t, name == "full", strings.Contains(r.Status().StoreError.Error(), "OOM"), r.Status().StoreError)
 
 				pass(5 * time.Minute)
 				set(w, false)

@@ -52,6 +52,7 @@ type proxyStore struct {
 	State      string `json:"state"`
 	StateSince int64  `json:"stateSince"`
 	Database   string `json:"database,omitempty"`
+	Server     string `json:"dbServer,omitempty"`
 	Prefix     string `json:"dbPrefix,omitempty"`
 }
 
@@ -123,8 +124,7 @@ func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
 		Overridden:       len(status.Overrides.Items) > 0,
 	}
 	if e.redis != nil {
-		out.DataStoreStatus.Database, out.DataStoreStatus.Prefix = "redis", e.redis.Prefix()
-		out.DataStoreStatus.StateSince = e.redis.Since().UnixMilli()
+		out.DataStoreStatus = proxyStore{"VALID", e.redis.Since().UnixMilli(), "redis", s.redis.Server(), e.redis.Prefix()}
 	}
 	if status.StoreError != nil {
 		out.DataStoreStatus.State = "INTERRUPTED"

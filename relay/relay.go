@@ -1,9 +1,3 @@
-// Package relay serves a pipeline's data to LaunchDarkly's server-side SDKs, in
-// any language, over FDv2 and FDv1. They share the pipeline's one upstream
-// connection, and with it its recovery, its cache and its overrides.
-//
-// A [Handler] serves one environment. Run it beside its pipeline, and mount it
-// at the URL that the SDKs are given. docs/relay.md has the rules and the limits.
 package relay
 
 import (

@@ -16,8 +16,19 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// docs/files.md describes the format. Every release must read every
-// version released before it.
+// Every release must read every version of the format that was released before it.
+//
+// A number is a signed varint, as [binary.AppendVarint] writes it. A text is its length as
+// a number, and then its bytes. Version 2 has, in order:
+//
+//  1. "flagpipe-cache 2" and a line feed.
+//  2. The SHA-256 of the scope, 32 bytes. The preset's scope is the hexadecimal SHA-256 of
+//     three lines: the key or CacheScope, the stream URL's query, and the poll URL's query.
+//  3. The record, as a text. Version 1 has only the time of confirmation, as a number of
+//     nanoseconds since 1970.
+//  4. The selector's state (text) and version (number).
+//  5. The count of items, and for each its kind, key, version and JSON.
+//  6. The CRC-32C of all of the above, 4 bytes, big-endian.
 const (
 	magic   = "flagpipe-cache "
 	version = 2

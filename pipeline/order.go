@@ -112,7 +112,8 @@ func (p Provenance) Replacing(held Provenance, items Comparison) Provenance {
 		return p.heardAfter(held, items)
 	}
 	if items.Same {
-		if !p.LoweredAt.After(held.LoweredAt) {
+		// A copy that lags may pass through an earlier state that equals the one held.
+		if lags := p.Revision != 0 && p.ConfirmedAt.Sub(held.latest()) <= MaxLag; lags || !p.LoweredAt.After(held.LoweredAt) {
 			p.Revision = max(p.Revision, held.Revision)
 		}
 		if p.ConfirmedAt.IsZero() { // reading it again makes it no newer

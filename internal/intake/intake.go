@@ -83,9 +83,6 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 	if o.Sender == Local || in.passedOver && o.Set.Provenance.Trust == pipeline.Firsthand {
 		basis = nil // a change that gives no date must not bring in old data as the server's word
 	}
-	if p := o.Set.Provenance; in.overtaken && p.Trust == pipeline.Firsthand && p.Revision != 0 && p.Revision < held.Provenance().Revision {
-		return nil, errOvertaken
-	}
 	var relayed *store.Snapshot
 	if o.Set.Intent == pipeline.Full || basis == nil {
 		o.Set, relayed = takeApart(o, held.RelayOverrides())
@@ -104,6 +101,9 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 	}
 	c := in.candidate(basis.ApplyFrom(set, o.Origin).WithRelayOverrides(relayed), held)
 
+	if in.overtaken && isOlderAnswer(set.Provenance, held.Provenance(), c.items) {
+		return nil, errOvertaken
+	}
 	err = set.Provenance.MayReplace(held.Provenance(), c.items)
 	if o.Sender != Synchronizer && set.Provenance.Trust == pipeline.Unconfirmed && held.Provenance().Trust != 0 {
 		err = errOnlyDefaults
@@ -126,6 +126,18 @@ func (in *Intake) Take(ctx context.Context, o Offer) ([]pipeline.Change, error) 
 		return in.Data.Diff(before), nil
 	default:
 		return c.changes, nil
+	}
+}
+
+// isOlderAnswer reports whether the server's word looks older than a copy that it confirmed just now.
+func isOlderAnswer(answer, held pipeline.Provenance, items pipeline.Comparison) bool {
+	switch {
+	case answer.Trust != pipeline.Firsthand || items.Same || answer.ConfirmedAt.Sub(held.ConfirmedAt) > pipeline.MaxLag:
+		return false
+	case answer.Revision != 0 && held.Revision != 0:
+		return answer.Revision < held.Revision
+	default:
+		return items.Lower || items.Removed
 	}
 }
 
@@ -176,7 +188,7 @@ func (in *Intake) candidate(sent, held *store.Snapshot) candidate {
 var (
 	errOnlyDefaults = fmt.Errorf("its data has no time of confirmation, so %w", pipeline.ErrBehind)
 	// The server's word is believed, but a slow answer may be older than a copy read meanwhile. The next cannot be.
-	errOvertaken = fmt.Errorf("a later revision came from a copy while the answer was on its way, so %w", pipeline.ErrSelectorRefused)
+	errOvertaken = fmt.Errorf("newer data came from a copy while the answer was on its way, so %w", pipeline.ErrSelectorRefused)
 )
 
 // prepare returns the set as the stages leave it, unless it is unsound or another environment's.

@@ -2,7 +2,6 @@ package flagtest
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -102,7 +101,7 @@ func (d *dataset) state() string { return d.epoch + ":" + strconv.Itoa(d.version
 
 func (d *dataset) all() (puts []pipeline.Change) {
 	for _, item := range slices.SortedFunc(maps.Values(d.items), func(a, b pipeline.Item) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
+		return a.ID().Compare(b.ID())
 	}) {
 		if item.Object != nil {
 			puts = append(puts, pipeline.Change{Item: item})

@@ -40,9 +40,7 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 		default:
 			code, text = http.StatusOK, "ready"
 		}
-		statuspage.SetHeaders(w, "text/plain; charset=utf-8")
-		w.WriteHeader(code)
-		_, _ = fmt.Fprintln(w, text) // fails only if the client has gone
+		statuspage.WriteText(w, code, text)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
 
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/catalog"
 	"github.com/flagpipe/flagpipe/ldsdk/internal/model"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -70,7 +71,7 @@ func (n *notifier) survey(ctx context.Context) {
 }
 
 func (n *notifier) addNeeds(item pipeline.Item) {
-	if !model.Known(item.Kind) {
+	if !sdkcheck.Known(item.Kind) {
 		return
 	}
 	if needs := model.Needs(n.catalog.Parse(item)); len(needs) > 0 {

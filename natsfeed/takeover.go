@@ -21,7 +21,7 @@ func environmentOf(p pipeline.Provenance) string {
 // openOwnStream opens the stream, unless a successor or another environment has it.
 func (p *publisher) openOwnStream(ctx context.Context, js jetstream.JetStream, ours pipeline.Provenance) (jetstream.Stream, error) {
 	stream, theirs, err := p.inspect(ctx, js)
-	// A publisher of release 27be299 names its environment only in its beats.
+	// A publisher of an earlier release names its environment only in its beats.
 	if err == nil && theirs.Trust != 0 && theirs.Environment == "" && ours.Environment != "" {
 		var heard pipeline.Provenance
 		if heard, err = p.listen(ctx, js); err == nil {

@@ -67,9 +67,9 @@ const (
 	retryWithin = time.Minute
 )
 
-// sightings has the time at which a client first brought each unknown digest with no
-// record, as a relay of 27be299 gives them. That
-// client's data is no newer than whatever the upstream confirms after that time.
+// A relay of an earlier release gives its clients a digest with no record. sightings has
+// the time at which a client first brought each unknown one. That client's data is no newer
+// than whatever the upstream confirms after that time.
 //
 // Forgetting a digest makes its client wait for one more confirmation. So that a
 // flood of them cannot go on doing that, one full set is kept until its clients

@@ -27,7 +27,7 @@ func (s *scripted) confirmLater() {
 
 func TestAClientThatMayBeAheadWaitsUntilTheUpstreamNextVouches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).flags.Snapshot().Digest() // as a relay of 27be299 names it
+		ahead := startScripted(t, relay.Config{}, flag("a", 3, "killed")).flags.Snapshot().Digest() // as a relay of an earlier release names it
 		s := startScripted(t, relay.Config{}, flag("a", 2, "on"))
 		pass(time.Second)
 		stream := s.tap("/sdk/stream?basis=" + ahead)

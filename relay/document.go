@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/flagpipe/flagpipe/internal/schema"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -130,7 +131,7 @@ func (s *state) deltaDocument(f format, behind int) *document {
 	d := &document{delta: s.delta(f, behind), tag: string(s.name)}
 	if f == fdv1Stream {
 		for i, c := range slices.Backward(d.delta.changes) {
-			if c.stateNumber > d.delta.after && versionChecked(c.Kind) { // the last event, which gets the id
+			if c.stateNumber > d.delta.after && sdkcheck.Known(c.Kind) { // the last event, which gets the id
 				d.delta.changes, d.tail = d.delta.changes[:i], []*chunk{{plain: bytes.TrimSuffix(c.in(f).plain, []byte("\n"))}, text(s.eventID())}
 				break
 			}

@@ -28,7 +28,9 @@ func (h *Handler) SetSDKKeys(keys []string) error {
 // A keyHash has one length for every key, so comparing it reveals none.
 type keyHash [sha256.Size]byte
 
-func keyOf(r *http.Request) keyHash { return sha256.Sum256([]byte(r.Header.Get("Authorization"))) }
+func hashKey(key string) keyHash { return sha256.Sum256([]byte(key)) }
+
+func keyOf(r *http.Request) keyHash { return hashKey(r.Header.Get("Authorization")) }
 
 type keyring struct {
 	given    []string
@@ -46,7 +48,7 @@ func newKeyring(keys []string) (*keyring, error) {
 			return nil, fmt.Errorf("SDK key %d is empty, or has a character that no key has", i+1)
 		}
 		ring.given = append(ring.given, key)
-		ring.accepted = append(ring.accepted, sha256.Sum256([]byte(key)))
+		ring.accepted = append(ring.accepted, hashKey(key))
 	}
 	return ring, nil
 }

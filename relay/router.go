@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,7 +13,7 @@ import (
 type Router struct {
 	mu sync.RWMutex
 	// Keys are hashed, so that the time of a look-up reveals nothing about them.
-	byKey map[[sha256.Size]byte]*Handler
+	byKey map[keyHash]*Handler
 }
 
 // Route sends the clients that have one of keys to h, in place of any keys that h
@@ -26,9 +25,9 @@ func (r *Router) Route(h *Handler, keys []string) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	routes := map[[sha256.Size]byte]*Handler{}
+	routes := map[keyHash]*Handler{}
 	for i, key := range keys {
-		hash := sha256.Sum256([]byte(strings.TrimSpace(key)))
+		hash := hashKey(strings.TrimSpace(key))
 		if owner := r.byKey[hash]; owner != nil && owner != h {
 			return fmt.Errorf("relay: SDK key %d belongs to another environment", i+1)
 		}
@@ -48,7 +47,7 @@ func (r *Router) Route(h *Handler, keys []string) error {
 
 // Handler returns the Handler for req's key, or nil if there is none.
 func (r *Router) Handler(req *http.Request) *Handler {
-	hash := sha256.Sum256([]byte(req.Header.Get("Authorization")))
+	hash := keyOf(req)
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return r.byKey[hash]

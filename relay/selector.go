@@ -46,7 +46,7 @@ func (n name) serverDigest() string { return freshness.DigestIn(string(n)) }
 
 // A selector is a state's name, and then its record. An SDK keeps nothing else of
 // where its data came from, so this is how any replica tells which of the two is behind.
-// A relay of 27be299 gives the name alone.
+// A relay of an earlier release gives the name alone.
 type selector string
 
 // recordFormat has the date, the revision, the time of the last lowering and the sum of the versions.

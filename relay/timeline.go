@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -85,7 +86,7 @@ func (t *timeline) stepBetween(from, to *state) (*step, bool) {
 			return nil, false
 		}
 		held, wasHeld := from.served.Get(c.Kind, c.Key)
-		if versionChecked(c.Kind) {
+		if sdkcheck.Known(c.Kind) {
 			var wins bool
 			if c, wins = t.tombstones.winning(c, held, wasHeld); !wins {
 				return nil, false

@@ -10,14 +10,8 @@ import (
 // maxTombstones bounds their memory. The deletion after that is a full transfer.
 const maxTombstones = 10_000
 
-// versionChecked reports whether SDKs store items of this kind. They drop a
-// change to one unless its version is above the last that they saw for its key.
-func versionChecked(kind pipeline.Kind) bool {
-	return kind == pipeline.KindFlag || kind == pipeline.KindSegment
-}
-
-// tombstones are the versions of the deletions sent since every open stream
-// last got a full transfer.
+// tombstones are the versions of the deletions sent since every open stream last got a full
+// transfer. SDKs drop a change unless its version is above the last that they saw for its key.
 type tombstones map[pipeline.ItemID]int
 
 // winning returns c as it must be sent for an SDK to take it in place of held,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -96,7 +97,7 @@ func (f format) appendChange(b []byte, c pipeline.Change) []byte {
 
 // appendFDv1Change puts the path first, since some SDKs need it to read the data.
 func appendFDv1Change(b []byte, c pipeline.Change) []byte {
-	if !versionChecked(c.Kind) {
+	if !sdkcheck.Known(c.Kind) {
 		return b // FDv1 has only flags and segments
 	}
 	path := appendQuoted([]byte(`{"path":`), "/"+string(c.Kind)+"s/"+c.Key)

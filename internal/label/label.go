@@ -14,9 +14,6 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
-// OverrideSalt is about to go.
-const OverrideSalt = "flagpipe-override"
-
 // FirstRaised is the least version at which a relay serves an override. The server's own
 // never get there, and every SDK can read up to twice as much.
 const FirstRaised = 1 << 30

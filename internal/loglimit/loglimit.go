@@ -10,10 +10,10 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Each message may be logged Burst times at once, and then once every Refill.
+// Each message may be logged Burst times at once, and then once every refill.
 const (
 	Burst  = 20
-	Refill = time.Minute
+	refill = time.Minute
 )
 
 // A Limiter keeps an allowance for each message, which must be a constant. The
@@ -53,7 +53,7 @@ func (l *Limiter) take(message string) (suppressed int, allowed bool) {
 	}
 	a := l.allowances[message]
 	if a == nil {
-		a = &allowance{lines: rate.NewLimiter(rate.Every(Refill), Burst)}
+		a = &allowance{lines: rate.NewLimiter(rate.Every(refill), Burst)}
 		l.allowances[message] = a
 	}
 	if !a.lines.Allow() {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -30,7 +31,7 @@ func (w *writer) mayReplace(t *task, stored, wanted pipeline.Change, held pipeli
 
 	if own.ConfirmedAt.Before(held.ConfirmedAt) || own.ConfirmedAt.Equal(w.lentDate) {
 		// Others can write it, so an earlier date needs evidence that no restore can have falsified.
-		calm := own.Traced && held.Traced && held.ConfirmedAt.Sub(later(own.LoweredAt, held.LoweredAt)) > pipeline.MaxLag
+		calm := own.Traced && held.Traced && held.ConfirmedAt.Sub(deadline.Later(own.LoweredAt, held.LoweredAt)) > pipeline.MaxLag
 		if !calm && (held.Revision == 0 || own.Revision <= held.Revision) {
 			return false
 		}

@@ -20,11 +20,6 @@ func (m items) get(id pipeline.ItemID) pipeline.Change {
 	return Missing(id)
 }
 
-// IsStored reports whether a store has a place for items of this kind.
-func IsStored(kind pipeline.Kind) bool {
-	return kind == pipeline.KindFlag || kind == pipeline.KindSegment
-}
-
 func versionOf(item pipeline.Change) int {
 	if item.Deleted {
 		return absent

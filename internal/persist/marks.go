@@ -136,10 +136,3 @@ func secondsOf(t time.Time) int { return int(roundUp(t).Unix() - epoch) }
 
 // roundUp gives the date of data confirmed at t. It is never earlier than t.
 func roundUp(t time.Time) time.Time { return t.Add(time.Second - 1).Truncate(time.Second) }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}

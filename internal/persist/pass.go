@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -48,7 +50,7 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 	}
 
 	marked := marks.has(filledID) && marks.has(dateID) && marks.has(owner)
-	audit := marked && w.own.ConfirmedAt.Truncate(auditEvery).After(later(date, w.comparedAt))
+	audit := marked && w.own.ConfirmedAt.Truncate(auditEvery).After(deadline.Later(date, w.comparedAt))
 	if audit {
 		if err := w.holdTurn(ctx); err != nil {
 			return err
@@ -114,7 +116,7 @@ func (w *writer) readAll(ctx context.Context, initialized, justRewritten bool) (
 	}
 	held, missing := 0, 0
 	for item := range w.data.All() {
-		if !IsStored(item.Kind) {
+		if !sdkcheck.Known(item.Kind) {
 			continue
 		}
 		held++
@@ -178,7 +180,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 		}
 	}
 	if whole {
-		w.compareAll, w.comparedAt, w.lostWrites = false, later(w.own.ConfirmedAt, w.own.ReadAt), false
+		w.compareAll, w.comparedAt, w.lostWrites = false, deadline.Later(w.own.ConfirmedAt, w.own.ReadAt), false
 		w.agreed = glance{turn: absent}
 		if !b.heldBack {
 			w.sharedLowering, w.agreed = record.LoweredAt, marks

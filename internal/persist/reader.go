@@ -8,6 +8,7 @@ import (
 
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -163,7 +164,7 @@ func sharing(stored items, held *store.Snapshot) (all []pipeline.Change) {
 		all = append(all, item)
 	}
 	for item := range held.All() {
-		if !IsStored(item.Kind) {
+		if !sdkcheck.Known(item.Kind) {
 			all = append(all, pipeline.Change{Item: item})
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flagpipe/flagpipe/internal/deadline"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -25,7 +26,7 @@ func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 	if p.LoweredAt.After(held.LoweredAt) {
 		w.sharedLowering = p.LoweredAt
 	}
-	p.ConfirmedAt, p.LoweredAt = later(p.ConfirmedAt, held.ConfirmedAt), later(p.LoweredAt, held.LoweredAt)
+	p.ConfirmedAt, p.LoweredAt = deadline.Later(p.ConfirmedAt, held.ConfirmedAt), deadline.Later(p.LoweredAt, held.LoweredAt)
 	if w.agreed.turn > w.turn.value {
 		w.agreed.date = secondsOf(p.ConfirmedAt)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -116,7 +117,7 @@ func (w *writer) takeData() bool {
 	}
 	if w.data != nil {
 		for _, change := range data.Diff(w.data) {
-			if !IsStored(change.Kind) {
+			if !sdkcheck.Known(change.Kind) {
 				continue
 			}
 			t, version := w.tasks.of(change.ID()), absent

@@ -8,6 +8,9 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
+// Known reports whether SDKs store and evaluate items of this kind. They ignore the others.
+func Known(kind pipeline.Kind) bool { return kind == pipeline.KindFlag || kind == pipeline.KindSegment }
+
 // Fault says what and where the fault is in a flag or a segment, or returns nil. The
 // SDK's own error names neither, and gives the wanted type as the one found.
 func Fault(item pipeline.Item) error {

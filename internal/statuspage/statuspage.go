@@ -4,6 +4,7 @@ package statuspage
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -125,4 +126,11 @@ func SetHeaders(w http.ResponseWriter, contentType string) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
+}
+
+// WriteText answers a probe with plain text.
+func WriteText(w http.ResponseWriter, code int, text string) {
+	SetHeaders(w, "text/plain; charset=utf-8")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintln(w, text) // fails only if the client has gone
 }

@@ -161,7 +161,7 @@ func (c *Catalog) All(kind pipeline.Kind) []ldstoretypes.KeyedItemDescriptor {
 
 // Check is the pipeline's parser. It keeps the parse of an item that is in use.
 func (c *Catalog) Check(item pipeline.Item) error {
-	if !model.Known(item.Kind) {
+	if !sdkcheck.Known(item.Kind) {
 		return nil
 	}
 	parsed, err := model.Parse(item)
@@ -182,7 +182,7 @@ func (c *Catalog) Follow(changes []pipeline.Change) {
 	c.edition()
 	c.failures.prune()
 	for _, change := range changes {
-		if model.Known(change.Kind) {
+		if sdkcheck.Known(change.Kind) {
 			c.refresh(change.ID())
 		}
 	}

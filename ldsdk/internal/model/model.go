@@ -17,10 +17,7 @@ type Parsed = ldstoretypes.ItemDescriptor
 // NotFound is what a store answers for a key that it does not have.
 func NotFound() Parsed { return Parsed{}.NotFound() }
 
-// Known reports whether the SDK has a use for items of this kind.
-func Known(kind pipeline.Kind) bool { return kind == pipeline.KindFlag || kind == pipeline.KindSegment }
-
-// SDKKind returns the SDK's name for a [Known] kind.
+// SDKKind returns the SDK's name for a [sdkcheck.Known] kind.
 func SDKKind(kind pipeline.Kind) ldstoretypes.DataKind {
 	if kind == pipeline.KindSegment {
 		return ldstoreimpl.Segments()
@@ -40,7 +37,7 @@ func KindOf(kind ldstoretypes.DataKind) (_ pipeline.Kind, known bool) {
 	}
 }
 
-// Parse runs the SDK's parser on an item of a [Known] kind. The result has the
+// Parse runs the SDK's parser on an item of a [sdkcheck.Known] kind. The result has the
 // version inside the object, which is the one that a persistent store compares.
 func Parse(item pipeline.Item) (Parsed, error) { return SDKKind(item.Kind).Deserialize(item.Object) }
 

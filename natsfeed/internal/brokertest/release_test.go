@@ -16,7 +16,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 )
 
-// A record and a beat as release 27be299 writes them.
+// A record and a beat as an earlier release writes them.
 const (
 	oldRecord = `{"events":[{"event":"server-intent","data":{"payloads":[{"intentCode":%q}]}},` +
 		`{"event":"put-object","data":{"object":{"version":1},"kind":"flag","key":%q,"version":1}},` +

@@ -23,7 +23,7 @@ type Upstream struct {
 // reports' journeys differ in length.
 func (s *Session) Hear(u *Upstream, r freshness.Report) {
 	r.ConfirmedAt = deadline.Later(r.ConfirmedAt, u.ConfirmedAt)
-	if r.Environment == "" { // a relay of 27be299 names it only in the response's header
+	if r.Environment == "" { // a relay of an earlier release names it only in the response's header
 		r.Environment, r.Verified = u.Environment, u.Verified
 	} else if r.Environment != u.Environment {
 		r.Environment = s.Quote(r.Environment)

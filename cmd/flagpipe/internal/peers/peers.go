@@ -91,7 +91,7 @@ func (s *source) Run(ctx context.Context, req pipeline.Request, out chan<- pipel
 // improvesOn reports whether r has data that may replace other's, or the same with a later date.
 func (r replica) improvesOn(other freshness.Report) bool {
 	items := freshness.Compare(r.Report, other)
-	if r.VersionSum == 0 || other.VersionSum == 0 { // a relay of 27be299 gives no sum, so only its items can tell
+	if r.VersionSum == 0 || other.VersionSum == 0 { // a relay of an earlier release gives no sum, so only its items can tell
 		items.Higher, items.Lower = true, false
 	}
 	return r.MayReplace(other.Provenance, items) == nil && (!items.Same || other.Trust == 0 || r.ConfirmedAt.After(other.ConfirmedAt))

@@ -243,7 +243,7 @@ func TestAPeerOfAnotherEnvironmentIsRefusedByName(t *testing.T) {
 	})
 }
 
-// A formerWriter gives the report as 27be299 does: the age, the date and the digest alone.
+// A formerWriter gives the report as an earlier release does: the age, the date and the digest alone.
 type formerWriter struct{ http.ResponseWriter }
 
 var laterWords = regexp.MustCompile(` (env=|rev=|sum=|lowered=|traced|verified)\S*`)

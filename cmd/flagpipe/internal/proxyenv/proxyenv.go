@@ -23,14 +23,14 @@ import (
 
 // The Relay Proxy's defaults.
 const (
-	DefaultStreamURL         = "https://stream.launchdarkly.com"
-	DefaultDisconnectedAfter = time.Minute
+	DefaultStreamURL = "https://stream.launchdarkly.com"
 
-	defaultEventsURL   = "https://events.launchdarkly.com"
-	defaultPort        = 8030
-	defaultMetricsPort = 8031
-	defaultInitTimeout = 10 * time.Second
-	defaultMaxDrain    = 30 * time.Second
+	defaultDisconnectedAfter = time.Minute
+	defaultEventsURL         = "https://events.launchdarkly.com"
+	defaultPort              = 8030
+	defaultMetricsPort       = 8031
+	defaultInitTimeout       = 10 * time.Second
+	defaultMaxDrain          = 30 * time.Second
 )
 
 // Settings are what the variables ask for. A zero value means off, or not set.
@@ -108,7 +108,7 @@ func Read(variables Variables, keyedElsewhere ...string) (Settings, error) {
 		HeartbeatInterval: r.durationOrSeconds("HEARTBEAT_INTERVAL"),
 		MaxStreamTime:     r.duration("MAX_CLIENT_CONNECTION_TIME", 0),
 		MaxDrain:          r.duration("GRACEFUL_SHUTDOWN_TIMEOUT", defaultMaxDrain),
-		DisconnectedAfter: r.duration("DISCONNECTED_STATUS_TIME", DefaultDisconnectedAfter),
+		DisconnectedAfter: r.duration("DISCONNECTED_STATUS_TIME", defaultDisconnectedAfter),
 		LogLevel:          r.logLevel("LOG_LEVEL", slog.LevelInfo),
 		LogJSON:           strings.EqualFold(variables["LOG_FORMAT"], "json"), // any other value means text
 		MaxEventBytes:     r.size("EVENTS_MAX_INBOUND_PAYLOAD_SIZE"),

@@ -31,8 +31,7 @@ func (o *overlay) release(ctx context.Context) (shared bool) {
 		if !strings.HasPrefix(tx.Get(ctx, o.keys.lease()).Val(), o.id) {
 			return nil
 		}
-		_, err := tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Del(ctx, o.keys.lease()).Err() })
-		return err
+		return commit(ctx, tx, func(pipe redis.Pipeliner) { pipe.Del(ctx, o.keys.lease()) })
 	})
 	return shared
 }
@@ -46,12 +45,11 @@ func (o *overlay) liftUnlessLeased(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		_, err = tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+		return commit(ctx, tx, func(pipe redis.Pipeliner) {
 			for _, f := range fields {
 				o.keys.write(ctx, pipe, field{id: f.id, server: f.server})
 			}
-			return pipe.Del(ctx, o.keys.index()).Err()
+			pipe.Del(ctx, o.keys.index())
 		})
-		return err
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/internal/persist"
+	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -146,7 +147,7 @@ func (o *overlay) lay(ctx context.Context) error {
 func indexOf(data *store.Snapshot) (i index) {
 	overrides, relayed := data.Overrides(), data.RelayOverrides()
 	for item := range overrides.All() {
-		if persist.IsStored(item.Kind) {
+		if sdkcheck.Known(item.Kind) {
 			i.Laid = append(i.Laid, item.ID())
 		}
 	}

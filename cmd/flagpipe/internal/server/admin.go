@@ -91,7 +91,5 @@ func (s *Server) writeReadiness(w http.ResponseWriter, ready bool, envs []*serve
 			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.whyNoData())
 		}
 	}
-	statuspage.SetHeaders(w, "text/plain; charset=utf-8")
-	w.WriteHeader(code)
-	_, _ = fmt.Fprintln(w, text) // fails only if the client has gone
+	statuspage.WriteText(w, code, text)
 }

@@ -12,7 +12,7 @@ import (
 // openRedis returns nil if there is to be none.
 func (c *Config) openRedis(ctx context.Context) (*redisstore.Client, error) {
 	if c.Redis.URL == "" {
-		return nil, nil //nolint:nilnil // Redis is optional
+		return nil, nil
 	}
 	var prefixes []string
 	for _, e := range c.Environments {

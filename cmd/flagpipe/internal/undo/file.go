@@ -15,7 +15,6 @@ import (
 	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
-	"github.com/flagpipe/flagpipe/transport/file"
 )
 
 var errNoData = errors.New("this replica has no flags yet")
@@ -94,11 +93,11 @@ func entryOf(ctx context.Context, item pipeline.Item, data *store.Snapshot) ([]b
 	if err != nil {
 		return nil, err
 	}
-	set, err := file.ParseOverrides(ctx, "as an override", fmt.Appendf(nil, "{%q:%s}", section, alone))
+	set, err := readOverrides(ctx, fmt.Appendf(nil, "{%q:%s}", section, alone))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("as an override: %w", err)
 	}
 	var check overlay.Overlay
-	check.Update((&store.Snapshot{}).Apply(*set), data)
+	check.Update(new(store.Snapshot).Apply(set), data)
 	return append([]byte("\n    "), alone[1:len(alone)-1]...), check.Refusal
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -23,11 +24,15 @@ func ReadInForce(ctx context.Context, paths []string) (all InForce) {
 	for _, path := range paths {
 		all.Beside, all.Replaced = append(all.Beside, all.Replaced...), nil
 		content, _ := os.ReadFile(path) //nolint:gosec // the relay's own overrides
-		if set, err := file.ParseOverrides(ctx, path, content); err == nil {
+		if set, err := readOverrides(ctx, content); err == nil {
 			all.Replaced = set.Changes
 		}
 	}
 	return all
+}
+
+func readOverrides(ctx context.Context, content []byte) (pipeline.ChangeSet, error) {
+	return file.Read(ctx, bytes.NewReader(content), file.ReadOptions{Overrides: true, Logger: slog.New(slog.DiscardHandler)})
 }
 
 // valueOf returns nil unless the override is an entry of flagValues.

@@ -1,6 +1,7 @@
 package undo_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"runtime"
@@ -46,10 +47,10 @@ func (h *history) undo(t *testing.T, since time.Time) (*store.Snapshot, note) {
 	content, err := h.File(t.Context(), since, undo.InForce{})
 	require.NoError(t, err)
 	assert.NotRegexp(t, "[\u009b\u202e\x1b]", string(content))
-	set, err := file.ParseOverrides(t.Context(), "undo.json", content)
+	set, err := file.Read(t.Context(), bytes.NewReader(content), file.ReadOptions{Overrides: true})
 	require.NoError(t, err)
 	var o overlay.Overlay
-	o.Update((&store.Snapshot{}).Apply(*set), h.data)
+	o.Update((&store.Snapshot{}).Apply(set), h.data)
 	require.NoError(t, o.Refusal)
 	var top struct {
 		Note note `json:"x-undo"`

@@ -104,10 +104,10 @@ func (c *Composite) Unparsable() (ids []pipeline.ItemID) {
 	return slices.Compact(ids)
 }
 
-// SetParser has parse judge each item that would replace another. If it returns an error,
-// the version held stays, in the cache too, and [Composite.Unparsable] lists the item.
-// It is for code that parses the items. The loop waits for parse, and may call it from
-// several goroutines.
+// SetParser makes the pipeline call parse on each item that would replace another. After an
+// error the version held stays, in the cache too, and [Composite.Unparsable] lists the item.
+// The loop waits for parse, and may call it from several goroutines. A second call replaces
+// the first, and packages ldsdk and relay each make one.
 func (c *Composite) SetParser(parse func(pipeline.Item) error) { c.loop.parser.Store(&parse) }
 
 // ReportUnparsable adds what list returns to [Composite.Unparsable]. It is for the items

@@ -11,9 +11,9 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
-// Export is for whoever keeps a copy of the flags, as in a bucket. It calls write with the
-// latest data that a server has confirmed, without overrides: at once, and then whenever
-// that has changed or been confirmed again, but no sooner than every after the last call.
+// Export keeps a copy of the flags, as in a bucket. It calls write with the latest data that
+// a server has confirmed, without overrides: at once, and then whenever that has changed or
+// been confirmed again. The parameter every is the least time between two calls.
 // write should use [store.Snapshot.MayReplace] if others write the same copy.
 //
 // If write fails, that is logged and it is called again, after a wait that doubles up to a

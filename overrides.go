@@ -26,12 +26,12 @@ const maxOverridesWait = 2 * time.Second
 type OverrideStatus struct {
 	// Items are those in force, sorted by kind and key.
 	Items []pipeline.ItemID
-	// Waiting has them instead while there is no data, since they are served only with the rest.
+	// Waiting are those that are not yet in force, because there is no data to serve them with.
 	Waiting []pipeline.ItemID
 	// Loaded means that the source has delivered, if only an empty set.
 	Loaded bool
-	// Missing means that it has not, and that no set was kept from an earlier run. A kill
-	// switch may then be missing, so readiness probes fail and a relay serves nothing.
+	// Missing means that the source has not delivered, and no set was kept from an earlier run.
+	// A kill switch may then be missing, so readiness probes fail and a relay serves nothing.
 	Missing bool
 	// ChangedAt is when they were loaded, or last changed.
 	ChangedAt time.Time

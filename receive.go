@@ -89,7 +89,8 @@ func (l *loop) apply(ctx context.Context, offer intake.Offer) error {
 	} else {
 		e = history.NewEvent(monitor.Changed, offer.Since, offer.Source, changes)
 	}
-	if e.Intent = offer.Set.Intent; e.Count > 0 {
+	e.Intent = offer.Set.Intent
+	if e.Count > 0 {
 		l.history.Add(e)
 	}
 	return nil

@@ -10,7 +10,8 @@ import (
 	"github.com/flagpipe/flagpipe/transport/file"
 )
 
-// A publisher's document starts so. A dump is indented, or if undated has only a checksum there.
+// A publisher's document starts with publishedHead. So does a compact dump, but an undated
+// one can be told apart, since its record starts with the checksum.
 const (
 	publishedHead = `{"x-flagpipe":{`
 	undatedHead   = publishedHead + `"checksum"`

@@ -82,7 +82,7 @@ func (p *publisher) exportUntilIdle(ctx context.Context) bool {
 	return round.Err() != nil
 }
 
-// update returns once the object is as new as data, or as anything that has come since.
+// update returns once the object is at least as new as the pipeline's latest data.
 func (p *publisher) update(ctx context.Context, data *store.Snapshot) error {
 	var before *stat // from before the last wait
 	var justWrote bool
@@ -146,7 +146,7 @@ func (p *publisher) replace(ctx context.Context, seen stat, data *store.Snapshot
 	if err != nil {
 		return err
 	}
-	// The record keeps what the object's knew, so that its date never falls.
+	// The new record builds on the object's, so that the date never falls.
 	record := data.Provenance().AsCopy().Replacing(held, pipeline.Comparison{})
 	data = data.Apply(pipeline.ChangeSet{Intent: pipeline.None, Provenance: record})
 	var document bytes.Buffer

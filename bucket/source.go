@@ -49,7 +49,7 @@ type reader struct {
 	last   download
 }
 
-// A download is what is remembered of one, from attempt to attempt.
+// A download is what a reader remembers of its last download, from attempt to attempt.
 type download struct {
 	version  string
 	invalid  error
@@ -106,7 +106,8 @@ func (r *reader) read(ctx context.Context, req pipeline.Request, held bool) (pip
 	return set, err
 }
 
-// fetch lets a person's file stand for the server where there can be none, whatever copy came before it.
+// fetch downloads the object. If the bucket is the only source, a person's file counts as the
+// server's own word, so that it replaces any copy that came before it.
 func (r *reader) fetch(ctx context.Context, req pipeline.Request, now stat) (pipeline.ChangeSet, error) {
 	doc, err := r.object.download(ctx, now)
 	if err != nil {

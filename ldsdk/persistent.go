@@ -102,7 +102,7 @@ func (s *runningStore) await() {
 	}
 }
 
-// close follows the pipeline's end. It writes what is left, unless the store is down or too slow.
+// close is called once the pipeline has stopped. It writes what is left, unless the store is down or too slow.
 func (s *runningStore) close() error {
 	giveUp := time.AfterFunc(closeTimeout, s.abandon)
 	s.writing.Wait()

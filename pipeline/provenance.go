@@ -73,9 +73,9 @@ func (p Provenance) AsCopy() Provenance {
 	return p
 }
 
-// ByOurClock is for a record that came at heardAt with its age by the sender's clock.
-// It moves the record's times to agree with that age, so the two clocks may differ by
-// any amount. Up to [ClockAllowance] is put down to the time on the way.
+// ByOurClock converts p's times from the sender's clock to this machine's, however much the
+// two differ. p arrived at heardAt, and age is how old the sender said that the data was.
+// A delay of up to [ClockAllowance] is taken as time in transit, and moves nothing.
 func (p Provenance) ByOurClock(age time.Duration, heardAt time.Time) Provenance {
 	if p.ConfirmedAt.IsZero() {
 		return p

@@ -35,7 +35,7 @@ func (c *sharedChange) in(f format) *chunk {
 	return e.chunk
 }
 
-// A delta is those of some changes that came after a client's state.
+// A delta is the changes that came after a client's state. Its list may have earlier ones, which it skips.
 type delta struct {
 	format  format
 	changes []*sharedChange

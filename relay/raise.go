@@ -36,9 +36,9 @@ type raised struct {
 // Some SDKs tell no listener of a full transfer that lowers a version, so these go out before it.
 type lifting struct {
 	changes     []pipeline.Change
-	selector    selector  // of no state, so a client that stops there gets a full transfer
-	at          time.Time // of the latest
-	stateNumber int       // of the state that the latest led to
+	selector    selector  // names no state, so a client that stops there gets a full transfer
+	at          time.Time // of the latest lifting
+	stateNumber int       // of the state that it led to
 }
 
 // follow returns the overrides and the lifted items as they are served, and whether an override has just been lifted.

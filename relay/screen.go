@@ -19,7 +19,7 @@ import (
 // with a payload's. An item that SDKs cannot parse would cost them the whole transfer,
 // so it is left out. The pipeline has already kept the last good version, if there was one.
 //
-// Only Run touches it, but for parse.
+// Only Run touches it, except that the pipeline calls parse.
 type screen struct {
 	server, overrides layer
 	parsed            sync.Map // from an item's ID to its object, if the pipeline has just had it parsed

@@ -54,7 +54,8 @@ func (s *stream) admit() (*view, position) {
 		s.h.refuse(s.w, s.r, wrongKey)
 		return nil, position{}
 	}
-	held, basis := claimOf(s.r), claimOf(s.r).newest()
+	held := claimOf(s.r)
+	basis := held.newest()
 	if s.format == fdv1Stream { // which always begins with everything
 		held, basis = claim{}, held.lastEventID.ifDated()
 	}

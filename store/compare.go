@@ -12,7 +12,7 @@ func (s *Snapshot) MayReplace(held *Snapshot) error {
 	return s.record.AsCopy().MayReplace(held.record, s.Compare(held, s.Diff(held)))
 }
 
-// Compare says how the items of s differ from held's, given s.Diff(held).
+// Compare says how the items of s differ from held's. diff must be s.Diff(held).
 func (s *Snapshot) Compare(held *Snapshot, diff []pipeline.Change) (c pipeline.Comparison) {
 	if len(diff) == 0 || s.hasServerDataOf(held) {
 		return pipeline.Comparison{Same: true}

@@ -66,8 +66,8 @@ func (s *Snapshot) Overrides() *Snapshot {
 // OverriddenAt in their Provenance dates them. It is never nil.
 func (s *Snapshot) RelayOverrides() *Snapshot { return cmp.Or(s.WithoutOverrides().relayed, empty) }
 
-// WithRelayOverrides returns the server's data in s with other [Snapshot.RelayOverrides].
-// [Snapshot.WithOverrides] lays them over it.
+// WithRelayOverrides returns the server's data in s, with relayed as its [Snapshot.RelayOverrides].
+// They are in force only after [Snapshot.WithOverrides].
 func (s *Snapshot) WithRelayOverrides(relayed *Snapshot) *Snapshot {
 	if s = s.WithoutOverrides(); relayed == s.RelayOverrides() {
 		return s
@@ -75,8 +75,8 @@ func (s *Snapshot) WithRelayOverrides(relayed *Snapshot) *Snapshot {
 	return &Snapshot{limbs: s.limbs, size: s.size, selector: s.selector, record: s.record, relayed: relayed}
 }
 
-// FullWithRelayOverrides is [Snapshot.Full] for another flagpipe, which takes the relay's
-// overrides out again. They are among the items, marked, as a relay serves them.
+// FullWithRelayOverrides is [Snapshot.Full] with the relay's overrides among the items, each
+// marked as a relay serves it. The flagpipe that receives it takes them out again.
 func (s *Snapshot) FullWithRelayOverrides() pipeline.ChangeSet {
 	relayed := s.RelayOverrides()
 	s = s.WithoutOverrides()

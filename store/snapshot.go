@@ -89,8 +89,8 @@ func (s *Snapshot) Full() pipeline.ChangeSet {
 	return pipeline.ChangeSet{Intent: pipeline.Full, Changes: s.Diff(nil), Selector: s.selector, Provenance: s.record.AsCopy()}
 }
 
-// SameItems reports, at once, whether s has come from other with no change to an item
-// or the selector. A confirmation makes such a snapshot.
+// SameItems reports whether s was made from other with no change to an item or the selector,
+// as by a confirmation. It reads no item, so it is false for equal data that came another way.
 func (s *Snapshot) SameItems(other *Snapshot) bool {
 	if s == nil || other == nil || s.overrides != other.overrides {
 		return s == other

@@ -65,7 +65,8 @@ func durationVar(set *flag.FlagSet, d *time.Duration, name string, value time.Du
 // a shell variable that was not set. The hint says what to give instead.
 func nonEmptyVar(set *flag.FlagSet, s *string, name, hint, help string) {
 	set.Func(name, help, func(text string) error {
-		if *s = text; text == "" {
+		*s = text
+		if text == "" {
 			return fmt.Errorf("%s is empty: %s", dashed(name), hint)
 		}
 		return nil

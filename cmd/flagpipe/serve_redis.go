@@ -26,7 +26,8 @@ func (r *redisFlags) add(set *flag.FlagSet) {
 		if !named {
 			name, prefix = "", name
 		}
-		if r.prefixes[name] = prefix; prefix == "" {
+		r.prefixes[name] = prefix
+		if prefix == "" {
 			return errors.New("the prefix is empty")
 		}
 		return nil

@@ -23,7 +23,8 @@ func takeApart(o Offer, before *store.Snapshot) (pipeline.ChangeSet, *store.Snap
 	set.Changes = slices.Clone(set.Changes)
 	for i, c := range set.Changes {
 		var override pipeline.Item
-		if set.Changes[i], override = label.Unmark(c); override.Object != nil {
+		set.Changes[i], override = label.Unmark(c)
+		if override.Object != nil {
 			overrides.Changes = append(overrides.Changes, pipeline.Change{Item: override})
 		} else if set.Intent == pipeline.Partial {
 			overrides.Changes = append(overrides.Changes, pipeline.Delete(c.Kind, c.Key, 0))

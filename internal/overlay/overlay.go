@@ -57,7 +57,8 @@ func (o *Overlay) Update(given, data *store.Snapshot) {
 		refusals = append(refusals, err.Error())
 		last, found := before.Get(c.Kind, c.Key)
 		origin, _ := before.Origin(c.Kind, c.Key)
-		if c.Deleted = !found || CheckType(last, flag) != nil; !c.Deleted {
+		c.Deleted = !found || CheckType(last, flag) != nil
+		if !c.Deleted {
 			c.Item = last
 		}
 		accepted = accepted.ApplyFrom(pipeline.ChangeSet{Intent: pipeline.Partial, Changes: []pipeline.Change{c}}, origin)

@@ -16,7 +16,7 @@ type DB interface {
 	GetAll(ctx context.Context, kind pipeline.Kind) ([]pipeline.Change, error)
 	// Upsert writes an item unless the stored version is as high, and reports whether it did.
 	Upsert(ctx context.Context, item pipeline.Change) (bool, error)
-	// ReplaceAll leaves these flags and segments alone in the database, and marks it as
+	// ReplaceAll replaces every flag and segment with these, and marks the database as
 	// initialized. If that is not atomic, it writes each kind in the order given.
 	ReplaceAll(ctx context.Context, all []pipeline.Change) error
 	// IsInitialized asks the database each time.

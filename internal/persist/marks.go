@@ -51,7 +51,7 @@ func isMark(item pipeline.Change) bool {
 	return item.Deleted && strings.HasPrefix(item.Key, markPrefix)
 }
 
-// ownerID is filledID for a record that names no owner.
+// ownerID returns the mark that names p's environment and filter. If p has neither, it returns filledID.
 func ownerID(p pipeline.Provenance) pipeline.ItemID {
 	text, _ := pipeline.Provenance{Environment: p.Environment, Filter: p.Filter}.MarshalText() // it never fails
 	if len(text) == 0 {
@@ -91,7 +91,7 @@ func (m items) time(id pipeline.ItemID) time.Time {
 	return time.Unix(epoch+int64(m[id].Version), 0)
 }
 
-// record is the copy's record, without its owner. A time from a clock that is wrong
+// record returns the store's record, without its owner. A time from a clock that is wrong
 // counts as unknown, since waiting for it would stop every write.
 func (m items) record() pipeline.Provenance {
 	p := pipeline.Provenance{Trust: pipeline.Copied}

@@ -13,8 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -47,10 +45,11 @@ type Store struct {
 	firstRead    chan struct{}
 	endFirstRead func()
 
-	// The rest is Run's.
+	// Only Run touches the fields below.
 	updates <-chan flagpipe.Update
-	// lentDate is that of the last copy that the pipeline took. Whatever replaces the copy keeps its date.
-	lentDate time.Time
+	// offeredDate is the date of the last offer that the pipeline took. Data that replaces that
+	// copy may inherit the date, which then does not show that the data is as new as the store.
+	offeredDate time.Time
 	// A database may answer its health check and still refuse writes, so failures in a row are spaced out.
 	retry     retry
 	answering bool // the last look at the marks worked
@@ -95,7 +94,7 @@ func (s *Store) Run(ctx context.Context) {
 // FirstRead is closed once the store has been offered to the pipeline, has failed, or is not needed.
 func (s *Store) FirstRead() <-chan struct{} { return s.firstRead }
 
-// ReadNow brings the first read forward. Otherwise it leaves a healthy start the machine to itself.
+// ReadNow asks for the first read at once. Without it that read waits a second, so as not to slow a healthy start.
 func (s *Store) ReadNow() { s.wanted.send() }
 
 // Reconnected says that a database which was away answers again.
@@ -150,23 +149,4 @@ func (s signal) send() {
 	case s <- struct{}{}:
 	default:
 	}
-}
-
-// A retry is a backoff and its timer.
-type retry struct {
-	backoff.BackOff
-	due <-chan time.Time // nil unless it is running
-}
-
-func newRetry(first, longest time.Duration, multiplier float64) retry {
-	return retry{BackOff: backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(first), backoff.WithMaxInterval(longest), backoff.WithMultiplier(multiplier),
-		backoff.WithRandomizationFactor(0.2), backoff.WithMaxElapsedTime(0))}
-}
-
-func (r *retry) start() { r.due = time.After(r.NextBackOff()) }
-
-func (r *retry) reset() {
-	r.Reset()
-	r.due = nil
 }

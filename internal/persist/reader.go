@@ -25,15 +25,15 @@ const (
 // A reader offers the store to a pipeline that has nothing better.
 type reader struct {
 	*Store
-	seen     glance
+	seen     markState
 	rereadAt time.Time
 	owner    pipeline.Provenance // of the store, when it was last offered
 	offered  string              // the digest of its items then
 	refusal  error
 }
 
-// A glance is what changes when flagpipe writes the store, or it is emptied.
-type glance struct {
+// A markState is what changes when flagpipe writes the store, or it is emptied.
+type markState struct {
 	turn, date          int
 	filled, initialized bool
 }
@@ -72,7 +72,9 @@ func (r *reader) follow(ctx context.Context, w *writer) (valid bool) {
 			err = w.refill(ctx, r.owner)
 		}
 		r.tell(ctx, err, r.refusal)
-		if next, due, tried = r.retry.due, false, true; next == nil {
+		due, tried = false, true
+		next = r.retry.due
+		if next == nil {
 			next = time.After(followEvery)
 		}
 	}
@@ -85,7 +87,7 @@ func (r *reader) read(ctx context.Context) (empty bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	now := glance{marks[turnID].Version, marks[dateID].Version, marks.has(filledID), initialized}
+	now := markState{marks[turnID].Version, marks[dateID].Version, marks.has(filledID), initialized}
 	moved, date := now != r.seen, marks.record().ConfirmedAt
 	farBehind := !date.IsZero() && r.flags.Snapshot().Provenance().ConfirmedAt.Sub(date) > pipeline.MaxLag
 	if !initialized && !now.filled || farBehind || !moved && time.Now().Before(r.rereadAt) {
@@ -114,7 +116,7 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) error
 	if stored.isMixed() && held.Provenance().Trust >= pipeline.Copied {
 		return nil
 	}
-	set := pipeline.ChangeSet{Intent: pipeline.Full, Changes: sharing(stored, held), Provenance: stored.record()}
+	set := pipeline.ChangeSet{Intent: pipeline.Full, Changes: itemsToOffer(stored, held), Provenance: stored.record()}
 	data := held.Apply(set)
 	if !marksMoved && data.Digest() == r.offered {
 		return nil
@@ -144,16 +146,16 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) error
 	r.offered, r.refusal = data.Digest(), nil
 	switch err := r.flags.Offer(ctx, "store", set); {
 	case err == nil:
-		r.lentDate = roundUp(record.ConfirmedAt)
+		r.offeredDate = roundUp(record.ConfirmedAt)
 	case errors.Is(err, pipeline.ErrInvalidData), errors.Is(err, pipeline.ErrOtherEnvironment):
 		r.refusal = cmp.Or(checkOwner(r.owner, r.flags.Snapshot().Provenance()), err)
 	}
 	return nil
 }
 
-// sharing returns the stored items, with held's bytes for those that are only written
+// itemsToOffer returns the stored items, with held's bytes for those that are only written
 // differently. It adds the kinds that a store cannot hold.
-func sharing(stored items, held *store.Snapshot) (all []pipeline.Change) {
+func itemsToOffer(stored items, held *store.Snapshot) (all []pipeline.Change) {
 	for id, item := range stored {
 		if item.Deleted {
 			continue

@@ -15,13 +15,15 @@ const maxOutdated = 64
 type task struct {
 	outdated []int // versions that this process's data has left behind
 
-	// The stored version, when it was first found, and the store's last lowering then. It is
-	// dated if the store's marks are taken to cover it, as they are at the start and after a loss.
+	// found is the stored version, and foundAt when it was first read. loweredAt is the store's
+	// last lowering at that time. dated means that the store's date is taken to hold for this
+	// version, as it is at the start and after a loss.
 	found              int
 	foundAt, loweredAt time.Time
 	dated              bool
 
-	// leftover is the version found, at leftoverAt, in a store with no date just after the server itself had answered.
+	// leftover is a version that another program wrote. It was found at leftoverAt, in a store
+	// with no date, when this process already had the server's own answer.
 	leftover   int
 	leftoverAt time.Time
 
@@ -35,7 +37,7 @@ func (t *task) outdate(version int) {
 	}
 }
 
-// find starts again after a lowering, since the same version may have gone and come back.
+// find notes the stored version. It starts again after a lowering, since the same version may have gone and come back.
 func (t *task) find(stored pipeline.Change, loweredAt time.Time, dated bool) {
 	if t.foundAt.IsZero() || t.found != stored.Version || !t.loweredAt.Equal(loweredAt) {
 		t.found, t.foundAt, t.loweredAt, t.dated = stored.Version, time.Now(), loweredAt, dated

@@ -17,7 +17,7 @@ import (
 // do so for a Redis that is read-only or full, and for an item too large for DynamoDB.
 var errNotKept = errors.New("a write to the persistent store returned no error, and had no effect")
 
-// recordAfter returns the store's record once b is written, and notes what the two will then share.
+// recordAfter returns the store's record once b is written. It also updates sharedLowering and agreed.
 func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 	p, held := w.own, stored.record()
 	if b.lowers && p.LoweredAt.Before(held.ConfirmedAt) { // this process has not seen it happen
@@ -39,7 +39,8 @@ func (w *writer) recordAfter(stored items, b batch) pipeline.Provenance {
 
 // marksAfter returns the marks that the store should have once b is written.
 func (w *writer) marksAfter(record pipeline.Provenance, b batch) []pipeline.Change {
-	if w.leftMixed = b.heldBack; b.heldBack {
+	w.leftMixed = b.heldBack
+	if b.heldBack {
 		return append([]pipeline.Change{mark(mixedID, w.turn.end())}, marksOf(record)...)
 	}
 	return marksOf(record)
@@ -78,7 +79,7 @@ func (w *writer) putAll(ctx context.Context, marks []pipeline.Change, all items,
 	}
 	accepted, err := w.client.putAll(ctx, guard, slices.AppendSeq(append(marks, mark(turnID, w.turn.end())), maps.Values(all)))
 	if err != nil || !accepted {
-		w.agreed = glance{turn: absent}
+		w.agreed = markState{turn: absent}
 		return cmp.Or(err, errNotOurTurn)
 	}
 	w.turn, w.date = turn{value: w.turn.end(), since: time.Now()}, date

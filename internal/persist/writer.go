@@ -33,11 +33,12 @@ type writer struct {
 	passed     pipeline.Provenance // own, when any pass last ended
 	// missedWrites means that the whole store must be read before the next write.
 	missedWrites bool
-	// lostWrites means that the next such pass follows a fault of the store, and not another SDK's write.
+	// lostWrites means that the store has had a fault. What the next whole read finds is then
+	// put down to that fault, and not to another SDK's write.
 	lostWrites bool
 	// agreed is the store's date and turn when a whole comparison last found nothing newer
-	// in it, moved on by this process's own writes.
-	agreed glance
+	// in it. This process's own writes keep it up to date.
+	agreed markState
 
 	leftMixed     bool   // by this process's last write
 	rewriteDue    string // why, or empty
@@ -55,7 +56,8 @@ func (w *writer) run(ctx context.Context) {
 	w.anonymous = false
 	var turnDue <-chan time.Time
 	for due, closing := true, false; ctx.Err() == nil; {
-		if due = w.takeData() || due; due && w.retry.due == nil {
+		due = w.takeData() || due
+		if due && w.retry.due == nil {
 			due, turnDue = false, nil
 			if err := w.pass(ctx, false); errors.Is(err, errNotOurTurn) {
 				turnDue = time.After(turnPoll)
@@ -72,7 +74,8 @@ func (w *writer) run(ctx context.Context) {
 		}
 		select {
 		case _, more := <-updates:
-			if closing = !more; closing && w.retry.due != nil {
+			closing = !more
+			if closing && w.retry.due != nil {
 				due, w.retry.due = true, nil
 			}
 		case <-turnDue:

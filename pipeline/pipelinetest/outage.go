@@ -22,8 +22,8 @@ func canFail(t *trial) error {
 	return nil
 }
 
-// survivesOutages has one begin during an attempt, and one before, since a source often
-// has other code for each.
+// survivesOutages begins one outage during an attempt, and another before an attempt, since
+// a source often has different code for the two.
 func survivesOutages(t *trial) error {
 	f := t.follow(pipeline.Selector{})
 	if f.through(t.puts()) != nil {

@@ -122,14 +122,16 @@ func stops(t *trial) error {
 
 	// With nobody receiving, each of these sends blocks.
 	f = t.follow(pipeline.Selector{})
-	if time.Sleep(toFirst); !f.stop() {
+	time.Sleep(toFirst)
+	if !f.stop() {
 		return errors.New("Run did not return when cancelled in the middle of its first send: use pipeline.Send")
 	}
 	f = t.follow(pipeline.Selector{})
 	if f.catchUp() != nil || t.publish("b") != nil {
 		return errOtherRule
 	}
-	if time.Sleep(toLater); !f.stop() {
+	time.Sleep(toLater)
+	if !f.stop() {
 		return errors.New("Run did not return when cancelled in the middle of a later send: use pipeline.Send")
 	}
 	return nil

@@ -99,7 +99,8 @@ func (s *Script) Run(ctx context.Context, req pipeline.Request, out chan<- pipel
 func (s *Script) peek(ctx context.Context) (Step, error) {
 	for ctx.Err() == nil {
 		var steps []Step
-		if s.locked(func() { steps = s.steps }); len(steps) > 0 {
+		s.locked(func() { steps = s.steps })
+		if len(steps) > 0 {
 			return steps[0], nil
 		}
 		select {

@@ -77,7 +77,8 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 		var result pipeline.Result
 		switch {
 		case state.Changed:
-			if result.Err = state.Err; result.Err == nil {
+			result.Err = state.Err
+			if result.Err == nil {
 				result.Data, result.Err = f.parse(ctx, req, state.Contents, holding)
 			}
 			valid = result.Err == nil

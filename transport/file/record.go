@@ -24,7 +24,7 @@ var errAltered = errors.New(`the content does not match the checksum in "` + rec
 type record struct {
 	Environment string    `json:"environment,omitzero"`
 	ConfirmedAt time.Time `json:"confirmedAt,omitzero"`
-	// Rest is the text of the Provenance without those two, which people read.
+	// Rest is the other fields of the Provenance, as text. The two above stand apart for people to read.
 	Rest            string `json:"provenance,omitzero"`
 	Selector        string `json:"selector,omitzero"`
 	SelectorVersion int    `json:"selectorVersion,omitzero"`

@@ -72,7 +72,8 @@ func Write(w io.Writer, data *store.Snapshot, opts WriteOptions) (leftOut int, e
 	return leftOut, err
 }
 
-// date keeps what names the items' very bytes only if those are written exactly.
+// date gives r the data's Provenance. The selector and the digest name the items' bytes, so
+// they are kept only if those are written exactly.
 func (r *record) date(data *store.Snapshot, exact bool) {
 	p, relayed := data.Provenance(), data.RelayOverrides()
 	if exact {

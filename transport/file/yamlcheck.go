@@ -20,7 +20,7 @@ import (
 
 const (
 	maxDepth = 10000
-	// numberMark, which is in no text, carries a number past the library's float64.
+	// numberMark tags a number as text, so that the library does not round it. No UTF-8 has this byte.
 	numberMark = "\xff"
 )
 
@@ -169,7 +169,7 @@ func checkScalar(n *yaml.Node) error {
 	return nil
 }
 
-// isHuge is for what the library took as text.
+// isHuge reports whether the library took a number for text because of its size.
 func isHuge(digits string) bool {
 	_, err := strconv.ParseFloat(digits, 64)
 	return errors.Is(err, strconv.ErrRange) || otherBase.MatchString(digits)

@@ -109,7 +109,8 @@ func (c *Catalog) get(now *edition, e *entry, kind pipeline.Kind, key string) mo
 		if !found || !e.isOf(item) && c.failures.has(item) {
 			continue
 		}
-		if e = c.entryFor(item, e, now); c.parsed(e, kind, key) != model.NotFound() {
+		e = c.entryFor(item, e, now)
+		if c.parsed(e, kind, key) != model.NotFound() {
 			e.servedIn.Store(now.number)
 			return e.parsed
 		}

@@ -33,7 +33,7 @@ func (c *Client) RefuseBigSegments(ctx context.Context, prefixes []string) error
 	return nil
 }
 
-// bigSegments has the keys of those in the data.
+// bigSegments has the keys of the big segments that are in the data.
 type bigSegments struct {
 	mu    sync.Mutex
 	found map[string]bool
@@ -71,9 +71,11 @@ func (b *bigSegments) set(key string, big bool) bool {
 	if b.found == nil {
 		b.found = map[string]bool{}
 	}
-	was := b.found[key]
-	if b.found[key] = true; !big {
+	if !big {
 		delete(b.found, key)
+		return false
 	}
-	return big && !was
+	was := b.found[key]
+	b.found[key] = true
+	return !was
 }

@@ -22,7 +22,7 @@ type Config struct {
 	URL string
 	// Username and Password are used if the URL has none.
 	Username, Password string
-	// PasswordFile takes their password's place. It is read again for each connection.
+	// PasswordFile, if set, gives the password in place of URL and Password. It is read again for each connection.
 	PasswordFile string
 	// CAFile, CertFile and KeyFile are PEM files, for TLS.
 	CAFile, CertFile, KeyFile string
@@ -51,7 +51,7 @@ func (c *Client) Server() string {
 	return "redis://" + c.redis.Options().Addr
 }
 
-// Close follows the end of every [Store.Run].
+// Close must be called after every [Store.Run] has returned.
 func (c *Client) Close() error { return c.redis.Close() }
 
 type silence struct{}
@@ -108,7 +108,8 @@ func (c Config) addCertificates(config *tls.Config) error {
 		if err != nil {
 			return fmt.Errorf("its CA file: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return errors.New("its CA file holds no PEM certificate")
 		}
 	}

@@ -48,7 +48,8 @@ func (d database) PutAll(ctx context.Context, guard pipeline.Change, items []pip
 func (d database) putIf(ctx context.Context, guard pipeline.ItemID, allows func(version int) bool, items []pipeline.Change) (allowed bool, _ error) {
 	err := transact(ctx, d.redis, d.keys, func(tx *redis.Tx, index index) error {
 		fields, err := d.keys.readFields(ctx, tx, append(index.Laid, guard))
-		if allowed = err == nil && allows(fields[guard].serverItem().Version); !allowed {
+		allowed = err == nil && allows(fields[guard].serverItem().Version)
+		if !allowed {
 			return err
 		}
 		return commit(ctx, tx, func(pipe redis.Pipeliner) {
@@ -81,33 +82,4 @@ func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
 			pipe.Set(ctx, d.keys.initialized(), "", 0)
 		})
 	})
-}
-
-// transact runs do again whenever another writer has come between its reads and its writes.
-func transact(ctx context.Context, client *redis.Client, keys layout, do func(*redis.Tx, index) error) error {
-	for {
-		err := client.Watch(ctx, func(tx *redis.Tx) error {
-			index, err := keys.readIndex(ctx, tx)
-			if err != nil {
-				return err
-			}
-			return do(tx, index)
-		}, keys.watched()...)
-		if !errors.Is(err, redis.TxFailedErr) {
-			return err
-		}
-	}
-}
-
-// commit gives the cause if Redis refuses a command, where EXEC says only that it was aborted.
-func commit(ctx context.Context, tx *redis.Tx, queue func(redis.Pipeliner)) error {
-	pipe := tx.TxPipeline()
-	queue(pipe)
-	commands, err := pipe.Exec(ctx)
-	for _, command := range commands {
-		if cause := command.Err(); redis.IsExecAbortError(err) && cause != nil && !redis.IsExecAbortError(cause) {
-			return cause
-		}
-	}
-	return err
 }

@@ -13,8 +13,8 @@ const successorWait = 2 * layEvery
 
 // leave gives up the lease. The overrides stay, so that a restart lifts no kill switch.
 //
-// The exception is the last replica of a fleet that a Relay Proxy is replacing. That can
-// write no item over an override, so it would serve the overrides until its next start.
+// The last replica of a fleet that a Relay Proxy is replacing does lift them. The Relay Proxy
+// can write no item over an override, so it would serve the overrides until its next start.
 func (o *overlay) leave(ctx context.Context) {
 	if o.release(ctx) {
 		time.Sleep(successorWait)
@@ -23,7 +23,7 @@ func (o *overlay) leave(ctx context.Context) {
 }
 
 // release spares the next holder the wait for the lease to lapse. It reports whether
-// another program has removed the overrides in this replica's time.
+// another program has removed the overrides while this replica ran.
 func (o *overlay) release(ctx context.Context) (shared bool) {
 	_ = transact(ctx, o.redis, o.keys, func(tx *redis.Tx, held index) error { // it lapses anyway
 		joinedAt := o.joinedAt.Load()

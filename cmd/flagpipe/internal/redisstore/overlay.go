@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,42 +15,21 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/internal/persist"
-	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
 
 const (
 	layEvery = time.Second
-	// A replica keeps the lease for as long as it runs. If it let go at a lifting, one whose
-	// file is a minute behind would lay the override again.
+	// A replica renews the lease for as long as it runs. If it let go when its overrides were
+	// lifted, a replica whose file is a minute behind would lay them again.
 	leaseTime = 10 * time.Second
-	// cutOff follows a holder's id while it is not Valid. A Valid replica may then take over,
-	// since it hears of the overrides of a relay upstream.
+	// cutOff is added to the id in the lease while the holder is not Valid. A Valid replica
+	// may then take over, since it hears of the overrides of a relay upstream.
 	cutOff = " cut-off"
 )
 
 var errOthersDiffer = errors.New("the replica that writes them has other ones")
-
-// An index says which overrides Redis holds.
-type index struct {
-	Laid   []pipeline.ItemID `json:"laid"`
-	Digest string            `json:"digest"`
-	// Relayed are those that came from a relay upstream, which a replica has no file for.
-	Relayed   []pipeline.Change `json:"relayed,omitempty"`
-	RelayedAt time.Time         `json:"relayedAt,omitzero"`
-	// RemovedAt is when another program, such as a Relay Proxy that started, was last found to have removed these.
-	RemovedAt time.Time `json:"removedAt,omitzero"`
-}
-
-func (l layout) readIndex(ctx context.Context, r redis.Cmdable) (i index, _ error) {
-	text, err := r.Get(ctx, l.index()).Bytes()
-	if errors.Is(err, redis.Nil) {
-		return i, nil
-	}
-	_ = json.Unmarshal(text, &i) // a damaged one is written anew
-	return i, err
-}
 
 // An overlay lays a replica's overrides over the data in Redis, while it holds the lease.
 type overlay struct {
@@ -59,7 +37,7 @@ type overlay struct {
 	keys  layout
 	flags *flagpipe.Composite
 	id    string
-	// joinedAt is when this replica first read the index, or nil. It knows no date for what happened before.
+	// joinedAt is when this replica first read the index, or nil. It cannot date a removal from before then.
 	joinedAt atomic.Pointer[time.Time]
 }
 
@@ -142,20 +120,6 @@ func (o *overlay) lay(ctx context.Context) error {
 			}
 		})
 	})
-}
-
-func indexOf(data *store.Snapshot) (i index) {
-	overrides, relayed := data.Overrides(), data.RelayOverrides()
-	for item := range overrides.All() {
-		if sdkcheck.Known(item.Kind) {
-			i.Laid = append(i.Laid, item.ID())
-		}
-	}
-	if len(i.Laid) > 0 {
-		i.Digest = fmt.Sprint(overrides.Digest(), relayed.Digest())
-		i.Relayed, i.RelayedAt = relayed.Diff(nil), relayed.Provenance().OverriddenAt
-	}
-	return i
 }
 
 // changesFor returns those of the fields that must be written, to have the overrides in data and no others.

@@ -59,7 +59,7 @@ func (s *Server) index() statuspage.Index {
 
 func (s *Server) statusPage(e *servedEnv) statuspage.Environment {
 	return statuspage.Environment{Composite: e.feed.Composite, Name: e.name, Relay: func() statuspage.Relay {
-		r := statuspage.Relay{Clients: e.clientReport(), OverridesDir: s.overrides.amiss.Load(), Undo: e.changes.Report(), BigSegments: e.bigSegments()}
+		r := statuspage.Relay{Clients: e.clientReport(), OverridesDir: s.overrides.fault.Load(), Undo: e.changes.Report(), BigSegments: e.bigSegments()}
 		if err := e.keyFileFault(); err != nil {
 			r.KeyFileError = err.Error()
 		}

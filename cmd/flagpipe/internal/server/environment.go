@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -102,42 +101,6 @@ func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*ser
 }
 
 func (e *servedEnv) snapshot() *store.Snapshot { return e.feed.Composite.Snapshot() }
-
-func (e *servedEnv) acceptedKeys() []string { return *e.keys.Load() }
-
-func (e *servedEnv) firstKey() string {
-	if keys := e.acceptedKeys(); len(keys) > 0 {
-		return keys[0]
-	}
-	return ""
-}
-
-// adoptKeys puts the key file's keys in force, if the router takes them. Calls must not overlap.
-func (e *servedEnv) adoptKeys(router *relay.Router) {
-	keys, before := e.feed.Keys.Accepted(), e.acceptedKeys()
-	if slices.Equal(keys, before) {
-		e.keysConflict.Store(false)
-		return
-	}
-	if err := router.Route(e.relay, keys); err != nil {
-		if !e.keysConflict.Swap(true) {
-			e.logger.Warn("key file not used; the last keys stay", "error", err)
-		}
-		return
-	}
-	e.keys.Store(&keys)
-	e.keysConflict.Store(false)
-	if keys[0] != before[0] {
-		e.feed.TryNewKey()
-	}
-}
-
-func (e *servedEnv) keyFileFault() error {
-	if e.keysConflict.Load() {
-		return errors.New("it has a key that belongs to another environment")
-	}
-	return e.feed.Keys.Fault()
-}
 
 func (e *servedEnv) bigSegments() []string {
 	if e.redis == nil {

@@ -25,7 +25,7 @@ type overridesFolder struct {
 	path   string
 	logger *slog.Logger
 
-	amiss atomic.Pointer[statuspage.Folder] // nil if nothing is
+	fault atomic.Pointer[statuspage.Folder] // nil if the folder can be listed, and every file in it is read
 
 	// Only follow touches these.
 	ignored  []string
@@ -54,7 +54,7 @@ func (f *overridesFolder) look(envs []*servedEnv) {
 	}
 	entries, err := os.ReadDir(f.path)
 	if err != nil {
-		if before := f.amiss.Swap(&statuspage.Folder{Ignored: []string{}, Error: err.Error()}); before == nil || before.Error == "" {
+		if before := f.fault.Swap(&statuspage.Folder{Ignored: []string{}, Error: err.Error()}); before == nil || before.Error == "" {
 			f.logLimit.Log(f.logger, slog.LevelWarn, "overrides folder not read", slog.Any("error", err))
 		}
 		return
@@ -72,8 +72,8 @@ func (f *overridesFolder) look(envs []*servedEnv) {
 	}
 	f.ignored = ignored
 	if len(ignored) == 0 {
-		f.amiss.Store(nil)
+		f.fault.Store(nil)
 	} else {
-		f.amiss.Store(&statuspage.Folder{Count: len(ignored), Ignored: ignored[:min(len(ignored), maxNamedFiles)]})
+		f.fault.Store(&statuspage.Folder{Count: len(ignored), Ignored: ignored[:min(len(ignored), maxNamedFiles)]})
 	}
 }

@@ -4,24 +4,18 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/loglimit"
 )
 
-const (
-	// closeGrace is how long requests that are under way get, after the drain.
-	closeGrace = 5 * time.Second
-	// rereadCertEvery lets a renewed certificate take effect without a restart.
-	rereadCertEvery = time.Minute
-)
+// closeGrace is how long requests that are under way get, after the drain.
+const closeGrace = 5 * time.Second
 
 // A port is a listener and its server.
 type port struct {
@@ -84,30 +78,4 @@ type serverLog struct {
 func (l *serverLog) Write(line []byte) (int, error) {
 	l.limit.Log(l.logger, slog.LevelWarn, "connection failed", slog.String("error", strings.TrimSpace(string(line))))
 	return len(line), nil
-}
-
-// loadTLS returns nil if there are no files.
-func loadTLS(certFile, keyFile string, logger *slog.Logger) (*tls.Config, error) {
-	if certFile == "" {
-		return nil, nil
-	}
-	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
-	}
-	var mu sync.Mutex
-	current, readAt := &cert, time.Now()
-	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Since(readAt) >= rereadCertEvery {
-			readAt = time.Now()
-			if renewed, err := tls.LoadX509KeyPair(certFile, keyFile); err == nil {
-				current = &renewed
-			} else {
-				logger.Warn("certificate not read; the last one stays", "error", err)
-			}
-		}
-		return current, nil
-	}}, nil
 }

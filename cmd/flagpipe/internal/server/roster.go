@@ -48,7 +48,7 @@ func (s *Server) addFirst(ctx context.Context) error {
 	var firstFault error
 	for _, settings := range s.cfg.Environments {
 		_, err := s.add(ctx, settings)
-		if _, alone := errors.AsType[keyError](err); alone && len(s.cfg.Environments) > 1 && !s.cfg.ExitIfRefused {
+		if _, isKeyError := errors.AsType[keyError](err); isKeyError && len(s.cfg.Environments) > 1 && !s.cfg.ExitIfRefused {
 			s.noteFailure(settings.Name, err)
 			firstFault = cmp.Or(firstFault, inEnvironment(settings.Name, err))
 		} else if err != nil {
@@ -112,7 +112,8 @@ func (s *Server) followKeyDir(ctx context.Context, start func(*servedEnv)) {
 func (s *Server) tryNew(ctx context.Context, name, keyFile string, start func(*servedEnv)) {
 	settings, err := s.cfg.NewEnvironment(name)
 	var e *servedEnv
-	if settings.KeyFile = keyFile; err == nil {
+	settings.KeyFile = keyFile
+	if err == nil {
 		e, err = s.add(ctx, settings)
 	}
 	if e != nil {

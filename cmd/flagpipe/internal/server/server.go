@@ -195,12 +195,3 @@ func (s *Server) drain(ctx context.Context) {
 	}
 	drains.Wait()
 }
-
-// adoptKeys looks at every environment, since a key that one has given up may be what another waits for.
-func (s *Server) adoptKeys() {
-	s.keyChange.Lock()
-	defer s.keyChange.Unlock()
-	for _, e := range s.envs() {
-		e.adoptKeys(&s.router)
-	}
-}

@@ -13,13 +13,13 @@ import (
 	"github.com/flagpipe/flagpipe/transport/file"
 )
 
-// InForce are the overrides that a new file must not lift, or clash with.
+// InForce has the overrides that a new file must not lift, or clash with.
 type InForce struct {
-	// Replaced are those of the file whose place it takes, and Beside those of the others.
+	// Replaced are in the file that the new one will replace. Beside are in the other files.
 	Replaced, Beside []pipeline.Change
 }
 
-// ReadInForce takes the last of the files to be the one that is replaced. One that is missing or invalid has none.
+// ReadInForce reads the files, of which the last is the one to be replaced. A missing or invalid file has no overrides.
 func ReadInForce(ctx context.Context, paths []string) (all InForce) {
 	for _, path := range paths {
 		all.Beside, all.Replaced = append(all.Beside, all.Replaced...), nil

@@ -90,7 +90,7 @@ func (s *Snapshot) Full() pipeline.ChangeSet {
 }
 
 // SameItems reports whether s was made from other with no change to an item or the selector,
-// as by a confirmation. It reads no item, so it is false for equal data that came another way.
+// as by a confirmation. It reads no item, so it may be false for equal data that came another way.
 func (s *Snapshot) SameItems(other *Snapshot) bool {
 	if s == nil || other == nil || s.overrides != other.overrides {
 		return s == other

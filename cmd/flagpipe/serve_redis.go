@@ -53,6 +53,9 @@ func (f *serveFlags) fillRedis() error {
 	}
 	maps.Copy(f.RedisPrefixes, f.redis.prefixes)
 	if f.redis.caFile != "" {
+		if strings.HasPrefix(strings.ToLower(f.Redis.URL), "redis:") { // or else the password would travel in the clear, unnoticed
+			return errors.New("--redis-ca-file needs TLS: write the URL as rediss://host:port")
+		}
 		f.Redis.CAFile = f.redis.caFile
 	}
 	f.Redis.PasswordFile = f.redis.passwordFile

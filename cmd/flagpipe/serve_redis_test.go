@@ -79,6 +79,16 @@ func TestRedisSettingsThatStopTheStart(t *testing.T) {
 	}
 }
 
+func TestACAFileIsRefusedForARedisWithoutTLS(t *testing.T) {
+	t.Parallel()
+	redis := miniredis.RunT(t)
+	c := start(t, variables(relaytest.NewAccount(t, "prod"), "", "prod"),
+		append(anyPorts, "--from-env", "--redis-url", "redis://:secret@"+redis.Addr(), "--redis-ca-file", relaytest.SaveFile(t, "not PEM"))...)
+	assert.Equal(t, 2, c.wait())
+	assert.Contains(t, c.stderr.String(), "--redis-ca-file needs TLS")
+	assert.Zero(t, redis.TotalConnectionCount(), "the password must not be sent in the clear")
+}
+
 func TestAPrefixWithoutRedisIsWarnedOf(t *testing.T) {
 	t.Parallel()
 	r := startServe(t, variables(relaytest.NewAccount(t, "prod"), "LD_PREFIX_prod=p", "prod"), "--from-env")

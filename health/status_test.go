@@ -91,7 +91,8 @@ func TestAnOverrideInAnOutage(t *testing.T) {
 		assert.NotEqual(t, plain, field(t, c, "", "digest"))
 		assert.Equal(t, plain, field(t, c, "", "digestWithoutOverrides"))
 		assert.JSONEq(t, `{
-			"count": 2, "items": [{"kind": "flag", "key": "a"}, {"kind": "flag", "key": "new"}], "loaded": true, "error": "file: line 2"
+			"count": 2, "items": [{"kind": "flag", "key": "a"}, {"kind": "flag", "key": "new"}], "loaded": true, "error": "file: line 2",
+			"added": {"count": 1, "items": [{"kind": "flag", "key": "new"}]}
 		}`, regexp.MustCompile(`"digest": \d+,`).ReplaceAllString(field(t, c, "", "overrides"), ""))
 
 		const fromStream = `"version": 7, "since": "2000-01-01T00:00:00Z", "source": "stream"`

@@ -79,6 +79,19 @@ func TestRedisSettingsThatStopTheStart(t *testing.T) {
 	}
 }
 
+func TestEnvironmentsAddedLaterCannotShareAPrefix(t *testing.T) {
+	t.Parallel()
+	account, redis, keys := relaytest.NewAccount(t, "prod", "test", "demo"), miniredis.RunT(t), t.TempDir()
+	relaytest.SaveIn(t, keys, "prod", relaytest.KeyOf("prod"))
+	r := startServe(t, variables(account, "USE_REDIS=true REDIS_URL=redis://"+redis.Addr()+" LD_PREFIX_prod=p LD_PREFIX_test=t LD_PREFIX_demo=t"),
+		"--from-env", "--key-dir", keys)
+
+	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("test"))
+	awaitInRedis(t, redis, "t", `"test"`)
+	relaytest.SaveIn(t, keys, "demo", relaytest.KeyOf("demo"))
+	r.AwaitBody(r.AdminURL+"/readyz/demo", "its prefix in Redis is also that of test")
+}
+
 func TestACAFileIsRefusedForARedisWithoutTLS(t *testing.T) {
 	t.Parallel()
 	redis := miniredis.RunT(t)

@@ -91,7 +91,7 @@ func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*ser
 		return nil, usage.Mistake(err)
 	}
 	if s.redis != nil {
-		prefix, err := shared.prefixOf(e.name)
+		prefix, err := shared.prefixOf(e.name, s.envs())
 		if err != nil {
 			return nil, err
 		}

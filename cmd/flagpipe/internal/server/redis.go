@@ -16,7 +16,7 @@ func (c *Config) openRedis(ctx context.Context) (*redisstore.Client, error) {
 	}
 	var prefixes []string
 	for _, e := range c.Environments {
-		prefix, err := c.prefixOf(e.Name)
+		prefix, err := c.prefixOf(e.Name, nil)
 		if err != nil {
 			return nil, usage.Mistake(inEnvironment(e.Name, err))
 		}
@@ -33,8 +33,9 @@ func (c *Config) openRedis(ctx context.Context) (*redisstore.Client, error) {
 	return client, nil
 }
 
-// prefixOf fails unless the environment has a place in Redis to itself.
-func (c *Config) prefixOf(name string) (string, error) {
+// prefixOf fails unless the environment has a place in Redis to itself. served may
+// have environments that were added after the start, which c does not list.
+func (c *Config) prefixOf(name string, served []*servedEnv) (string, error) {
 	lone := func(name string) string {
 		if len(c.Environments) == 1 && c.Environments[0].Name == name {
 			return cmp.Or(c.RedisPrefixes[""], redisstore.DefaultPrefix)
@@ -45,9 +46,16 @@ func (c *Config) prefixOf(name string) (string, error) {
 	if prefix == "" {
 		return "", fmt.Errorf("with Redis, each of several environments needs a prefix: set LD_PREFIX_%s, or give --redis-prefix %[1]s=PREFIX", name)
 	}
-	for _, other := range c.Environments {
-		if other.Name != name && cmp.Or(c.RedisPrefixes[other.Name], lone(other.Name)) == prefix {
-			return "", fmt.Errorf("its prefix in Redis is also that of %s", other.Name)
+	var names []string
+	for _, e := range c.Environments {
+		names = append(names, e.Name)
+	}
+	for _, e := range served {
+		names = append(names, e.name)
+	}
+	for _, other := range names {
+		if other != name && cmp.Or(c.RedisPrefixes[other], lone(other)) == prefix {
+			return "", fmt.Errorf("its prefix in Redis is also that of %s", other)
 		}
 	}
 	return prefix, nil

@@ -64,7 +64,7 @@ func (s *Session) get(ctx context.Context, r Request) (Response, error) {
 	if err != nil {
 		return Response{}, err
 	}
-	resp, err := s.do(req, r.Retry) //nolint:bodyclose // the caller closes a 200's, and RoundTrip has closed any other
+	resp, err := s.do(req, r.Retry) // the caller closes a 200's body, and RoundTrip has closed any other
 	result := Response{Directive: s.directive}
 	if err != nil {
 		if withURL, ok := errors.AsType[*url.Error](err); ok {

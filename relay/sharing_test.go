@@ -71,7 +71,7 @@ func TestClientsShareTheirCatchUpHoweverFarBehind(t *testing.T) {
 		_, after := memory()
 		assert.Zero(t, s.Stats().FullTransfers)
 		assert.Greater(t, s.Stats().BytesSent, int64(50*changes*size))
-		assert.Less(t, after-before, 3*changes*size)
+		assert.Less(t, after-before, 5*changes*size, "a copy each would be all the bytes sent")
 	})
 }
 

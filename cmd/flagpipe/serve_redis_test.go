@@ -99,6 +99,10 @@ func TestACAFileIsRefusedForARedisWithoutTLS(t *testing.T) {
 		append(anyPorts, "--from-env", "--redis-url", "redis://:secret@"+redis.Addr(), "--redis-ca-file", relaytest.SaveFile(t, "not PEM"))...)
 	assert.Equal(t, 2, c.wait())
 	assert.Contains(t, c.stderr.String(), "--redis-ca-file needs TLS")
+
+	c = start(t, variables(relaytest.NewAccount(t, "prod"), "USE_REDIS=true REDIS_TLS=true REDIS_PASSWORD=secret", "prod"), append(anyPorts, "--from-env", "--redis-url", "redis://"+redis.Addr())...)
+	assert.Equal(t, 2, c.wait())
+	assert.Contains(t, c.stderr.String(), "the variables ask for TLS")
 	assert.Zero(t, redis.TotalConnectionCount(), "the password must not be sent in the clear")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
@@ -56,7 +57,7 @@ func (r *runningRelay) deliver(set pipeline.ChangeSet) {
 	for route := "/sdk/" + string(last.Kind) + "s/" + last.Key; ; time.Sleep(50 * time.Microsecond) {
 		w := httptest.NewRecorder()
 		r.get(context.Background(), w, route)
-		if w.Body.String() == string(last.Object) {
+		if served := (pipeline.Item{Object: w.Body.Bytes()}); w.Code == http.StatusOK && label.Version(served) == last.Version {
 			return
 		}
 	}

@@ -3,10 +3,10 @@ module github.com/flagpipe/flagpipe/examples
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
-	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101070738-ad2fb2385608
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101062419-a663ec2bc890
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101062419-a663ec2bc890
+	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
+	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101081547-f619021eb5e2
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101081547-f619021eb5e2
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101081547-f619021eb5e2
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4
 	github.com/nats-io/nats-server/v2 v2.15.3

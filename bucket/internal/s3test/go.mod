@@ -6,8 +6,8 @@ require (
 	github.com/aws/aws-sdk-go-v2 v1.41.5
 	github.com/aws/aws-sdk-go-v2/credentials v1.17.67
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.97.3
-	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
-	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101070738-ad2fb2385608
+	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
+	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101081547-f619021eb5e2
 	github.com/johannesboyne/gofakes3 v1.2.0
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4

@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/natsfeed/internal/brokertest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101062419-a663ec2bc890
+	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101081547-f619021eb5e2
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1

@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/otelmetrics/internal/sdktest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101062417-76609d369e43
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101062419-a663ec2bc890
+	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101081547-f619021eb5e2
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

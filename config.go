@@ -49,7 +49,8 @@ type Config struct {
 	// Overrides is a source whose items win by key over the others' data, usually an
 	// optional file. It runs beside them from the start, skips the stages, and affects
 	// neither the state nor the data's age. Nothing is served until it has answered, for
-	// 2s at most. Its last good set is kept beside the cache, in a file of its own.
+	// 2s at most. Its last good set is kept beside the cache, in a file that is named after
+	// the source's String, if it has that method.
 	Overrides pipeline.Source
 
 	// Stages see every change set, in order, before the store does.

@@ -3,7 +3,9 @@ package flagpipe
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -61,9 +63,16 @@ func (c Config) forOverrides() Config {
 	return c
 }
 
-// keptOverrides belongs to no key, so that a rotation does not lose a kill switch.
-func (c Cache) keptOverrides() cache.File {
-	return cache.File{Path: c.Path + ".overrides", Scope: "overrides"}
+const keptScope = "overrides"
+
+// keptOverrides belongs to no key, so that a rotation does not lose a kill switch. It
+// belongs to the source, since processes that share a cache may have different overrides.
+func (c Config) keptOverrides() cache.File {
+	path := c.Cache.Path + ".overrides"
+	if named, ok := c.Overrides.(fmt.Stringer); ok {
+		path += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(named.String())))
+	}
+	return cache.File{Path: path, Scope: keptScope}
 }
 
 // beginOverrides has the source wait for the kept set, as the others wait for the cache.
@@ -71,7 +80,7 @@ func (l *loop) beginOverrides(ctx context.Context, now time.Time) {
 	if l.cfg.Overrides == nil {
 		return
 	}
-	o, file := &l.overrides, l.cfg.Cache.keptOverrides()
+	o, file := &l.overrides, l.cfg.keptOverrides()
 	o.waitEnd = now.Add(maxOverridesWait)
 	o.source.Begin(now, l.cfg.Cache.Path != "")
 	o.source.CopyLoaded() // having no override is data too, so a refusal is never fatal
@@ -172,7 +181,7 @@ func (l *loop) layOverrides(cause store.Origin) {
 	if hasData && !status.Missing {
 		o.overlay.Update(own, data)
 		own = o.overlay.Accepted
-		o.kept.Offer(cache.Copy{Data: own, Scope: l.cfg.Cache.keptOverrides().Scope})
+		o.kept.Offer(cache.Copy{Data: own, Scope: keptScope})
 	}
 	l.view = data.WithOverrides(own)
 

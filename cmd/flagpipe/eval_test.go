@@ -92,7 +92,8 @@ func TestEvalWithAndWithoutOverrides(t *testing.T) {
 		assert.Empty(t, c.stdout.String())
 		assert.Equal(t, `flagpipe: the override of "payments" is refused: its value is text, and each of the flag's variations is a boolean`+"\n", c.stderr.String())
 	}
-	assert.NoFileExists(t, cache+".overrides", "a trial is not kept for whoever else uses the cache")
+	kept, _ := filepath.Glob(cache + ".overrides*")
+	assert.Empty(t, kept, "a trial is not kept for whoever else uses the cache")
 	assert.Contains(t, evaluated(relaytest.SaveFile(t, `flagValues: {paymnets: false}`), live...).stderr.String(),
 		`the override of "paymnets" adds a flag, since there is none with that key`)
 	assert.Contains(t, evaluated(killed+".misspelt", live...).stderr.String(), ".misspelt is missing, or holds no override")

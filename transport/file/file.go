@@ -20,7 +20,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/filewatch"
@@ -62,7 +64,22 @@ func New(cfg Config) (pipeline.Source, error) {
 	}
 	cfg.Paths = slices.Clone(cfg.Paths)
 	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, wire.DefaultMaxBytes)
-	return pipeline.NewSource(cmp.Or(cfg.Name, "file"), files(cfg).run), nil
+	return source{pipeline.NewSource(cmp.Or(cfg.Name, "file"), files(cfg).run), cfg.Paths}, nil
+}
+
+type source struct {
+	pipeline.Source
+	paths []string
+}
+
+// String names the files, so that a pipeline keeps their overrides apart from those of other files.
+func (s source) String() string {
+	var names []string
+	for _, path := range s.paths {
+		absolute, _ := filepath.Abs(path)
+		names = append(names, cmp.Or(absolute, path))
+	}
+	return strings.Join(names, ", ")
 }
 
 type files Config

@@ -113,6 +113,24 @@ func TestAnAccidentToTheFileLiftsNothing(t *testing.T) {
 	}
 }
 
+func TestServicesThatShareACacheKeepTheirOverridesApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		start := func(path string, want int, fault string) {
+			cfg := overridden(t, file.Config{Paths: []string{filepath.Join(dir, path)}, Optional: true})
+			cfg.Cache = flagpipe.Cache{Path: filepath.Join(dir, "cache"), Scope: "test"}
+			flags, stop := run(t, cfg)
+			requireOverrides(t, flags, want, fault)
+			stop()
+		}
+		save(t, filepath.Join(dir, "ours"), killSwitch)
+		start("ours", 1, "")
+		start("no folder/theirs", 0, "")
+		save(t, filepath.Join(dir, "ours"), "")
+		start("ours", 1, "write {}")
+	})
+}
+
 func TestAnUnusedFileOfZeroBytesHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		unused, used := filepath.Join(t.TempDir(), "unused"), filepath.Join(t.TempDir(), "used")

@@ -45,6 +45,7 @@ func TestSchedules(t *testing.T) {
 		var cachePath string
 		if s.Config.Cached {
 			cachePath = cacheFile
+			require.NoError(t, os.RemoveAll(cachePath+".overrides"))
 			require.NoError(t, os.WriteFile(cachePath, cache, 0o600))
 		}
 		// The bubble also fails if a goroutine is left in it.

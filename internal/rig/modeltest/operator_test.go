@@ -139,7 +139,8 @@ func checkOverrides(t *trace) error {
 			return overridesApart.broken("at %v the cache has one", in.at)
 		case v.served != want:
 			return overridesApart.broken("at %v the snapshot is %v, want %v", in.at, v.served, want)
-		case len(v.status.Overrides.Items) != len(data{}.overlaid(items).puts()), (v.status.Overrides.LastError != nil) != broken:
+		case len(v.status.Overrides.Items)+len(v.status.Overrides.Waiting) != len(data{}.overlaid(items).puts()),
+			v.status.Ready && len(v.status.Overrides.Waiting) > 0, (v.status.Overrides.LastError != nil) != broken:
 			return truthfulStatus.broken("at %v the overrides are %+v", in.at, v.status.Overrides)
 		}
 	}

@@ -3,10 +3,10 @@ module github.com/flagpipe/flagpipe/examples
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
-	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101081547-f619021eb5e2
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101081547-f619021eb5e2
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101081547-f619021eb5e2
+	github.com/flagpipe/flagpipe v0.0.0-20270101082345-4608d97c8800
+	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101082418-f0df67f24f0d
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101082418-f0df67f24f0d
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101082418-f0df67f24f0d
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4
 	github.com/nats-io/nats-server/v2 v2.15.3
@@ -31,7 +31,7 @@ require (
 	github.com/golang/groupcache v0.0.0-20241129210726-2c02b8208cf8 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
 	github.com/google/uuid v1.6.0 // indirect
-	github.com/googleapis/gax-go/v2 v2.14.2 // indirect
+	github.com/googleapis/gax-go/v2 v2.17.0 // indirect
 	github.com/gregjones/httpcache v0.0.0-20171119193500-2bcd89a1743f // indirect
 	github.com/hashicorp/go-cleanhttp v0.5.2 // indirect
 	github.com/hashicorp/go-retryablehttp v0.7.8 // indirect
@@ -70,8 +70,8 @@ require (
 	golang.org/x/text v0.43.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 	golang.org/x/xerrors v0.0.0-20240903120638-7835f813f4da // indirect
-	google.golang.org/api v0.235.0 // indirect
-	google.golang.org/genproto/googleapis/rpc v0.0.0-20250603155806-513f23925822 // indirect
-	google.golang.org/grpc v1.73.0 // indirect
+	google.golang.org/api v0.264.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20260526163538-3dc84a4a5aaa // indirect
+	google.golang.org/grpc v1.83.2 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 )

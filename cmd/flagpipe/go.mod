@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/alicebob/miniredis/v2 v2.40.0
-	github.com/flagpipe/flagpipe v0.0.0-20270101080426-977f55cf6eaa
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101081547-f619021eb5e2
+	github.com/flagpipe/flagpipe v0.0.0-20270101082345-4608d97c8800
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101082418-f0df67f24f0d
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk-evaluation/v3 v3.0.1
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4

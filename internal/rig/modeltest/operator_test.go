@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"pgregory.net/rapid"
@@ -98,11 +99,23 @@ func (p *player) act(ctx context.Context) {
 
 func (p *player) overrideSource() pipeline.Source {
 	if len(p.Acts) == 0 {
+		close(p.overridesRead)
 		return nil
 	}
+	haveRead := sync.OnceFunc(func() {
+		ctx, stop := context.WithCancel(context.Background())
+		defer stop()
+		for u := range p.composite.Watch(ctx) {
+			if u.Status.Overrides.Loaded {
+				break
+			}
+		}
+		close(p.overridesRead)
+	})
 	next := pipeline.Result{Data: &pipeline.ChangeSet{Intent: pipeline.Full}} // sent again after a restart
 	return pipeline.NewSource("overrides", func(ctx context.Context, _ pipeline.Request, out chan<- pipeline.Result) error {
 		for pipeline.Send(ctx, out, next) == nil {
+			haveRead()
 			select {
 			case next = <-p.overrides:
 			case <-ctx.Done():

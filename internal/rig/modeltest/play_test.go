@@ -30,7 +30,10 @@ type player struct {
 	trace      trace
 	cachePath  string
 	overrides  chan pipeline.Result
-	acted      int
+	// overridesRead holds back the sources and the stop, within the first instant. Until then
+	// the loop shows no data, and the model has no rule for that race.
+	overridesRead chan struct{}
+	acted         int
 
 	mu              sync.Mutex
 	current         instant
@@ -46,7 +49,7 @@ func play(s schedule, r *rules, cachePath string) (*trace, error) {
 	p := &player{
 		schedule: s, rules: r, server: newServer(), began: time.Now(), cancel: cancel,
 		lastChange: make(chan struct{}), stirred: make(chan struct{}, 1), run: blocked, waitReady: blocked,
-		cachePath: cachePath, overrides: make(chan pipeline.Result, len(s.Acts)),
+		cachePath: cachePath, overrides: make(chan pipeline.Result, len(s.Acts)), overridesRead: make(chan struct{}),
 	}
 	var err error
 	if p.composite, err = flagpipe.New(p.config()); err != nil {
@@ -110,6 +113,7 @@ func (p *player) start(ctx context.Context) {
 }
 
 func (p *player) stop() {
+	<-p.overridesRead
 	p.note(func() {
 		if !p.stopped {
 			p.stopped, p.current.stopped = true, true

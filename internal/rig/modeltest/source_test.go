@@ -21,6 +21,7 @@ type actor struct {
 
 func (p *player) source(index int) pipeline.Source {
 	return pipeline.NewSource(p.rules.names[index], func(ctx context.Context, req pipeline.Request, out chan<- pipeline.Result) error {
+		<-p.overridesRead
 		a := actor{player: p, id: int(p.attempts.Add(1)) - 1, out: out, basis: req.Selector.Version}
 		p.record(event{kind: started, attempt: a.id, source: index, selector: req.Selector})
 		if p.Stop.When == stopAfterAttempt && p.Stop.Attempt == a.id {

@@ -107,9 +107,27 @@ func TestAnOverrideOfAnotherType(t *testing.T) {
 			file = script("file", all(mistake))
 			s = play(t, config{Synchronizers: sources(script("v2", flags)), Overrides: file, Cache: cache})
 			assert.Equal(t, killed, override(s, "checkout"), "after a restart too")
+			assert.Equal(t, http.StatusOK, s.probe())
 			require.NoError(t, s.then(file, all()).Status().Overrides.LastError)
 		})
 	}
+
+	story(t, "stops a rollout if no set is kept, but takes no running pod out of service", func(t *testing.T) {
+		cache, mistaken := newCache(t), all(value("checkout", `"false"`), value("size", "2"))
+		for range 2 {
+			s := play(t, config{Synchronizers: sources(script("v2", flags)), Overrides: script("file", mistaken), Cache: cache})
+			assert.Equal(t, http.StatusServiceUnavailable, s.probe())
+			assert.True(t, s.Status().Overrides.Incomplete)
+			assert.NotEmpty(t, override(s, "size"))
+			s.stop()
+		}
+
+		file := script("file", mistaken)
+		s := play(t, config{Synchronizers: sources(script("v2", flags)), Overrides: file, Cache: cache})
+		assert.Equal(t, http.StatusOK, s.then(file, all()).probe())
+		assert.Equal(t, http.StatusOK, s.then(file, mistaken).probe())
+		require.Error(t, s.Status().Overrides.LastError)
+	})
 
 	story(t, "is refused when its flag arrives", func(t *testing.T) {
 		v2 := script("v2", all())

@@ -35,6 +35,9 @@ type OverrideStatus struct {
 	// Missing means that the source has not delivered, and no set was kept from an earlier run.
 	// A kill switch may then be missing, so readiness probes fail and a relay serves nothing.
 	Missing bool
+	// Incomplete means that an entry has been refused since a start with no set kept. Other
+	// pods may hold its last good version, so readiness probes fail. The other entries apply.
+	Incomplete bool
 	// ChangedAt is when they were loaded, or last changed.
 	ChangedAt time.Time
 	// LastError is the source's latest error since it last delivered, or else names the
@@ -53,6 +56,7 @@ type ownOverrides struct {
 
 	waitEnd time.Time // nothing is served before this; zero once the wait is over
 	failure error     // the source's, since it last delivered
+	hadGood bool      // a set was kept, or has been accepted whole
 }
 
 func (c Config) forOverrides() Config {
@@ -90,7 +94,7 @@ func (l *loop) beginOverrides(ctx context.Context, now time.Time) {
 	o.kept = l.openCache(ctx, file, 0, func(set pipeline.ChangeSet, err error) {
 		if err == nil && !l.status.Overrides.Loaded {
 			err = l.takeOverrides(ctx, set, intake.Local, "kept overrides")
-			o.overlay.Accepted = o.given.Data
+			o.overlay.Accepted, o.hadGood = o.given.Data, err == nil
 			o.kept.Holds(cache.Copy{Data: o.given.Data, Scope: file.Scope})
 			l.layOverrides(store.Origin{Source: "kept overrides", Since: time.Now()})
 		}
@@ -180,15 +184,22 @@ func (l *loop) layOverrides(cause store.Origin) {
 	before, own, hasData := l.view, o.given.Data, data.Provenance().Trust != 0
 	if hasData && !status.Missing {
 		o.overlay.Update(own, data)
-		own = o.overlay.Accepted
-		o.kept.Offer(cache.Copy{Data: own, Scope: keptScope})
+		own, o.hadGood = o.overlay.Accepted, o.hadGood || o.overlay.Refusal == nil
+		status.Incomplete = !o.hadGood
+		if o.hadGood { // or else a restart would make the pod ready
+			o.kept.Offer(cache.Copy{Data: own, Scope: keptScope})
+		}
 	}
 	l.view = data.WithOverrides(own)
 
 	former := status.LastError
 	status.LastError = cmp.Or(o.failure, l.clean(o.overlay.Refusal))
 	if o.failure == nil && status.LastError != nil && !sameError(status.LastError, former) {
-		l.recordOverridesError(cause, "override refused; its last good version stays, if it has one that fits", status.LastError)
+		message := "override refused; its last good version stays, if it has one that fits"
+		if status.Incomplete {
+			message = "override refused, and no set is kept; readiness fails until it is mended"
+		}
+		l.recordOverridesError(cause, message, status.LastError)
 	}
 	mended, dataCame := former != nil && status.LastError == nil, hasData && len(status.Waiting) > 0
 	if changes := l.view.Overrides().Diff(before.Overrides()); len(changes) > 0 || mended || dataCame {

@@ -77,7 +77,8 @@ func (s *Status) newsSince(old *Status) bool {
 		s.Fallback != old.Fallback || !s.RecoversAt.Equal(old.RecoversAt) || s.EnvironmentID != old.EnvironmentID ||
 		!sameError(s.LastError, old.LastError) || !slices.EqualFunc(s.Sources, old.Sources, sameSource) ||
 		!sameError(s.KeyError, old.KeyError) || !sameError(s.CacheError, old.CacheError) || !sameError(s.StoreError, old.StoreError) ||
-		s.Overrides.Loaded != old.Overrides.Loaded || s.Overrides.Missing != old.Overrides.Missing || !sameError(s.Overrides.LastError, old.Overrides.LastError)
+		s.Overrides.Loaded != old.Overrides.Loaded || s.Overrides.Missing != old.Overrides.Missing ||
+		s.Overrides.Incomplete != old.Overrides.Incomplete || !sameError(s.Overrides.LastError, old.Overrides.LastError)
 }
 
 func sameSource(a, b monitor.SourceStatus) bool {

@@ -14,7 +14,7 @@ import (
 )
 
 // Readiness answers 200 once c is Ready and 503 until then, with one line that
-// says why. It also waits for the overrides, so that a rollout stops at a broken file.
+// says why. It also waits for the overrides, so that a rollout stops at a mistake in their file.
 //
 // If maxAge is positive it also answers 503 while no source has confirmed the
 // data within that time. An outage upstream then takes every pod out of service
@@ -33,6 +33,8 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 			text = "not ready: " + string(status.State)
 		case status.Overrides.Missing:
 			text = "not ready: the overrides have not been read"
+		case status.Overrides.Incomplete:
+			text = "not ready: an override is refused, and no set is kept"
 		case maxAge > 0 && status.ConfirmedAt.IsZero():
 			text = "stale: no source has confirmed the data"
 		case maxAge > 0 && age > maxAge:

@@ -73,3 +73,15 @@ func TestTheStatusPageListsEachSourceOnce(t *testing.T) {
 	assert.Contains(t, page, `<td><bdi>fdv1-stream</bdi></td><td>synchronizer, fdv1</td>`)
 	assert.NotContains(t, page, `<td>fdv1</td>`)
 }
+
+func TestBrokenOverridesOfAnEnvironmentAddedLaterLeaveTheReplicaInService(t *testing.T) {
+	t.Parallel()
+	account, keys, overrides := relaytest.NewAccount(t, "prod", "test"), t.TempDir(), t.TempDir()
+	relaytest.SaveIn(t, keys, "prod", relaytest.KeyOf("prod"))
+	r := startServe(t, variables(account, ""), "--from-env", "--key-dir", keys, "--overrides-dir", overrides)
+
+	relaytest.SaveIn(t, overrides, "test.yaml", "flagValues: {a: [")
+	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("test"))
+	r.AwaitBody(r.AdminURL+"/readyz/test", "503 not ready: the overrides cannot be read")
+	assert.Regexp(t, "^200 ready\nenvironment test has no flags", r.Get(r.AdminURL+"/readyz"))
+}

@@ -98,6 +98,8 @@ func verdict(r report) (t tone, headline, advice string) {
 		return bad, "Nothing is served until the overrides are read", "Clients get 503, and keep what they have."
 	case r.Overrides.Missing && r.Ready:
 		return bad, "Flags are served without their overrides", "The readiness probe fails until the overrides are read."
+	case r.Overrides.Incomplete && r.State == flagpipe.Valid:
+		return bad, "Flags are served without one of their overrides", "The readiness probe fails until it is mended."
 	case r.State == flagpipe.Valid && r.Unparsable.Count > 0:
 		return warn, "Flags are current, but not all can be used", ""
 	case r.State == flagpipe.Valid && r.Overrides.Count > 0:

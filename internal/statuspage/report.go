@@ -82,10 +82,11 @@ type overrides struct {
 	Digest  int64     `json:"digest,omitempty"`
 	Waiting *itemList `json:"waiting,omitempty"`
 	// Added are those whose key the server does not have, which may be a typo.
-	Added   *itemList `json:"added,omitempty"`
-	Loaded  bool      `json:"loaded"`
-	Missing bool      `json:"missing,omitempty"`
-	Error   string    `json:"error,omitempty"`
+	Added      *itemList `json:"added,omitempty"`
+	Loaded     bool      `json:"loaded"`
+	Missing    bool      `json:"missing,omitempty"`
+	Incomplete bool      `json:"incomplete,omitempty"`
+	Error      string    `json:"error,omitempty"`
 	// Refused means that Error names single entries, and that the others apply.
 	Refused bool `json:"refused,omitempty"`
 }
@@ -159,7 +160,10 @@ func (e Environment) report(query url.Values) report {
 }
 
 func overridesOf(s flagpipe.OverrideStatus, data *store.Snapshot) overrides {
-	o := overrides{itemList: listOf(s.Items), Loaded: s.Loaded, Missing: s.Missing, Error: textOf(s.LastError), Refused: overlay.IsRefusal(s.LastError)}
+	o := overrides{
+		itemList: listOf(s.Items), Loaded: s.Loaded, Missing: s.Missing, Incomplete: s.Incomplete,
+		Error: textOf(s.LastError), Refused: overlay.IsRefusal(s.LastError),
+	}
 	if len(s.Waiting) > 0 {
 		o.Waiting = new(listOf(s.Waiting))
 	}

@@ -30,7 +30,7 @@ func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 	})
 	mux.Handle("GET /flagz/{name}", s.byName(s.serveStatusPage))
 	mux.Handle("GET /readyz/{name}", s.byName(func(w http.ResponseWriter, _ *http.Request, e *servedEnv) {
-		s.writeReadiness(w, e.hasData(), []*servedEnv{e})
+		s.writeReadiness(w, e.isReady(), []*servedEnv{e})
 	}))
 	return mux
 }
@@ -75,7 +75,7 @@ func (s *Server) serveStatusPage(w http.ResponseWriter, r *http.Request, e *serv
 	}
 }
 
-// writeReadiness gives the verdict, and then a line for each named environment that has no flags.
+// writeReadiness gives the verdict, and then a line for each named environment that is not ready.
 func (s *Server) writeReadiness(w http.ResponseWriter, ready bool, envs []*servedEnv) {
 	code, text := http.StatusServiceUnavailable, "not ready"
 	switch {
@@ -84,11 +84,15 @@ func (s *Server) writeReadiness(w http.ResponseWriter, ready bool, envs []*serve
 	case ready:
 		code, text = http.StatusOK, "ready"
 	case len(envs) == 1:
-		text, envs = "not ready: "+envs[0].whyNoData(), nil
+		text, envs = "not ready: "+envs[0].whyNotReady(), nil
 	}
 	for _, e := range envs {
-		if e.name != "" && !e.hasData() {
-			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.whyNoData())
+		switch {
+		case e.name == "":
+		case !e.hasData():
+			text += fmt.Sprintf("\nenvironment %s has no flags: %s", e.name, e.whyNotReady())
+		case e.lacksOverrides():
+			text += fmt.Sprintf("\nenvironment %s is not ready: %s", e.name, e.whyNotReady())
 		}
 	}
 	statuspage.WriteText(w, code, text)

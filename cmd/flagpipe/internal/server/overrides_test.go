@@ -58,6 +58,25 @@ func TestAValueOfTheWrongTypeIsRefusedByName(t *testing.T) {
 	assert.NotRegexp(t, "cannot be read|not read", page+r.Page("/flagz"))
 }
 
+func TestAStartWithAValueOfTheWrongTypeStopsARollout(t *testing.T) {
+	t.Parallel()
+	_, cfg := withOverridesDir(t)
+	relaytest.SaveIn(t, cfg.OverridesDir, "prod.yaml", "flagValues: {a: false, b: 1}")
+	r := start(t, cfg)
+	r.AwaitBody(r.AdminURL+"/readyz/test", "200 ready")
+	r.awaitFlagA(t, prodKey, `["prod"]`)
+
+	const why = `an override is refused, and no set is kept: .*the override of \\"a\\"`
+	assert.Regexp(t, "^503 not ready\nenvironment prod is not ready: "+why, r.Get(r.AdminURL+"/readyz"))
+	assert.Regexp(t, "^503 not ready: "+why, r.Get(r.AdminURL+"/readyz/prod"))
+	assert.Regexp(t, "^412 ", r.Get(r.URL+"/status?expect=status=healthy"))
+	assert.Regexp(t, "(?s)served without one of their overrides.*An override is refused.*No set was kept", r.Page("/flagz/prod"))
+	assert.Regexp(t, "^200 ", r.Ask(http.MethodGet, r.URL+"/sdk/flags/b", prodKey))
+
+	relaytest.SaveIn(t, cfg.OverridesDir, "prod.yaml", "flagValues: {a: forced}")
+	r.AwaitBody(r.AdminURL+"/readyz", "200 ready")
+}
+
 func TestAnEnvironmentsFilesApplyTogether(t *testing.T) {
 	t.Parallel()
 	_, cfg := withOverridesDir(t)

@@ -17,12 +17,21 @@ const (
 // readiness decides when a replica should get traffic. One with no flags never should: a rollout
 // during an outage would otherwise replace every replica that has them. But one environment that is
 // refused or slow must not keep the others out of service, so the wait for it is short.
-// Overrides that were never read are a mistake in the configuration, at which a rollout must stop.
-type readiness struct{ waitedEnough atomic.Bool }
+// Overrides that may lack a kill switch are a mistake in the configuration, at which a rollout must stop.
+type readiness struct {
+	waitedEnough atomic.Bool
+	// started is never withdrawn. An environment that comes later would take every replica out of service at once.
+	started atomic.Bool
+}
 
 func (r *readiness) ready(envs []*servedEnv) bool {
-	return slices.ContainsFunc(envs, (*servedEnv).hasData) && !slices.ContainsFunc(envs, (*servedEnv).lacksOverrides) &&
-		(r.waitedEnough.Load() || countStarting(envs) == 0)
+	if !slices.ContainsFunc(envs, (*servedEnv).hasData) {
+		return false
+	}
+	if !slices.ContainsFunc(envs, (*servedEnv).lacksOverrides) && (r.waitedEnough.Load() || countStarting(envs) == 0) {
+		r.started.Store(true)
+	}
+	return r.started.Load()
 }
 
 // follow returns once the wait is over, or ctx has ended.
@@ -59,12 +68,21 @@ func countStarting(envs []*servedEnv) (n int) {
 // hasData is false again once the environment drains.
 func (e *servedEnv) hasData() bool { return e.relay.Stats().Ready }
 
-func (e *servedEnv) lacksOverrides() bool { return e.feed.Composite.Status().Overrides.Missing }
+func (e *servedEnv) lacksOverrides() bool {
+	o := e.feed.Composite.Status().Overrides
+	return o.Missing || o.Incomplete
+}
 
-func (e *servedEnv) whyNoData() string {
+func (e *servedEnv) isReady() bool { return e.hasData() && !e.lacksOverrides() }
+
+func (e *servedEnv) whyNotReady() string {
 	status := e.feed.Composite.Status()
-	if o := status.Overrides; o.Missing && o.LastError != nil {
+	switch o := status.Overrides; {
+	case o.Missing && o.LastError != nil:
 		return fmt.Sprintf("the overrides cannot be read, and no set is kept: %q", o.LastError)
+	case o.Incomplete:
+		return fmt.Sprintf("an override is refused, and no set is kept: %q", o.LastError)
+	default:
+		return string(status.State)
 	}
-	return string(status.State)
 }

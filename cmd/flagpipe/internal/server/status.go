@@ -140,7 +140,7 @@ func (s *Server) statusOf(e *servedEnv) proxyEnvStatus {
 	}
 	// A short interruption is not reported. A start from an old cache is no interruption: it never was connected.
 	briefly := status.Ready && status.ConfirmedAt.After(s.startedAt) && time.Since(status.Since) < s.cfg.DisconnectedAfter
-	if (status.State == flagpipe.Valid || briefly) && !status.Overrides.Missing {
+	if (status.State == flagpipe.Valid || briefly) && !e.lacksOverrides() {
 		out.Status = "connected"
 	}
 	return out

@@ -321,6 +321,38 @@ func TestAnOverrideThatAnotherSDKHasStoredStaysWhileItIsInForce(t *testing.T) {
 	})
 }
 
+func TestAnOverrideThatARelayHasStoredIsLeftToIt(t *testing.T) {
+	start := func(t *testing.T, overrides *pipelinetest.Script) (*database, *pipelinetest.Script) {
+		db, source := filledBy(t, flag("b", 1, 1)), serving(flag("a", 1, 1), flag("b", 1, 1))
+		for key, item := range map[string]storedItem{
+			"a": {Version: 1, SerializedItem: flag("a", 1, 100).Object}, "$flagpipe-over-a": {Version: 1, Deleted: true},
+		} {
+			_, err := db.Upsert(ldstoreimpl.Features(), key, item)
+			require.NoError(t, err)
+		}
+		db.counted()
+		ready(t, db.behind(overridden(source, overrides)))
+		beating(source, 30)
+		written := db.counted()
+		assert.Equal(t, []int{0, 0}, []int{written.inits, written.writes})
+		source.Add(sending(pipeline.Partial, flag("a", 2, 2), flag("b", 2, 2)))
+		return db, source
+	}
+	t.Run("by a pod that has it too, whatever the server changes", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			db, source := start(t, serving(flag("a", 1, 100)))
+			beating(source, 30)
+			assert.Equal(t, "map[a:1 b:2]", db.contents())
+		})
+	})
+	t.Run("by any other pod, until the server changes that flag", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			db, _ := start(t, serving())
+			assert.Equal(t, "map[a:2 b:2]", db.contents())
+		})
+	})
+}
+
 func TestAStoreOfTheLastReleaseOpensWithItsDate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db, date := newDatabase(), time.Now()

@@ -36,6 +36,25 @@ func TestTheRelayProxyAndServeAgreeOnRedis(t *testing.T) {
 	}
 }
 
+// The replica is killed in a rolling way back, after it has laid its override over the Relay Proxy's first write.
+func TestTheRelayProxyAndServeAgreeOnTheWayBack(t *testing.T) {
+	t.Parallel()
+	s, overrides := newRedisScenario(t), t.TempDir()
+	relaytest.SaveIn(t, overrides, "production.yaml", "flagValues: {a: killed}")
+	awaitKilled := func() {
+		testkit.Await(t, "the override", func() bool { return strings.Contains(s.redis.HGet(t.Context(), "p:features", "a").Val(), "killed") })
+	}
+	_, kill := programs["flagpipe"].start(t, append(s.variables, "FLAGPIPE_OVERRIDES_DIR="+overrides)...)
+	awaitKilled()
+	successor, _ := programs["Relay Proxy"].start(t, s.variables...)
+	testkit.Await(t, "its first write", func() bool { return successor.Status().Status == "healthy" })
+	awaitKilled()
+	kill()
+
+	s.production.Apply(bareFlag("a", 3, "changed"))
+	testkit.Await(t, "the change", func() bool { return strings.Contains(s.redis.HGet(t.Context(), "p:features", "a").Val(), "changed") })
+}
+
 type redisScenario struct {
 	upstream   *relaytest.Account
 	production *flagtest.Server

@@ -40,6 +40,12 @@ func raise(item pipeline.Item, version int, server []byte) pipeline.Item {
 	return item
 }
 
+// WithVersion returns item at another version, also inside its object.
+func WithVersion(item pipeline.Item, version int) pipeline.Item {
+	item.Version, item.Object = version, withVersion(item.Object, version)
+	return item
+}
+
 func withVersion(object []byte, version int) []byte {
 	number := []byte(strconv.Itoa(version))
 	if _, from, to := find(object, `"version"`); to > 0 {

@@ -29,7 +29,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 			continue
 		}
 		wanted, differs := w.wanted(item, slices.Contains(unparsable, id))
-		if !differs {
+		if !differs || stored.hides(wanted) {
 			delete(w.tasks, id)
 			continue
 		}
@@ -45,7 +45,7 @@ func (w *writer) choose(stored items, whole bool) batch {
 		_, inForce := w.overrides.Get(id.Kind, id.Key)
 		isLost := w.rewriteDue != "" && item.Version == absent
 		switch {
-		case t.resting, isOverride && inForce: // another SDK has stored it, for its readers
+		case t.resting, isOverride && inForce: // a relay or another SDK has stored it, for its readers
 		case !isLost && !w.mayReplace(t, item, wanted, record):
 			b.heldBack = true
 		default:

@@ -72,7 +72,7 @@ func (c *client) get(ctx context.Context, ids ...pipeline.ItemID) (items, error)
 		}
 		found[id] = item
 	}
-	return found, nil
+	return found.raiseOverrides(), nil
 }
 
 // getAll reads the flags last, since the marks are among them and must cover all that was read.
@@ -87,7 +87,7 @@ func (c *client) getAll(ctx context.Context) (items, error) {
 			all[item.ID()] = item
 		}
 	}
-	return all, nil
+	return all.raiseOverrides(), nil
 }
 
 func (c *client) upsert(ctx context.Context, item pipeline.Change) (accepted bool, _ error) {

@@ -62,7 +62,7 @@ func (w *writer) pass(ctx context.Context, justRewritten bool) error {
 		stored, err = w.readAll(ctx, initialized, justRewritten)
 	} else if len(due) > 0 {
 		// The marks are written before the items, so they are read after them.
-		stored, err = w.client.get(ctx, append(due, recordIDs...)...)
+		stored, err = w.client.get(ctx, slices.Concat(due, w.overrideMarks(due), recordIDs)...)
 	}
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ const (
 type reader struct {
 	*Store
 	seen     markState
+	laid     int // the version of OverridesChanged, when last seen
 	rereadAt time.Time
 	owner    pipeline.Provenance // of the store, when it was last offered
 	offered  string              // the digest of its items then
@@ -83,9 +84,12 @@ func (r *reader) follow(ctx context.Context, w *writer) (valid bool) {
 
 // read offers the store to the pipeline if it may have changed, and reports whether it needs filling.
 func (r *reader) read(ctx context.Context) (empty bool, _ error) {
-	marks, initialized, err := r.look(ctx, turnID, dateID, filledID)
+	marks, initialized, err := r.look(ctx, turnID, dateID, filledID, OverridesChanged)
 	if err != nil {
 		return false, err
+	}
+	if laid := marks[OverridesChanged].Version; laid != r.laid {
+		r.laid, r.rereadAt = laid, time.Time{}
 	}
 	now := markState{marks[turnID].Version, marks[dateID].Version, marks.has(filledID), initialized}
 	moved, date := now != r.seen, marks.record().ConfirmedAt

@@ -6,6 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/flagpipe/flagpipe/internal/persist"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -17,6 +18,9 @@ type database struct {
 }
 
 func (d database) Get(ctx context.Context, id pipeline.ItemID) (pipeline.Change, error) {
+	if persist.IsOverrideMark(id) {
+		return persist.Missing(id), nil
+	}
 	fields, err := d.keys.readFields(ctx, d.redis, []pipeline.ItemID{id})
 	return fields[id].serverItem(), err
 }
@@ -24,7 +28,7 @@ func (d database) Get(ctx context.Context, id pipeline.ItemID) (pipeline.Change,
 func (d database) GetAll(ctx context.Context, kind pipeline.Kind) (all []pipeline.Change, _ error) {
 	texts, err := d.redis.HGetAll(ctx, d.keys.hash(kind)).Result()
 	for key, text := range texts {
-		if f := fieldOf(pipeline.ItemID{Kind: kind, Key: key}, text); f.server != nil {
+		if f := fieldOf(pipeline.ItemID{Kind: kind, Key: key}, text); f.server != nil && !persist.IsOverrideMark(f.id) {
 			all = append(all, f.serverItem())
 		}
 	}

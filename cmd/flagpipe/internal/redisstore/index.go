@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/flagpipe/flagpipe/internal/persist"
 	"github.com/flagpipe/flagpipe/internal/sdkcheck"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -21,8 +23,6 @@ type index struct {
 	// Relayed are those that came from a relay upstream, which a replica has no file for.
 	Relayed   []pipeline.Change `json:"relayed,omitempty"`
 	RelayedAt time.Time         `json:"relayedAt,omitzero"`
-	// RemovedAt is when another program, such as a Relay Proxy that started, was last found to have removed these.
-	RemovedAt time.Time `json:"removedAt,omitzero"`
 }
 
 func (l layout) readIndex(ctx context.Context, r redis.Cmdable) (i index, _ error) {
@@ -34,16 +34,35 @@ func (l layout) readIndex(ctx context.Context, r redis.Cmdable) (i index, _ erro
 	return i, err
 }
 
-func indexOf(data *store.Snapshot) (i index) {
-	overrides, relayed := data.Overrides(), data.RelayOverrides()
-	for item := range overrides.All() {
+// A laying is a replica's overrides, ready to be written. It never changes.
+type laying struct {
+	index
+	texts              map[pipeline.ItemID][]byte
+	overrides, relayed *store.Snapshot // that it was made from
+}
+
+func layingOf(data *store.Snapshot) *laying {
+	l := &laying{texts: map[pipeline.ItemID][]byte{}, overrides: data.Overrides(), relayed: data.RelayOverrides()}
+	for item := range l.overrides.All() {
 		if sdkcheck.Known(item.Kind) {
-			i.Laid = append(i.Laid, item.ID())
+			l.Laid, l.texts[item.ID()] = append(l.Laid, item.ID()), storedText(l.overrides, item.ID())
 		}
 	}
-	if len(i.Laid) > 0 {
-		i.Digest = fmt.Sprint(overrides.Digest(), relayed.Digest())
-		i.Relayed, i.RelayedAt = relayed.Diff(nil), relayed.Provenance().OverriddenAt
+	if len(l.Laid) > 0 {
+		l.Digest = fmt.Sprint(l.overrides.Digest(), l.relayed.Digest())
+		l.Relayed, l.RelayedAt = l.relayed.Diff(nil), l.relayed.Provenance().OverriddenAt
 	}
-	return i
+	return l
+}
+
+// lifts returns the overrides in held that l does not have.
+func (l *laying) lifts(held index) []pipeline.ItemID {
+	return slices.DeleteFunc(slices.Clone(held.Laid), func(id pipeline.ItemID) bool { return l.texts[id] != nil })
+}
+
+// storedText returns nil for an item that is absent, or that SDKs cannot parse.
+func storedText(data *store.Snapshot, id pipeline.ItemID) []byte {
+	item, _ := data.Get(id.Kind, id.Key)
+	stored, _, _ := persist.AsStored(item)
+	return stored.Object
 }

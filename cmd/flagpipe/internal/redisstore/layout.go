@@ -42,12 +42,10 @@ type field struct {
 }
 
 func fieldOf(id pipeline.ItemID, text string) field {
-	item := pipeline.Put(id.Kind, id.Key, 0, []byte(text))
-	item.Version = label.Version(item.Item)
-	server, override := label.Unmark(item)
 	if text == "" {
-		server.Object = nil
+		return field{id: id}
 	}
+	server, override := label.Unmark(pipeline.Put(id.Kind, id.Key, label.FirstRaised, []byte(text)))
 	return field{id, server.Object, override.Object}
 }
 
@@ -74,8 +72,9 @@ func (l layout) readFields(ctx context.Context, r redis.Cmdable, ids []pipeline.
 func (l layout) write(ctx context.Context, pipe redis.Pipeliner, f field) {
 	switch hash := l.hash(f.id.Kind); {
 	case f.override != nil:
-		override := pipeline.Item{Kind: f.id.Kind, Key: f.id.Key, Object: f.override}
-		pipe.HSet(ctx, hash, f.id.Key, []byte(label.Marked(override, f.server, label.FirstRaised).Object))
+		version := max(f.serverItem().Version, 0)
+		override, mark := pipeline.Item{Kind: f.id.Kind, Key: f.id.Key, Object: f.override}, persist.OverrideMark(f.id)
+		pipe.HSet(ctx, hash, f.id.Key, []byte(label.Marked(override, f.server, version).Object), mark.Key, tombstone(mark, version))
 	case f.server != nil:
 		pipe.HSet(ctx, hash, f.id.Key, f.server)
 	default:
@@ -99,9 +98,8 @@ func (f field) serverItem() pipeline.Change {
 	}
 }
 
-// isServers reports whether the field holds no override, marked or not.
-func (f field) isServers() bool {
-	return f.override == nil && f.serverItem().Version < label.FirstRaised
+func tombstone(id pipeline.ItemID, version int) []byte {
+	return textOf(pipeline.Delete(id.Kind, id.Key, version))
 }
 
 // textOf writes a tombstone as the Relay Proxy does: with every field, which PHP needs.

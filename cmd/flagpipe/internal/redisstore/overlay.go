@@ -19,15 +19,7 @@ import (
 	"github.com/flagpipe/flagpipe/store"
 )
 
-const (
-	layEvery = time.Second
-	// A replica renews the lease for as long as it runs. If it let go when its overrides were
-	// lifted, a replica whose file is a minute behind would lay them again.
-	leaseTime = 10 * time.Second
-	// cutOff is added to the id in the lease while the holder is not Valid. A Valid replica
-	// may then take over, since it hears of the overrides of a relay upstream.
-	cutOff = " cut-off"
-)
+const layEvery = time.Second
 
 var errOthersDiffer = errors.New("the replica that writes them has other ones")
 
@@ -37,8 +29,7 @@ type overlay struct {
 	keys  layout
 	flags *flagpipe.Composite
 	id    string
-	// joinedAt is when this replica first read the index, or nil. It cannot date a removal from before then.
-	joinedAt atomic.Pointer[time.Time]
+	last  atomic.Pointer[laying] // saves encoding the overrides again every second
 }
 
 // follow returns when ctx ends. It reports each change of its fault.
@@ -77,19 +68,19 @@ func (o *overlay) lay(ctx context.Context) error {
 	if !status.Ready || status.Overrides.Missing {
 		return nil
 	}
-	own, claim := indexOf(data), o.id
+	wanted, claim := o.layingFor(data), o.id
 	if status.State != flagpipe.Valid {
 		claim += cutOff
 	}
 	return transact(ctx, o.redis, o.keys, func(tx *redis.Tx, held index) error {
-		wanted := own
 		holder, err := tx.Get(ctx, o.keys.lease()).Result()
 		if err != nil && !errors.Is(err, redis.Nil) {
 			return err
 		}
-		defer o.joinedAt.CompareAndSwap(nil, new(time.Now()))
 		same := held.Digest == wanted.Digest
 		switch {
+		case status.Overrides.Incomplete && len(wanted.lifts(held)) > 0: // one of them may be the entry that is refused
+			return errOthersDiffer
 		case strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0:
 		case !same && claim == o.id && strings.HasSuffix(holder, cutOff):
 		case same:
@@ -101,46 +92,60 @@ func (o *overlay) lay(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		changed := changesFor(data, fields)
+		changed := wanted.changesTo(fields, data.WithoutOverrides())
 		if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && same {
 			return nil
 		}
-		removed := same && o.joinedAt.Load() != nil && slices.ContainsFunc(changed, func(f field) bool { return fields[f.id].isServers() })
-		if removed {
-			wanted.RemovedAt = time.Now()
-		}
-		return commit(ctx, tx, func(pipe redis.Pipeliner) {
-			pipe.Set(ctx, o.keys.lease(), claim, leaseTime)
-			if !same || removed {
-				text, _ := json.Marshal(wanted) // the objects are valid JSON
-				pipe.Set(ctx, o.keys.index(), text, 0)
-			}
-			for _, f := range changed {
-				o.keys.write(ctx, pipe, f)
-			}
-		})
+		return o.write(ctx, tx, claim, held, wanted, changed)
 	})
 }
 
-// changesFor returns those of the fields that must be written, to have the overrides in data and no others.
-func changesFor(data *store.Snapshot, fields map[pipeline.ItemID]field) (changed []field) {
+func (o *overlay) layingFor(data *store.Snapshot) *laying {
+	l := o.last.Load()
+	if l == nil || l.overrides != data.Overrides() || l.relayed != data.RelayOverrides() {
+		l = layingOf(data)
+		o.last.Store(l)
+	}
+	return l
+}
+
+// write renews the lease, and takes Redis from the overrides held to those wanted.
+func (o *overlay) write(ctx context.Context, tx *redis.Tx, claim string, held index, wanted *laying, changed []field) error {
+	counter := persist.OverridesChanged
+	marks, err := o.keys.readFields(ctx, tx, []pipeline.ItemID{counter})
+	if err != nil {
+		return err
+	}
+	return commit(ctx, tx, func(pipe redis.Pipeliner) {
+		pipe.Set(ctx, o.keys.lease(), claim, leaseTime)
+		if held.Digest != wanted.Digest {
+			text, _ := json.Marshal(wanted.index) // the objects are valid JSON
+			pipe.Set(ctx, o.keys.index(), text, 0)
+		}
+		for _, id := range wanted.lifts(held) {
+			o.keys.write(ctx, pipe, field{id: persist.OverrideMark(id)})
+		}
+		for _, f := range changed {
+			o.keys.write(ctx, pipe, f)
+		}
+		if len(changed) > 0 {
+			o.keys.write(ctx, pipe, field{id: counter, server: tombstone(counter, marks[counter].serverItem().Version+1)})
+		}
+	})
+}
+
+// changesTo returns those of the fields that must be written, to have these overrides and no others.
+func (l *laying) changesTo(fields map[pipeline.ItemID]field, server *store.Snapshot) (changed []field) {
 	for id, f := range fields {
-		wanted := field{id, f.server, storedText(data.Overrides(), id)}
+		wanted := field{id, f.server, l.texts[id]}
 		if f.serverItem().Version >= label.FirstRaised { // an SDK has stored the override, without what it hides
-			wanted.server = storedText(data.WithoutOverrides(), id)
+			wanted.server = storedText(server, id)
 		}
 		if !bytes.Equal(wanted.override, f.override) || !bytes.Equal(wanted.server, f.server) {
 			changed = append(changed, wanted)
 		}
 	}
 	return changed
-}
-
-// storedText returns nil for an item that is absent, or that SDKs cannot parse.
-func storedText(data *store.Snapshot, id pipeline.ItemID) []byte {
-	item, _ := data.Get(id.Kind, id.Key)
-	stored, _, _ := persist.AsStored(item)
-	return stored.Object
 }
 
 // relayed returns the overrides in Redis that came from a relay upstream.

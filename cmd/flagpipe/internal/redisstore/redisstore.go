@@ -2,7 +2,8 @@
 // SDKs in daemon mode and for replicas that start in an outage.
 //
 // Package persist writes the server's data, and never sees an override. One replica at a
-// time lays its overrides over that, each marked and carrying the item that it hides.
+// time lays its overrides over that, each marked and carrying the item that it hides. An
+// override has that item's version, so a Relay Proxy can write the server's next change over it.
 package redisstore
 
 import (
@@ -64,7 +65,7 @@ func (s *Store) Run(ctx context.Context) {
 	s.overrides.follow(ctx, s.reportOverrides)
 
 	defer time.AfterFunc(lastWriteLimit, abandon).Stop()
-	s.overrides.leave(lasting)
+	s.overrides.release(lasting)
 	all.Wait()
 }
 

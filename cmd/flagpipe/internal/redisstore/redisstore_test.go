@@ -14,6 +14,7 @@ import (
 	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
+	"github.com/flagpipe/flagpipe/store"
 )
 
 func TestChangesReachRedisInTheRelayProxysLayout(t *testing.T) {
@@ -185,51 +186,69 @@ func TestAnOverrideDoesNotFlapWhileTheReplicasFilesDiffer(t *testing.T) {
 	})
 }
 
-// The Relay Proxy cannot replace an override, whose version is above any of the server's.
-func TestTheLastReplicaToStopLeavesARelayProxyNoOverride(t *testing.T) {
-	on := flag("f", 1, "on")
-	startKilled := func(w *world) *replica {
-		r := w.start(on)
+func TestARelayProxyCanWriteTheServersNextChangeOverAnOverrideThatIsLeft(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		r := w.start(flag("f", 5, "on"))
 		r.override(flag("f", 1, "killed"), flag("added", 1, "x"))
-		return r
-	}
-	startRelayProxy := func(w *world) {
-		w.direct.Del(w.t.Context(), "p:features")
-		w.direct.HSet(w.t.Context(), "p:features", "f", []byte(on.Object))
+		r.change(flag("f", 6, "hidden"))
+		r.stop()
+		assert.Equal(t, []string{"killed", "x"}, []string{w.read("f"), w.read("added")}, "a stop lifts nothing")
+
+		assert.False(t, w.upsert(flag("f", 6, "hidden")))
+		assert.True(t, w.upsert(flag("f", 7, "changed")))
+		assert.True(t, w.upsert(flag("added", 1, "created")))
+	})
+}
+
+func TestAnOverrideThatAnotherProgramReplacesIsLaidAgain(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		r := w.start(flag("f", 5, "on"))
+		r.override(flag("f", 1, "killed"))
+		require.True(t, w.upsert(flag("f", 6, "changed")))
+		pass(time.Second)
+		assert.Equal(t, "killed", w.read("f"))
+		r.change(flag("f", 6, "changed"))
+		r.override()
+		assert.Equal(t, "changed", w.read("f"))
+	})
+}
+
+func TestAReplicaThatStartsWithAnEntryRefusedLiftsNothingInRedis(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		old := w.start(flag("f", 1, "on"))
+		old.override(flag("f", 1, "killed"))
+		old.stop()
+
+		w.firstOverrides = []pipeline.Change{store.FlagValue("f", []byte("false"))}
+		r := w.start(flag("f", 1, "on"))
+		pass(time.Minute)
+		assert.Equal(t, "killed", w.read("f"))
+		require.ErrorContains(t, r.Status().StoreError, "may not have this replica's overrides")
+		r.override()
+		assert.Equal(t, "on", w.read("f"))
+	})
+}
+
+func TestAServiceThatReadsRedisGetsAnOverrideAtOnceAndKnowsItForOne(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		r := w.start(flag("f", 5, "on"))
+		service := w.startService()
 		pass(5 * time.Second)
-	}
-	t.Run("on the way back", func(t *testing.T) {
-		play(t, func(t *testing.T, w *world) {
-			first, last := startKilled(w), startKilled(w)
-			startRelayProxy(w)
-			last.change(flag("f", 2, "changed"))
-			go first.stop()
-			for range 50 {
-				require.Equal(t, "killed", w.read("f"))
-				pass(100 * time.Millisecond)
-			}
-			last.stop()
-			assert.Equal(t, []string{"changed", ""}, []string{w.read("f"), w.read("added")})
-		})
-	})
-	t.Run("but not once the Relay Proxy has been replaced again", func(t *testing.T) {
-		play(t, func(t *testing.T, w *world) {
-			old := startKilled(w)
-			startRelayProxy(w)
-			successor := startKilled(w)
-			old.stop()
-			successor.stop()
-			assert.Equal(t, "killed", w.read("f"))
-		})
-	})
-	t.Run("nor after Redis was emptied", func(t *testing.T) {
-		play(t, func(t *testing.T, w *world) {
-			r := startKilled(w)
-			require.NoError(t, w.direct.FlushAll(t.Context()).Err())
-			pass(time.Minute)
-			r.stop()
-			assert.Equal(t, "killed", w.read("f"))
-		})
+		holds := func(key, value string, version int) {
+			t.Helper()
+			item, _ := service.Snapshot().Get(pipeline.KindFlag, key)
+			assert.Equal(t, value, valueIn(item.Object))
+			assert.Equal(t, version, item.Version)
+		}
+		holds("f", "on", 5)
+
+		r.override(flag("f", 1, "killed"), flag("added", 1, "x"))
+		holds("f", "killed", label.FirstRaised)
+		holds("added", "x", label.FirstRaised)
+		r.override()
+		holds("f", "on", 5)
+		holds("added", "", 0)
+		assert.False(t, w.direct.HExists(t.Context(), "p:features", "$flagpipe-over-f").Val())
 	})
 }
 

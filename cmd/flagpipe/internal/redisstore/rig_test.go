@@ -21,6 +21,7 @@ import (
 	"github.com/flagpipe/flagpipe"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/redisstore"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
@@ -33,6 +34,8 @@ type world struct {
 	direct *redis.Client
 	url    string
 	full   func(bool)
+
+	firstOverrides []pipeline.Change // of the replicas that start from now on
 
 	down, slow atomic.Bool
 	writes     atomic.Int64 // transactions that set an item
@@ -106,6 +109,12 @@ func (w *world) read(key string) string {
 	return valueIn([]byte(w.direct.HGet(w.t.Context(), "p:features", key).Val()))
 }
 
+// upsert writes a flag as the Relay Proxy does: only over a lower version.
+func (w *world) upsert(c pipeline.Change) bool {
+	held := pipeline.Item{Object: []byte(w.direct.HGet(w.t.Context(), "p:features", c.Key).Val())}
+	return label.Version(held) < c.Version && w.direct.HSet(w.t.Context(), "p:features", c.Key, []byte(c.Object)).Err() == nil
+}
+
 type replica struct {
 	*flagpipe.Composite
 	store               *redisstore.Store
@@ -139,7 +148,7 @@ func (w *world) start(items ...pipeline.Change) *replica {
 	})
 	w.t.Cleanup(r.stop)
 
-	r.override()
+	r.override(w.firstOverrides...)
 	if len(items) == 0 {
 		r.cutOff()
 	} else {

@@ -17,6 +17,8 @@ import (
 // A DataStore already in cfg is taken as a persistent store, as by
 // [System.WithStore] in read-write mode. A DataSource or a DataSystem already there
 // makes MakeCustomClient fail, with an error that says so.
+//
+// A client with no SDK key sends LaunchDarkly no events.
 func (s *System) Configure(cfg ld.Config) ld.Config {
 	persistent, err := s.persistentIn(cfg)
 	if err != nil {
@@ -27,6 +29,11 @@ func (s *System) Configure(cfg ld.Config) ld.Config {
 			})
 		return cfg
 	}
+
+	if cfg.HTTP == nil {
+		cfg.HTTP = ldcomponents.HTTPConfiguration()
+	}
+	cfg.HTTP = keylessHTTP{cfg.HTTP}
 
 	// One Config may make several clients. For each, the SDK builds the store and then
 	// the source, which finds the store's feed here by the client's instance ID.

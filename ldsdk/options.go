@@ -62,7 +62,7 @@ func complete(o flagpipe.Options, sdk subsystems.ClientContext) flagpipe.Options
 
 	o.PollInterval = max(o.PollInterval, 30*time.Second)
 	if o.Client == nil {
-		o.Client = sdk.GetHTTP().CreateHTTPClient()
+		o.Client = unfiltered(sdk.GetHTTP().CreateHTTPClient())
 		if o.HeaderTimeout == 0 && o.Client != nil && o.Client.Timeout > defaultHeaderTimeout {
 			o.HeaderTimeout = o.Client.Timeout // the SDK's ConnectTimeout
 		}

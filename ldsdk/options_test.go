@@ -170,3 +170,18 @@ func TestNothingConnectsWhenOffline(t *testing.T) {
 		assert.Empty(t, server.Requests())
 	})
 }
+
+func TestAClientWithNoKeyStillSendsEventsToAHostOfItsOwn(t *testing.T) {
+	server, posts := newServer(t), make(chan string, 10)
+	events := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { posts <- r.URL.Path }))
+	defer events.Close()
+	system := ldsdk.DataSystem(flagpipe.Options{SDKKey: sdkKey, StreamURL: server.URL(), PollURL: server.URL()})
+	client, err := ld.MakeCustomClient("", system.Configure(ld.Config{
+		ServiceEndpoints: ldcomponents.RelayProxyEndpoints(events.URL), DiagnosticOptOut: true, Logging: ldcomponents.NoLogging(),
+	}), time.Minute)
+	require.NoError(t, err)
+	require.NoError(t, client.Identify(user))
+	require.NoError(t, client.Close())
+	require.Len(t, posts, 1)
+	assert.Equal(t, "/bulk", <-posts)
+}

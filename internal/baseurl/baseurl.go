@@ -1,4 +1,4 @@
-// Package baseurl completes a pair of base URLs of which a user gave one.
+// Package baseurl knows LaunchDarkly's hosts, and completes a pair of base URLs of which a user gave one.
 package baseurl
 
 import (
@@ -9,7 +9,15 @@ import (
 )
 
 // LaunchDarkly streams and polls on different hosts, in each of its regions.
-var hosted = regexp.MustCompile(`^(?:stream|sdk|app)(\.(?:\w+\.)?launchdarkly\.(?:com|us))$`)
+const region = `(\.(?:\w+\.)?launchdarkly\.(?:com|us))$`
+
+var (
+	hosted       = regexp.MustCompile(`^(?:stream|sdk|app)` + region)
+	hostedEvents = regexp.MustCompile(`^events` + region)
+)
+
+// IsEventsHost reports whether u is LaunchDarkly's own, for events.
+func IsEventsHost(u *url.URL) bool { return hostedEvents.MatchString(strings.ToLower(u.Hostname())) }
 
 // Pair fills in an empty URL from the other, so that a service which names only
 // its relay never sends its key to a default host. Two empty URLs stay empty.

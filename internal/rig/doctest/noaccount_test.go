@@ -33,8 +33,9 @@ func clientWithNoAccount(t *testing.T) *ld.LDClient {
 		source, err := file.New(file.Config{Paths: []string{"flags.yaml"}})
 		return flagpipe.Config{Synchronizers: []pipeline.Source{source}}, err
 	})
-	config := ld.Config{Events: ldcomponents.NoEvents(), DiagnosticOptOut: true}
-	config.HTTP = ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return &http.Client{Transport: noNetwork{t}} })
+	config := ld.Config{
+		HTTP: ldcomponents.HTTPConfiguration().HTTPClientFactory(func() *http.Client { return &http.Client{Transport: noNetwork{t}} }),
+	}
 	client, err := ld.MakeCustomClient("", system.Configure(config), 5*time.Second)
 	require.NoError(t, err)
 	return client

@@ -130,14 +130,14 @@ groups:
           runbook: docs/runbook.md#flagsrejected
 
       # Only flagpipe serve has the metrics of the rules from here on. A client counts for 2 minutes
-      # after it was refused, so one refusal is over before the "for" is up.
+      # after it was refused, so one refusal is over before the "for" is up. The hour is for a lifting.
       - alert: FlagsOverrideUnreached
-        expr: count by (namespace, job, flagpipe_environment) (flagpipe_relay_refused_clients > 0 and flagpipe_items_overridden > 0)
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_relay_refused_clients > 0 and max_over_time(flagpipe_items_overridden[1h]) > 0)
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: "An override has not reached every client of {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
-          description: These pods refuse some clients, most likely for holding newer flags, so those get no override. /flagz names them.
+          description: These pods refuse some clients, most likely for holding newer flags, so those get no override, and no lifting. /flagz names them.
           runbook: docs/runbook.md#flagsoverrideunreached
 
       - alert: FlagsRelayGone

@@ -314,9 +314,24 @@ tests:
           - exp_labels: {job: relay, flagpipe_environment: prod, severity: critical}
             exp_annotations:
               summary: An override has not reached every client of 1 of the pods of relay (prod)
-              description: These pods refuse some clients, most likely for holding newer flags, so those get no override. /flagz names them.
+              description: These pods refuse some clients, most likely for holding newer flags, so those get no override, and no lifting. /flagz names them.
               runbook: docs/runbook.md#flagsoverrideunreached
       - {alertname: FlagsOverrideUnreached, eval_time: 10m}
+
+  - name: clients that are refused just as an override is lifted
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_relay_refused_clients{job="relay", pod="a"}', values: 0 4x8}
+      - {series: 'flagpipe_items_overridden{job="relay", pod="a"}', values: 1 0x8}
+    alert_rule_test:
+      - alertname: FlagsOverrideUnreached
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: relay, severity: critical}
+            exp_annotations:
+              summary: An override has not reached every client of 1 of the pods of relay
+              description: These pods refuse some clients, most likely for holding newer flags, so those get no override, and no lifting. /flagz names them.
+              runbook: docs/runbook.md#flagsoverrideunreached
 
   - name: the runbook's count of the pods that have an edit of the overrides
     interval: 1m

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"maps"
@@ -55,12 +56,6 @@ func (f *serveFlags) fillRedis() error {
 		return nil
 	}
 	maps.Copy(f.RedisPrefixes, f.redis.prefixes)
-	if f.redis.caFile != "" {
-		if strings.HasPrefix(strings.ToLower(f.Redis.URL), "redis:") { // or else the password would travel in the clear, unnoticed
-			return errors.New("--redis-ca-file needs TLS: write the URL as rediss://host:port")
-		}
-		f.Redis.CAFile = f.redis.caFile
-	}
-	f.Redis.PasswordFile = f.redis.passwordFile
+	f.Redis.CAFile, f.Redis.PasswordFile = cmp.Or(f.redis.caFile, f.Redis.CAFile), f.redis.passwordFile
 	return nil
 }

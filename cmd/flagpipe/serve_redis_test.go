@@ -69,6 +69,7 @@ func TestRedisSettingsThatStopTheStart(t *testing.T) {
 		"LD_PREFIX_prod=big":                                 `syncing big segments .* "big".*delete the key`,
 		"REDIS_HOST=127.0.0.1":                               "REDIS_URL: set either it, or",
 		"REDIS_URL=redis://:secret%@127.0.0.1":               "REDIS_URL: write it as redis://host",
+		"REDIS_CA_FILE=ca.pem":                               "a CA file or a certificate needs TLS",
 		"REDIS_CLUSTER=true":                                 "REDIS_CLUSTER: ",
 		"REDIS_TLS=true REDIS_CA_FILE=" + t.TempDir() + "/x": "its CA file: ",
 	} {
@@ -92,13 +93,26 @@ func TestEnvironmentsAddedLaterCannotShareAPrefix(t *testing.T) {
 	r.AwaitBody(r.AdminURL+"/readyz/demo", "its prefix in Redis is also that of test")
 }
 
+func TestAnEnvironmentAddedLaterIsRefusedForBigSegmentsToo(t *testing.T) {
+	t.Parallel()
+	account, redis, keys := relaytest.NewAccount(t, "prod", "test"), miniredis.RunT(t), t.TempDir()
+	require.NoError(t, redis.Set("t:big_segments_synchronized_on", "1"))
+	relaytest.SaveIn(t, keys, "prod", relaytest.KeyOf("prod"))
+	r := startServe(t, variables(account, "USE_REDIS=true REDIS_URL=redis://"+redis.Addr()+" LD_PREFIX_prod=p LD_PREFIX_test=t"), "--from-env", "--key-dir", keys)
+
+	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("test"))
+	r.AwaitBody(r.AdminURL+"/readyz/test", "syncing big segments")
+	redis.Del("t:big_segments_synchronized_on")
+	awaitInRedis(t, redis, "t", `"test"`)
+}
+
 func TestACAFileIsRefusedForARedisWithoutTLS(t *testing.T) {
 	t.Parallel()
 	redis := miniredis.RunT(t)
 	c := start(t, variables(relaytest.NewAccount(t, "prod"), "", "prod"),
 		append(anyPorts, "--from-env", "--redis-url", "redis://:secret@"+redis.Addr(), "--redis-ca-file", relaytest.SaveFile(t, "not PEM"))...)
 	assert.Equal(t, 2, c.wait())
-	assert.Contains(t, c.stderr.String(), "--redis-ca-file needs TLS")
+	assert.Contains(t, c.stderr.String(), "a CA file or a certificate needs TLS")
 
 	c = start(t, variables(relaytest.NewAccount(t, "prod"), "USE_REDIS=true REDIS_TLS=true REDIS_PASSWORD=secret", "prod"), append(anyPorts, "--from-env", "--redis-url", "redis://"+redis.Addr())...)
 	assert.Equal(t, 2, c.wait())

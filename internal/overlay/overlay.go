@@ -106,3 +106,13 @@ func typesIn(item pipeline.Item) (types []string) {
 	}
 	return types
 }
+
+// Added lists the overrides in data that stand for no item of the server's. Each may be a typo.
+func Added(data *store.Snapshot) (ids []pipeline.ItemID) {
+	for _, override := range data.Overrides().Diff(nil) {
+		if _, found := data.WithoutOverrides().Get(override.Kind, override.Key); !found {
+			ids = append(ids, override.ID())
+		}
+	}
+	return ids
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
@@ -132,14 +131,11 @@ func (e Environment) report(query url.Values) report {
 		Items: data.Len(), Error: textOf(s.LastError), EnvironmentID: short(s.EnvironmentID), Counts: counts(s.Counts),
 		Selector: short(data.WithoutOverrides().Selector().State), Digest: data.Digest(),
 		Overrides: overridesOf(s.Overrides, data), Item: itemAskedFor(query, data, s.Overrides.Waiting, unparsable),
-		Unparsable: listOf(unparsable), History: []event{},
+		Unparsable: listOf(unparsable), History: []event{}, keyRefused: KeyRefused(s),
 	}
 	if e.Relay != nil {
 		r.Relay = new(e.Relay())
 		r.KeyFileError, r.BigSegments = short(r.KeyFileError), r.BigSegments[:min(len(r.BigSegments), maxListed)]
-	}
-	if answer, answered := errors.AsType[*transport.StatusError](s.LastError); answered {
-		r.keyRefused = answer.Code == http.StatusUnauthorized || answer.Code == http.StatusForbidden
 	}
 	if !s.ConfirmedAt.IsZero() {
 		r.AgeSeconds = new(time.Since(s.ConfirmedAt).Round(time.Millisecond).Seconds())
@@ -159,6 +155,12 @@ func (e Environment) report(query url.Values) report {
 	return r
 }
 
+// KeyRefused reports whether the server's last answer was to refuse the SDK key.
+func KeyRefused(s flagpipe.Status) bool {
+	answer, answered := errors.AsType[*transport.StatusError](s.LastError)
+	return answered && (answer.Code == http.StatusUnauthorized || answer.Code == http.StatusForbidden)
+}
+
 func overridesOf(s flagpipe.OverrideStatus, data *store.Snapshot) overrides {
 	o := overrides{
 		itemList: listOf(s.Items), Loaded: s.Loaded, Missing: s.Missing, Incomplete: s.Incomplete,
@@ -167,16 +169,13 @@ func overridesOf(s flagpipe.OverrideStatus, data *store.Snapshot) overrides {
 	if len(s.Waiting) > 0 {
 		o.Waiting = new(listOf(s.Waiting))
 	}
-	added := slices.DeleteFunc(slices.Clone(s.Items), func(id pipeline.ItemID) bool {
-		_, found := data.WithoutOverrides().Get(id.Kind, id.Key)
-		return found
-	})
-	if len(added) > 0 {
+	if len(s.Items) == 0 {
+		return o
+	}
+	if added := overlay.Added(data); len(added) > 0 {
 		o.Added = new(listOf(added))
 	}
-	if len(s.Items) > 0 {
-		o.Digest, _ = strconv.ParseInt(data.Overrides().Digest()[:metricDigits], 16, 64)
-	}
+	o.Digest, _ = strconv.ParseInt(data.Overrides().Digest()[:metricDigits], 16, 64)
 	return o
 }
 

@@ -60,10 +60,8 @@ func (s Sources) overridesSource() (source pipeline.Source, err error) {
 // LikelyMistakes warns of each override that stands for no item of the server's.
 // That is no error, since an override may add a flag.
 func LikelyMistakes(data *store.Snapshot) (warnings []string) {
-	for _, override := range data.Overrides().Diff(nil) {
-		if _, found := data.WithoutOverrides().Get(override.Kind, override.Key); !found {
-			warnings = append(warnings, fmt.Sprintf("the override of %.80q adds a %s, since there is none with that key", override.Key, override.Kind))
-		}
+	for _, id := range overlay.Added(data) {
+		warnings = append(warnings, fmt.Sprintf("the override of %.80q adds a %s, since there is none with that key", id.Key, id.Kind))
 	}
 	return warnings
 }

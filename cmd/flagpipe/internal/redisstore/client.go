@@ -100,8 +100,8 @@ func (c Config) readPassword() (string, error) {
 }
 
 func (c Config) addCertificates(config *tls.Config) error {
-	if config == nil {
-		return nil
+	if config == nil && c.CAFile+c.CertFile+c.KeyFile != "" { // or else the password would travel in the clear, unnoticed
+		return errors.New("a CA file or a certificate needs TLS: write the URL as rediss://host:port, or set REDIS_TLS")
 	}
 	if c.CAFile != "" {
 		pem, err := os.ReadFile(c.CAFile)

@@ -92,6 +92,9 @@ func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*ser
 	}
 	if s.redis != nil {
 		prefix, err := shared.prefixOf(e.name, s.envs())
+		if err == nil && s.running.Load() { // those of the start were checked together
+			err = s.redis.RefuseBigSegments(ctx, []string{prefix})
+		}
 		if err != nil {
 			return nil, err
 		}

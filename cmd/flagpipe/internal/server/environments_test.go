@@ -108,6 +108,8 @@ func TestAKeyFolderMendsARefusedEnvironmentAndNeverCrossesTwo(t *testing.T) {
 	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("typo")+"\n")
 	require.NoError(t, os.Symlink(t.TempDir(), filepath.Join(keys, "..data")))
 	r := startReady(t, withKeyFiles(t, Config{Sources: feed.Sources{BaseURL: account.URL}}, keys))
+	r.AwaitBody(r.AdminURL+"/flagz", "The SDK key is refused")
+	assert.Regexp(t, "^503 ", r.FlagA(relaytest.KeyOf("test")), "its real clients would give up at a 401")
 
 	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("prod")+"\n"+relaytest.KeyOf("typo")+"\n")
 	r.AwaitBody(r.AdminURL+"/metrics", `flagpipe_key_file_failing{flagpipe_environment="test"} 1`)
@@ -120,6 +122,7 @@ func TestAKeyFolderMendsARefusedEnvironmentAndNeverCrossesTwo(t *testing.T) {
 	relaytest.SaveIn(t, keys, "test", relaytest.KeyOf("test")+"\n")
 	testkit.Await(t, "the right key to work", func() bool { return strings.Contains(r.FlagA(relaytest.KeyOf("test")), `["test"]`) })
 	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), `flagpipe_key_file_failing{flagpipe_environment="test"} 0`)
+	assert.Regexp(t, "^401 ", r.FlagA(relaytest.KeyOf("unknown")))
 }
 
 func TestAReplicaThatStartsInAnOutageTakesItsPeersNewerFlags(t *testing.T) {

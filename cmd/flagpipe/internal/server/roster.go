@@ -10,6 +10,7 @@ import (
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/keyfile"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -28,6 +29,11 @@ func (r *roster) named(name string) *servedEnv {
 		return r.served[at]
 	}
 	return nil
+}
+
+// mayLackAKey reports whether some environment may have been given another key than its clients have.
+func (r *roster) mayLackAKey() bool {
+	return len(r.failed) > 0 || slices.ContainsFunc(r.served, func(e *servedEnv) bool { return statuspage.KeyRefused(e.feed.Composite.Status()) })
 }
 
 // changeRoster publishes a changed copy. Calls must not overlap.

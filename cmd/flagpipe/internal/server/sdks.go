@@ -133,7 +133,7 @@ func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
 		h.server.envs()[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
 		return
 	}
-	if r.Header.Get("Authorization") != "" && len(h.server.roster.Load().failed) > 0 {
+	if r.Header.Get("Authorization") != "" && h.server.roster.Load().mayLackAKey() {
 		// The key may be right, and most SDKs give up for good at a 401.
 		http.Error(w, "the SDK key is wrong, or its environment has not started", http.StatusServiceUnavailable)
 		return

@@ -20,11 +20,12 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 		h.refuse(w, r, wrongFilter)
 		return nil
 	}
-	if v.report.CutOff && mayTryElsewhere(r) {
+	isFlagpipe := freshness.IsFlagpipe(r.Header)
+	if v.report.CutOff && mayTryElsewhere(r, isFlagpipe) {
 		h.refuse(w, r, cutOff)
 		return nil
 	}
-	if h.mayBeAhead(r, basis, v) {
+	if !isFlagpipe && h.mayBeAhead(basis, v) { // a flagpipe client keeps newer data by itself
 		h.refuse(w, r, unknownSelector)
 		return nil
 	}
@@ -34,8 +35,7 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 
 // mayTryElsewhere reports whether a balancer has offered to look for a current replica, for a
 // client that keeps its flags when it moves. PHP does not, nor does every FDv1 client.
-func mayTryElsewhere(r *http.Request) bool {
-	_, isFlagpipe := freshness.FromHeader(r.Header)
+func mayTryElsewhere(r *http.Request, isFlagpipe bool) bool {
 	fdv2 := strings.HasSuffix(r.URL.Path, "/sdk/stream") || strings.HasSuffix(r.URL.Path, "/sdk/poll")
 	return r.Header.Get("X-Flagpipe-Only-If-Current") != "" && (isFlagpipe || fdv2)
 }
@@ -43,9 +43,9 @@ func mayTryElsewhere(r *http.Request) bool {
 // mayBeAhead reports whether a client could hold newer data than v. Being Valid does
 // not rule that out, since the upstream connection may have died in silence. The
 // relay never asks its upstream on a client's behalf: that would cost it its stream.
-func (h *Handler) mayBeAhead(r *http.Request, basis selector, v *view) bool {
-	if _, isFlagpipe := freshness.FromHeader(r.Header); isFlagpipe || basis == "" {
-		return false // a flagpipe client keeps newer data by itself
+func (h *Handler) mayBeAhead(basis selector, v *view) bool {
+	if basis == "" {
+		return false
 	}
 	if client, dated := basis.record(); dated {
 		own := v.report

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/label"
@@ -44,10 +43,7 @@ type lifting struct {
 // follow returns the overrides and the lifted items as they are served, and whether an override has just been lifted.
 func (r *raiser) follow(server, overrides *store.Snapshot) (served, lifted []pipeline.Change, justLifted bool) {
 	// What is raised together shares a version, or the versions would run ahead of the clock.
-	version := sync.OnceValue(func() int {
-		r.last = max(r.last+1, label.FirstRaised+max(int(time.Since(raisedSince).Seconds()), 0))
-		return r.last
-	})
+	version := max(r.last+1, label.FirstRaised+max(int(time.Since(raisedSince).Seconds()), 0))
 	if r.liftedAt == nil {
 		r.liftedAt = map[pipeline.ItemID]time.Time{}
 	}
@@ -57,15 +53,15 @@ func (r *raiser) follow(server, overrides *store.Snapshot) (served, lifted []pip
 		beneath, _ := server.Get(c.Kind, c.Key)
 		item := before[c.ID()]
 		if !bytes.Equal(item.override, c.Object) || !bytes.Equal(item.beneath, beneath.Object) {
-			item = raised{c.Object, beneath.Object, label.Marked(c.Item, beneath.Object, version())}
+			item = raised{c.Object, beneath.Object, label.Marked(c.Item, beneath.Object, version)}
+			r.last = version
 		}
 		r.current[c.ID()], served = item, append(served, pipeline.Change{Item: item.served})
 		delete(before, c.ID())
 		delete(r.liftedAt, c.ID())
 	}
 	for id := range before {
-		r.liftedAt[id] = time.Now()
-		version()
+		r.liftedAt[id], r.last = time.Now(), version
 	}
 	maps.DeleteFunc(r.liftedAt, func(_ pipeline.ItemID, at time.Time) bool { return time.Since(at) > liftingKept })
 	for _, id := range slices.SortedFunc(maps.Keys(r.liftedAt), pipeline.ItemID.Compare) {

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
@@ -29,7 +28,10 @@ type stream struct {
 func (h *Handler) serveStream(f format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		// It joins before it reads the keys or the data, so that it misses no change to either.
-		s := &stream{key: keyOf(r), wake: make(chan struct{}, 1), sender: sender{h: h, w: w, r: r}, format: f}
+		s := &stream{
+			key: keyOf(r), wake: make(chan struct{}, 1), sender: sender{h: h, w: w, r: r},
+			format: f, isFlagpipe: freshness.IsFlagpipe(r.Header),
+		}
 		if why, ok := h.streams.join(s); !ok {
 			h.refuse(w, r, why)
 			return
@@ -72,12 +74,19 @@ func (s *stream) admit() (*view, position) {
 // begin sends the first transfer. A client that may have been away for a lifting gets that
 // too: after the transfer, since FDv1 allows no change before it, and then the transfer again.
 func (s *stream) begin(to *state, p position) error {
-	_, s.isFlagpipe = freshness.FromHeader(s.r.Header)
 	err := s.advance(to, p)
-	if err == nil && !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.heldOverrides() {
-		err = cmp.Or(s.send(to.announcement(s.format), (*document).writePlain), s.advance(to, p))
+	mayHaveMissed := !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.heldOverrides()
+	if err != nil || !mayHaveMissed {
+		return err
 	}
-	return err
+	if err := s.announceLifting(to); err != nil {
+		return err
+	}
+	return s.advance(to, p)
+}
+
+func (s *stream) announceLifting(to *state) error {
+	return s.send(to.announcement(s.format), (*document).writePlain)
 }
 
 func (s *stream) heldOverrides() bool {
@@ -97,7 +106,7 @@ func (s *stream) follow() {
 		}
 		to := v.state
 		if to.lifting.stateNumber > s.stateNumber && !s.isFlagpipe {
-			err = s.send(to.announcement(s.format), (*document).writePlain)
+			err = s.announceLifting(to)
 		}
 		if err == nil && to.number > s.stateNumber {
 			err = s.advance(to, position{behind: to.number - s.stateNumber, knownHistory: s.knownHistory})

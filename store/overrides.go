@@ -146,7 +146,7 @@ func (s *Snapshot) mergeWithNothing(relayed *Snapshot) *merge {
 	}
 	for l := range s.leaves() {
 		for i := range l {
-			if value, ok := valueOf(l[i].Item); ok {
+			if value, ok := label.Value(l[i].Item); ok {
 				m.values = append(m.values, mergedValue{override: &l[i], value: value})
 			}
 		}

@@ -64,6 +64,9 @@ func (r Report) AppendComment(b []byte) []byte {
 // FromHeader reads what [Report.SetHeader] has just written.
 func FromHeader(h http.Header) (Report, bool) { return parse(h.Get(header)) }
 
+// IsFlagpipe reports whether a request's headers are a flagpipe client's.
+func IsFlagpipe(h http.Header) bool { return h.Get(header) != "" }
+
 // FromComment reads the text after the colon of a comment that has just come.
 func FromComment(comment []byte) (Report, bool) {
 	text, ours := strings.CutPrefix(string(comment), commentPrefix)

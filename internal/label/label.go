@@ -1,5 +1,5 @@
-// Package label reads the key and the version that a flag or a segment carries
-// inside its object.
+// Package label reads what a flag or a segment carries inside its object: its key, its
+// version, and the signs of an override.
 //
 // A server may stamp an item with its payload's version, so the same flag can have
 // any [pipeline.Item.Version]. The one inside the object is the item's own.

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/internal/overlay"
 	"github.com/flagpipe/flagpipe/internal/redact"
 	"github.com/flagpipe/flagpipe/pipeline"
@@ -59,8 +60,8 @@ func (l *Log) File(ctx context.Context, since time.Time, inForce InForce) ([]byt
 	}
 	for _, c := range inForce.Replaced {
 		section, value := sections[c.Kind], c.Object
-		if plain := valueOf(c); plain != nil {
-			section, value = "flagValues", plain
+		if plain, isValue := label.Value(c.Item); isValue {
+			section, value = "flagValues", []byte(plain)
 		}
 		key, _ := json.Marshal(c.Key) // text always marshals
 		n.Carried, entries[section] = append(n.Carried, nameOf(c.ID())), append(entries[section], fmt.Appendf(nil, "\n    %s:%s", key, []byte(value)))

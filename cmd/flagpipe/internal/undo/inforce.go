@@ -3,13 +3,12 @@ package undo
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"log/slog"
 	"os"
 	"slices"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
-	"github.com/flagpipe/flagpipe/store"
 	"github.com/flagpipe/flagpipe/transport/file"
 )
 
@@ -35,17 +34,9 @@ func readOverrides(ctx context.Context, content []byte) (pipeline.ChangeSet, err
 	return file.Read(ctx, bytes.NewReader(content), file.ReadOptions{Overrides: true, Logger: slog.New(slog.DiscardHandler)})
 }
 
-// valueOf returns nil unless the override is an entry of flagValues.
-func valueOf(c pipeline.Change) json.RawMessage {
-	var flag struct {
-		Variations []json.RawMessage `json:"variations"`
-	}
-	if json.Unmarshal(c.Object, &flag) != nil || len(flag.Variations) != 1 || !bytes.Equal(store.FlagValue(c.Key, flag.Variations[0]).Object, c.Object) {
-		return nil
-	}
-	return flag.Variations[0]
-}
-
 func (all InForce) hasWhole(id pipeline.ItemID) bool {
-	return slices.ContainsFunc(slices.Concat(all.Replaced, all.Beside), func(c pipeline.Change) bool { return c.ID() == id && valueOf(c) == nil })
+	return slices.ContainsFunc(slices.Concat(all.Replaced, all.Beside), func(c pipeline.Change) bool {
+		_, isValue := label.Value(c.Item)
+		return c.ID() == id && !isValue
+	})
 }

@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/natsfeed/internal/brokertest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101082345-4608d97c8800
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101082418-f0df67f24f0d
+	github.com/flagpipe/flagpipe v0.0.0-20270101100513-a4adba08a9f0
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101100526-3c39fb8ea5be
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1

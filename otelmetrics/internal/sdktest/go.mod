@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/otelmetrics/internal/sdktest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101082345-4608d97c8800
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101082418-f0df67f24f0d
+	github.com/flagpipe/flagpipe v0.0.0-20270101100513-a4adba08a9f0
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101100526-3c39fb8ea5be
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

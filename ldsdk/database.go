@@ -59,6 +59,18 @@ func (d database) GetAll(_ context.Context, kind pipeline.Kind) ([]pipeline.Chan
 	return all, err
 }
 
+// getText is called only for an override, which only a relay's Redis holds. Its adapters go by a kind's name.
+func (d database) getText(id pipeline.ItemID) ([]byte, error) {
+	item, err := d.store.Get(asText{model.SDKKind(id.Kind)}, id.Key)
+	text, _ := item.Item.([]byte)
+	return text, err
+}
+
+// asText is a kind whose items are not parsed.
+type asText struct{ ldstoretypes.DataKind }
+
+func (asText) Deserialize(text []byte) (model.Parsed, error) { return model.Parsed{Item: text}, nil }
+
 func (d database) Upsert(_ context.Context, item pipeline.Change) (bool, error) {
 	parsed, err := deserialize(item)
 	if err != nil {

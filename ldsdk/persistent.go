@@ -45,8 +45,9 @@ func (p persistentStore) open(sdk subsystems.ClientContext, flags *flagpipe.Comp
 	if s.db, err = p.builder.Build(statusContext{sdk, s}); err != nil {
 		return nil, err
 	}
+	db := newDatabase(s.db)
 	keeper := persist.New(flags, persist.Config{
-		DB: newDatabase(s.db), ReadOnly: p.mode != subsystems.DataStoreModeReadWrite, Log: log,
+		DB: db, GetText: db.getText, ReadOnly: p.mode != subsystems.DataStoreModeReadWrite, Log: log,
 		OnAvailable: func(available bool) { s.statuses.Add(interfaces.DataStoreStatus{Available: available}) },
 	})
 	s.keeper.Store(keeper)

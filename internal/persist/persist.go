@@ -30,6 +30,8 @@ type Config struct {
 	Report func(context.Context, error)
 	// RelayOverrides, if set, returns the overrides of a relay upstream that the database keeps.
 	RelayOverrides func(context.Context) (*store.Snapshot, error)
+	// GetText, if set, returns an item's stored bytes, for a DB that drops the members it does not know.
+	GetText func(pipeline.ItemID) ([]byte, error)
 	// LookEvery is how often an idle writer checks the database. The default of a minute suits many writers.
 	LookEvery time.Duration
 }

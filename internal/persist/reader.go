@@ -26,7 +26,7 @@ const (
 type reader struct {
 	*Store
 	seen     markState
-	laid     int // the version of OverridesChanged, when last seen
+	laid     int // the version of OverridesChanged, when the store was last read
 	rereadAt time.Time
 	owner    pipeline.Provenance // of the store, when it was last offered
 	offered  string              // the digest of its items then
@@ -88,13 +88,12 @@ func (r *reader) read(ctx context.Context) (empty bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	if laid := marks[OverridesChanged].Version; laid != r.laid {
-		r.laid, r.rereadAt = laid, time.Time{}
-	}
 	now := markState{marks[turnID].Version, marks[dateID].Version, marks.has(filledID), initialized}
 	moved, date := now != r.seen, marks.record().ConfirmedAt
 	farBehind := !date.IsZero() && r.flags.Snapshot().Provenance().ConfirmedAt.Sub(date) > pipeline.MaxLag
-	if !initialized && !now.filled || farBehind || !moved && time.Now().Before(r.rereadAt) {
+	dataDue := !farBehind && (moved || !time.Now().Before(r.rereadAt))
+	relaid := marks.has(OverridesChanged) && marks[OverridesChanged].Version != r.laid // they count even if the data is behind
+	if !initialized && !now.filled || !dataDue && !relaid {
 		return !initialized, nil
 	}
 
@@ -108,21 +107,28 @@ func (r *reader) read(ctx context.Context) (empty bool, _ error) {
 	}
 	r.seen = now
 	if len(stored) > 0 {
-		if err = r.offer(ctx, stored, moved); err != nil {
-			r.rereadAt = time.Time{}
-		}
+		err = r.offer(ctx, stored, moved, relaid)
+	}
+	if err != nil {
+		r.rereadAt = time.Time{}
+	} else {
+		r.laid = marks[OverridesChanged].Version
 	}
 	return !initialized || len(stored) == 0, err
 }
 
-func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) error {
+func (r *reader) offer(ctx context.Context, stored items, marksMoved, relaid bool) error {
 	held := r.flags.Snapshot().WithoutOverrides()
 	if stored.isMixed() && held.Provenance().Trust >= pipeline.Copied {
 		return nil
 	}
+	relayed, err := r.relayOverrides(ctx, stored)
+	if err != nil {
+		return err
+	}
 	set := pipeline.ChangeSet{Intent: pipeline.Full, Changes: itemsToOffer(stored, held), Provenance: stored.record()}
 	data := held.Apply(set)
-	if !marksMoved && data.Digest() == r.offered {
+	if !marksMoved && !relaid && data.Digest() == r.offered {
 		return nil
 	}
 	if len(data.Diff(held)) == 0 {
@@ -140,11 +146,7 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved bool) error
 	} else if record.ConfirmedAt.After(now) {
 		record.ConfirmedAt = now
 	}
-	if r.cfg.RelayOverrides != nil {
-		relayed, err := call(ctx, r.client, itemTimeout, r.cfg.RelayOverrides)
-		if err != nil {
-			return err
-		}
+	if relayed != nil {
 		set = held.Apply(set).WithRelayOverrides(relayed).FullWithRelayOverrides()
 	}
 	r.offered, r.refusal = data.Digest(), nil

@@ -26,7 +26,8 @@ type turn struct {
 
 // see reports whether another process is writing.
 func (t *turn) see(value int) (busy bool) {
-	if value = max(value, 0); value != t.value {
+	value = max(value, 0)
+	if value != t.value {
 		*t = turn{value: value, since: time.Now()}
 	}
 	return value%2 == 1 && !t.ours && time.Since(t.since) < turnPatience

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/deadline"
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -144,6 +145,9 @@ func (w *writer) rewrite(ctx context.Context, stored items, b batch) error {
 		}
 		if item.Version != absent && !isMark(item) {
 			all[id] = item
+		}
+		if mark := OverrideMark(id); item.Version >= label.FirstRaised && stored.get(mark).Version != absent {
+			all[mark] = stored[mark] // or else the next pass would lift it
 		}
 	}
 	// The marks go last, since some stores write one item at a time.

@@ -71,17 +71,20 @@ func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
 		return err
 	}
 	return transact(ctx, d.redis, d.keys, func(tx *redis.Tx, index index) error {
-		overridden, err := d.keys.readFields(ctx, tx, index.Laid)
+		kept, err := d.keys.readFields(ctx, tx, append(index.Laid, persist.OverridesChanged))
 		if err != nil {
 			return err
 		}
 		return commit(ctx, tx, func(pipe redis.Pipeliner) {
 			pipe.Del(ctx, d.keys.hash(pipeline.KindFlag), d.keys.hash(pipeline.KindSegment))
-			for _, f := range overridden {
-				d.keys.write(ctx, pipe, field{id: f.id, override: f.override})
+			for _, f := range kept {
+				if f.id != persist.OverridesChanged {
+					f.server = nil
+				}
+				d.keys.write(ctx, pipe, f)
 			}
 			for _, item := range all {
-				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), overridden[item.ID()].override})
+				d.keys.write(ctx, pipe, field{item.ID(), textOf(item), kept[item.ID()].override})
 			}
 			pipe.Set(ctx, d.keys.initialized(), "", 0)
 		})

@@ -1,10 +1,11 @@
 package redisstore
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/flagpipe/flagpipe"
-	"github.com/flagpipe/flagpipe/internal/label"
+	"github.com/flagpipe/flagpipe/internal/loglimit"
 	"github.com/flagpipe/flagpipe/internal/persist"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
@@ -21,13 +22,18 @@ import (
 
 const layEvery = time.Second
 
-var errOthersDiffer = errors.New("the replica that writes them has other ones")
+var (
+	errOthersDiffer = errors.New("the replica that writes them has other ones")
+	errNotLifted    = errors.New("none is lifted there until the entry that is refused is mended")
+)
 
 // An overlay lays a replica's overrides over the data in Redis, while it holds the lease.
 type overlay struct {
 	redis *redis.Client
 	keys  layout
 	flags *flagpipe.Composite
+	log   *slog.Logger
+	limit loglimit.Limiter
 	id    string
 	last  atomic.Pointer[laying] // saves encoding the overrides again every second
 }
@@ -44,7 +50,7 @@ func (o *overlay) follow(ctx context.Context, report func(context.Context, error
 		case time.Since(agreedAt) <= leaseTime+layEvery: // the holder may only have died
 			err = nil
 		}
-		if len(o.flags.Status().Overrides.Items) == 0 && !errors.Is(err, errOthersDiffer) {
+		if len(o.flags.Status().Overrides.Items) == 0 && !errors.Is(err, errOthersDiffer) && !errors.Is(err, errNotLifted) {
 			err = nil // the writer of the data reports that Redis is away
 		}
 		if (err == nil) != (reported == nil) && ctx.Err() == nil {
@@ -68,36 +74,51 @@ func (o *overlay) lay(ctx context.Context) error {
 	if !status.Ready || status.Overrides.Missing {
 		return nil
 	}
-	wanted, claim := o.layingFor(data), o.id
+	own, claim := o.layingFor(data), o.id
 	if status.State != flagpipe.Valid {
 		claim += cutOff
 	}
 	return transact(ctx, o.redis, o.keys, func(tx *redis.Tx, held index) error {
-		holder, err := tx.Get(ctx, o.keys.lease()).Result()
-		if err != nil && !errors.Is(err, redis.Nil) {
-			return err
+		lifts := own.lifts(held)
+		if !status.Overrides.Incomplete || len(lifts) == 0 {
+			return o.bringTo(ctx, tx, claim, held, own, data)
 		}
-		same := held.Digest == wanted.Digest
-		switch {
-		case status.Overrides.Incomplete && len(wanted.lifts(held)) > 0: // one of them may be the entry that is refused
-			return errOthersDiffer
-		case strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0:
-		case !same && claim == o.id && strings.HasSuffix(holder, cutOff):
-		case same:
-			return nil
-		default:
-			return errOthersDiffer
+		kept, err := o.keys.readFields(ctx, tx, lifts) // one of them may be the entry that is refused
+		if err == nil {
+			err = o.bringTo(ctx, tx, claim, held, own.with(kept), data)
 		}
-		fields, err := o.keys.readFields(ctx, tx, slices.Concat(held.Laid, wanted.Laid))
-		if err != nil {
-			return err
-		}
-		changed := wanted.changesTo(fields, data.WithoutOverrides())
-		if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && same {
-			return nil
-		}
-		return o.write(ctx, tx, claim, held, wanted, changed)
+		return cmp.Or(err, errNotLifted)
 	})
+}
+
+// bringTo takes Redis from the overrides held to those wanted, if claim may have the lease.
+func (o *overlay) bringTo(ctx context.Context, tx *redis.Tx, claim string, held index, wanted *laying, data *store.Snapshot) error {
+	holder, err := tx.Get(ctx, o.keys.lease()).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return err
+	}
+	same := held.Digest == wanted.Digest
+	switch {
+	case strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0:
+	case !same && claim == o.id && strings.HasSuffix(holder, cutOff):
+	case same:
+		return nil
+	default:
+		return errOthersDiffer
+	}
+	fields, err := o.keys.readFields(ctx, tx, slices.Concat(held.Laid, wanted.Laid))
+	if err != nil {
+		return err
+	}
+	changed := wanted.changesTo(fields, data.WithoutOverrides())
+	if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && same {
+		return nil
+	}
+	err = o.write(ctx, tx, claim, held, wanted, changed)
+	if err == nil && same && len(changed) > 0 {
+		o.limit.Log(o.log, slog.LevelWarn, "overrides laid again: another program writes this prefix in Redis", slog.Int("items", len(changed)))
+	}
+	return err
 }
 
 func (o *overlay) layingFor(data *store.Snapshot) *laying {
@@ -109,10 +130,10 @@ func (o *overlay) layingFor(data *store.Snapshot) *laying {
 	return l
 }
 
-// write renews the lease, and takes Redis from the overrides held to those wanted.
+// write also renews the lease.
 func (o *overlay) write(ctx context.Context, tx *redis.Tx, claim string, held index, wanted *laying, changed []field) error {
-	counter := persist.OverridesChanged
-	marks, err := o.keys.readFields(ctx, tx, []pipeline.ItemID{counter})
+	date := persist.OverridesChanged
+	marks, err := o.keys.readFields(ctx, tx, []pipeline.ItemID{date})
 	if err != nil {
 		return err
 	}
@@ -129,23 +150,9 @@ func (o *overlay) write(ctx context.Context, tx *redis.Tx, claim string, held in
 			o.keys.write(ctx, pipe, f)
 		}
 		if len(changed) > 0 {
-			o.keys.write(ctx, pipe, field{id: counter, server: tombstone(counter, marks[counter].serverItem().Version+1)})
+			o.keys.write(ctx, pipe, field{id: date, server: tombstone(date, persist.NextOverridesDate(marks[date].serverItem().Version))})
 		}
 	})
-}
-
-// changesTo returns those of the fields that must be written, to have these overrides and no others.
-func (l *laying) changesTo(fields map[pipeline.ItemID]field, server *store.Snapshot) (changed []field) {
-	for id, f := range fields {
-		wanted := field{id, f.server, l.texts[id]}
-		if f.serverItem().Version >= label.FirstRaised { // an SDK has stored the override, without what it hides
-			wanted.server = storedText(server, id)
-		}
-		if !bytes.Equal(wanted.override, f.override) || !bytes.Equal(wanted.server, f.server) {
-			changed = append(changed, wanted)
-		}
-	}
-	return changed
 }
 
 // relayed returns the overrides in Redis that came from a relay upstream.

@@ -46,7 +46,7 @@ type Store struct {
 func (c *Client) NewStore(prefix string, flags *flagpipe.Composite, log *slog.Logger) *Store {
 	s := &Store{flags: flags, log: log}
 	s.since.Store(new(time.Now()))
-	s.overrides = &overlay{redis: c.redis, keys: layout(prefix), flags: flags, id: rand.Text()}
+	s.overrides = &overlay{redis: c.redis, keys: layout(prefix), flags: flags, log: log, id: rand.Text()}
 	s.data = persist.New(flags, persist.Config{
 		DB: database{c.redis, layout(prefix), s.overrides}, Log: log, LookEvery: lookEvery, RelayOverrides: s.overrides.relayed,
 		Report: func(ctx context.Context, err error) { s.report(ctx, &s.dataFault, err) },

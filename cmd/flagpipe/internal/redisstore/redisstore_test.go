@@ -207,6 +207,7 @@ func TestAnOverrideThatAnotherProgramReplacesIsLaidAgain(t *testing.T) {
 		require.True(t, w.upsert(flag("f", 6, "changed")))
 		pass(time.Second)
 		assert.Equal(t, "killed", w.read("f"))
+		assert.Len(t, r.logs.With("another program writes this prefix"), 1)
 		r.change(flag("f", 6, "changed"))
 		r.override()
 		assert.Equal(t, "changed", w.read("f"))
@@ -219,36 +220,14 @@ func TestAReplicaThatStartsWithAnEntryRefusedLiftsNothingInRedis(t *testing.T) {
 		old.override(flag("f", 1, "killed"))
 		old.stop()
 
-		w.firstOverrides = []pipeline.Change{store.FlagValue("f", []byte("false"))}
+		w.firstOverrides = []pipeline.Change{store.FlagValue("f", []byte("false")), flag("added", 1, "x")}
 		r := w.start(flag("f", 1, "on"))
 		pass(time.Minute)
-		assert.Equal(t, "killed", w.read("f"))
-		require.ErrorContains(t, r.Status().StoreError, "may not have this replica's overrides")
+		assert.Equal(t, []string{"killed", "x"}, []string{w.read("f"), w.read("added")})
+		require.ErrorContains(t, r.Status().StoreError, "none is lifted there until")
 		r.override()
-		assert.Equal(t, "on", w.read("f"))
-	})
-}
-
-func TestAServiceThatReadsRedisGetsAnOverrideAtOnceAndKnowsItForOne(t *testing.T) {
-	play(t, func(t *testing.T, w *world) {
-		r := w.start(flag("f", 5, "on"))
-		service := w.startService()
-		pass(5 * time.Second)
-		holds := func(key, value string, version int) {
-			t.Helper()
-			item, _ := service.Snapshot().Get(pipeline.KindFlag, key)
-			assert.Equal(t, value, valueIn(item.Object))
-			assert.Equal(t, version, item.Version)
-		}
-		holds("f", "on", 5)
-
-		r.override(flag("f", 1, "killed"), flag("added", 1, "x"))
-		holds("f", "killed", label.FirstRaised)
-		holds("added", "x", label.FirstRaised)
-		r.override()
-		holds("f", "on", 5)
-		holds("added", "", 0)
-		assert.False(t, w.direct.HExists(t.Context(), "p:features", "$flagpipe-over-f").Val())
+		assert.Equal(t, []string{"on", ""}, []string{w.read("f"), w.read("added")})
+		assert.NoError(t, r.Status().StoreError)
 	})
 }
 

@@ -110,9 +110,11 @@ func (w *world) read(key string) string {
 }
 
 // upsert writes a flag as the Relay Proxy does: only over a lower version.
-func (w *world) upsert(c pipeline.Change) bool {
-	held := pipeline.Item{Object: []byte(w.direct.HGet(w.t.Context(), "p:features", c.Key).Val())}
-	return label.Version(held) < c.Version && w.direct.HSet(w.t.Context(), "p:features", c.Key, []byte(c.Object)).Err() == nil
+func (w *world) upsert(c pipeline.Change) bool { return w.upsertIn("p:features", c) }
+
+func (w *world) upsertIn(hash string, c pipeline.Change) bool {
+	held := pipeline.Item{Version: -1, Object: []byte(w.direct.HGet(w.t.Context(), hash, c.Key).Val())}
+	return label.Version(held) < c.Version && w.direct.HSet(w.t.Context(), hash, c.Key, []byte(c.Object)).Err() == nil
 }
 
 type replica struct {

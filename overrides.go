@@ -35,8 +35,8 @@ type OverrideStatus struct {
 	// Missing means that the source has not delivered, and no set was kept from an earlier run.
 	// A kill switch may then be missing, so readiness probes fail and a relay serves nothing.
 	Missing bool
-	// Incomplete means that an entry has been refused since a start with no set kept. Other
-	// pods may hold its last good version, so readiness probes fail. The other entries apply.
+	// Incomplete means that no set was kept, and that every set since the start has had an entry
+	// refused. Other pods may hold its last good version, so readiness probes fail. The other entries apply.
 	Incomplete bool
 	// ChangedAt is when they were loaded, or last changed.
 	ChangedAt time.Time
@@ -186,7 +186,7 @@ func (l *loop) layOverrides(cause store.Origin) {
 		o.overlay.Update(own, data)
 		own, o.hadGood = o.overlay.Accepted, o.hadGood || o.overlay.Refusal == nil
 		status.Incomplete = !o.hadGood
-		if o.hadGood { // or else a restart would make the pod ready
+		if o.hadGood { // keeping an incomplete set would make the pod ready after a restart
 			o.kept.Offer(cache.Copy{Data: own, Scope: keptScope})
 		}
 	}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
@@ -18,6 +19,10 @@ func (h *Handler) admit(w http.ResponseWriter, r *http.Request, basis selector) 
 	}
 	if asked := pipeline.FilterID(r.URL.Query().Get("filter")); (pipeline.Provenance{Filter: asked}).IsForeignTo(v.report.Provenance) {
 		h.refuse(w, r, wrongFilter)
+		return nil
+	}
+	if held := basis.name(); v.incomplete && held.hasOverrides() && !slices.Contains(v.state.seen, held) {
+		h.refuse(w, r, lacksOverride)
 		return nil
 	}
 	isFlagpipe := freshness.IsFlagpipe(r.Header)

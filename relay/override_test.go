@@ -20,6 +20,7 @@ import (
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/pipeline/pipelinetest"
 	"github.com/flagpipe/flagpipe/relay"
+	"github.com/flagpipe/flagpipe/store"
 	"github.com/flagpipe/flagpipe/transport"
 	poll "github.com/flagpipe/flagpipe/transport/http"
 )
@@ -54,6 +55,28 @@ func TestAnOverrideTravelsAsOneChangeAtARisingVersion(t *testing.T) {
 			assert.Equal(t, "put f@6", stream.summary(t))
 		})
 	}
+}
+
+func TestAStartWithAnEntryRefusedTakesNoOverrideFromAClient(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		on := flag("f", 5, "on")
+		old := startScripted(t, relay.Config{}, on)
+		plain := old.selector()
+		old.override(flag("f", 1, "killed"))
+
+		s := startScripted(t, relay.Config{})
+		s.override(store.FlagValue("f", []byte("false")), flag("added", 1, "x"))
+		s.replace(on)
+		assert.Equal(t, "503", s.poll(old.selector()))
+		assert.Equal(t, http.StatusServiceUnavailable, s.get("/all", "Last-Event-ID", old.selector()).Code)
+		assert.Equal(t, "full", s.poll(plain))
+		own := s.selector()
+		s.replace(flag("f", 4, "restored"))
+		assert.Equal(t, "full", s.poll(own), "its own clients have nothing to lose")
+
+		s.override(flag("f", 1, "killed"))
+		assert.Equal(t, "full", s.poll(old.selector()))
+	})
 }
 
 func TestAClientThatWasAwayHearsOfALifting(t *testing.T) {

@@ -60,7 +60,8 @@ func (h *Handler) take(states *timeline, u flagpipe.Update) {
 	if latest != previous {
 		h.reportFaults(latest, previous)
 	}
-	switch next, served := (&view{state: latest, report: reportOf(u.Snapshot, u.Status)}), h.view.Load(); {
+	next := &view{state: latest, report: reportOf(u.Snapshot, u.Status), incomplete: u.Status.Overrides.Incomplete}
+	switch served := h.view.Load(); {
 	case !u.Status.Ready, u.Status.Overrides.Missing:
 	case served != nil && served.state == latest && served.report.CutOff == next.report.CutOff:
 		h.view.Store(next) // streams hear of a confirmation with the next heartbeat

@@ -44,6 +44,8 @@ func (n name) with(raised []pipeline.Change) name {
 // serverDigest is empty for the selector of another kind of server.
 func (n name) serverDigest() string { return freshness.DigestIn(string(n)) }
 
+func (n name) hasOverrides() bool { return strings.Contains(string(n), ".") && n.serverDigest() != "" }
+
 // A selector is a state's name, and then its record. An SDK keeps nothing else of
 // where its data came from, so this is how any replica tells which of the two is behind.
 // A relay of an earlier release gives the name alone.

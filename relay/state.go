@@ -2,6 +2,7 @@ package relay
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/flagpipe/flagpipe/store"
@@ -18,8 +19,8 @@ type state struct {
 	faults     faults
 	lifting    lifting
 
-	steps []*step  // the latest that led here, with no full transfer between them
-	seen  []string // the server digests of this state and those before it
+	steps []*step // the latest that led here, with no full transfer between them
+	seen  []name  // of this state and those before it
 
 	documents documentCache
 	pages     *pageCache
@@ -69,7 +70,9 @@ func (s *state) stepsFrom(earlier name) int {
 }
 
 // hasHad reports whether s or a recent state before it had this data from the server.
-func (s *state) hasHad(serverDigest string) bool { return slices.Contains(s.seen, serverDigest) }
+func (s *state) hasHad(serverDigest string) bool {
+	return slices.ContainsFunc(s.seen, func(n name) bool { return strings.HasSuffix(string(n), serverDigest) })
+}
 
 // needsFull reports whether there is no delta that is sure to suit a client at p.
 func (s *state) needsFull(p position) bool {

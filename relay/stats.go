@@ -30,7 +30,7 @@ type Refusals struct {
 	WrongKey int64
 	// WrongFilter counts the 400s for a payload filter that is not the upstream's. The others are 503s.
 	WrongFilter int64
-	// NotReady counts requests that came while there was no data.
+	// NotReady counts requests that came while there was no data, or that might have cost the client an override.
 	NotReady int64
 	// CutOff counts requests that a balancer may take to another replica, while this one is not Valid.
 	CutOff int64
@@ -63,7 +63,7 @@ func (h *Handler) Stats() Stats {
 		Refusals: Refusals{
 			WrongKey:        c.refusals[wrongKey].Load(),
 			WrongFilter:     c.refusals[wrongFilter].Load(),
-			NotReady:        c.refusals[notReady].Load(),
+			NotReady:        c.refusals[notReady].Load() + c.refusals[lacksOverride].Load(),
 			CutOff:          c.refusals[cutOff].Load(),
 			UnknownSelector: c.refusals[unknownSelector].Load(),
 			TooManyStreams:  c.refusals[tooManyStreams].Load(),

@@ -75,7 +75,7 @@ func (s *stream) admit() (*view, position) {
 // too: after the transfer, since FDv1 allows no change before it, and then the transfer again.
 func (s *stream) begin(to *state, p position) error {
 	err := s.advance(to, p)
-	mayHaveMissed := !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && s.heldOverrides()
+	mayHaveMissed := !s.isFlagpipe && time.Since(to.lifting.at) < liftingKept && to.needsFull(p) && claimOf(s.r).newest().name().hasOverrides()
 	if err != nil || !mayHaveMissed {
 		return err
 	}
@@ -87,11 +87,6 @@ func (s *stream) begin(to *state, p position) error {
 
 func (s *stream) announceLifting(to *state) error {
 	return s.send(to.announcement(s.format), (*document).writePlain)
-}
-
-func (s *stream) heldOverrides() bool {
-	held := claimOf(s.r).newest().name()
-	return string(held) != held.serverDigest()
 }
 
 // follow sends each change with a comment after it, which gives that change's freshness.

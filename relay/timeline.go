@@ -61,13 +61,13 @@ func (t *timeline) add(next *state) {
 	previous := t.latest
 	t.latest = next
 	if previous == nil {
-		next.seen = []string{next.name.serverDigest()}
+		next.seen = []name{next.name}
 		return
 	}
 
 	next.number = previous.number + 1
 	next.seen = previous.seen[max(len(previous.seen)-maxSteps, 0):]
-	next.seen = append(next.seen, next.name.serverDigest()) // past the end of what earlier states read
+	next.seen = append(next.seen, next.name) // past the end of what earlier states read
 	if step, ok := t.stepBetween(previous, next); ok {
 		next.steps = withStep(previous.steps, step)
 	} else {
@@ -82,7 +82,8 @@ func (t *timeline) stepBetween(from, to *state) (*step, bool) {
 	}
 	s := &step{from: from.name}
 	for _, c := range to.served.Diff(from.served) {
-		if s.size += encodedSize(c.Item); s.size > maxStepBytes {
+		s.size += encodedSize(c.Item)
+		if s.size > maxStepBytes {
 			return nil, false
 		}
 		held, wasHeld := from.served.Get(c.Kind, c.Key)

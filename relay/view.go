@@ -14,6 +14,8 @@ import (
 type view struct {
 	state  *state
 	report freshness.Report
+	// incomplete means that the overrides may lack one that other replicas serve.
+	incomplete bool
 
 	sharedComment []byte // the report as of commentAt
 	commentAt     time.Time

@@ -14,7 +14,7 @@ func (s *Server) adminHandler(metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		s.writeReadiness(w, s.readiness.ready(s.envs()), s.envs())
+		s.writeReadiness(w, s.readiness.ready(s.envs(), s.startedAt), s.envs())
 	})
 	if !s.named() {
 		mux.HandleFunc("GET /flagz", func(w http.ResponseWriter, r *http.Request) { s.serveStatusPage(w, r, s.envs()[0]) })

@@ -77,6 +77,17 @@ func TestAStartWithAValueOfTheWrongTypeStopsARollout(t *testing.T) {
 	r.AwaitBody(r.AdminURL+"/readyz", "200 ready")
 }
 
+func TestAValueOfTheWrongTypeStopsARolloutAlsoInAnEnvironmentThatIsSlowToStart(t *testing.T) {
+	t.Parallel()
+	account, cfg := withOverridesDir(t)
+	relaytest.SaveIn(t, cfg.OverridesDir, "prod.yaml", "flagValues: {a: false}")
+	account.Upstream("prod").Override(flagtest.Override{Status: http.StatusServiceUnavailable})
+	r := start(t, cfg)
+	r.AwaitBody(r.AdminURL+"/readyz", "200 ready")
+	account.Upstream("prod").Restore()
+	r.AwaitBody(r.AdminURL+"/readyz", "503 not ready\nenvironment prod is not ready")
+}
+
 func TestAnEnvironmentsFilesApplyTogether(t *testing.T) {
 	t.Parallel()
 	_, cfg := withOverridesDir(t)
@@ -132,7 +143,7 @@ func TestAStartWithBrokenOverridesStopsARolloutUnlessASetIsKept(t *testing.T) {
 	r := start(t, cfg)
 	r.AwaitBody(r.AdminURL+"/readyz/test", "200 ready")
 	r.AwaitBody(r.AdminURL+"/flagz/prod", `"state": "valid"`)
-	assert.Never(t, func() bool { return r.server.readiness.ready(r.server.envs()) }, stragglerWait+5*startLookEvery, startLookEvery)
+	assert.Never(t, func() bool { return r.server.readiness.ready(r.server.envs(), r.server.startedAt) }, stragglerWait+5*startLookEvery, startLookEvery)
 
 	const why = `the overrides cannot be read, and no set is kept: .*prod\.yaml.*not valid YAML`
 	assert.Regexp(t, "^503 not ready\nenvironment prod has no flags: "+why, r.Get(r.AdminURL+"/readyz"))

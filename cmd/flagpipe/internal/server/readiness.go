@@ -10,7 +10,9 @@ import (
 
 const (
 	// stragglerWait is how long a starting replica waits for one more environment to get its flags.
-	stragglerWait  = 2 * time.Second
+	stragglerWait = 2 * time.Second
+	// judgeWait is how long overrides that wait for their environment's flags can still stop a rollout.
+	judgeWait      = time.Minute
 	startLookEvery = 100 * time.Millisecond
 )
 
@@ -20,18 +22,23 @@ const (
 // Overrides that may lack a kill switch are a mistake in the configuration, at which a rollout must stop.
 type readiness struct {
 	waitedEnough atomic.Bool
-	// started is never withdrawn. An environment that comes later would take every replica out of service at once.
-	started atomic.Bool
+	// settled stays true. Otherwise a mistake in an environment that comes later would take every replica out of service at once.
+	settled atomic.Bool
 }
 
-func (r *readiness) ready(envs []*servedEnv) bool {
-	if !slices.ContainsFunc(envs, (*servedEnv).hasData) {
+func (r *readiness) ready(envs []*servedEnv, startedAt time.Time) bool {
+	switch {
+	case !slices.ContainsFunc(envs, (*servedEnv).hasData):
+		return false
+	case r.settled.Load():
+		return true
+	case slices.ContainsFunc(envs, (*servedEnv).lacksOverrides), !r.waitedEnough.Load() && countStarting(envs) > 0:
 		return false
 	}
-	if !slices.ContainsFunc(envs, (*servedEnv).lacksOverrides) && (r.waitedEnough.Load() || countStarting(envs) == 0) {
-		r.started.Store(true)
+	if !slices.ContainsFunc(envs, (*servedEnv).overridesWait) || time.Since(startedAt) > judgeWait {
+		r.settled.Store(true)
 	}
-	return r.started.Load()
+	return true
 }
 
 // follow returns once the wait is over, or ctx has ended.
@@ -72,6 +79,8 @@ func (e *servedEnv) lacksOverrides() bool {
 	o := e.feed.Composite.Status().Overrides
 	return o.Missing || o.Incomplete
 }
+
+func (e *servedEnv) overridesWait() bool { return len(e.feed.Composite.Status().Overrides.Waiting) > 0 }
 
 func (e *servedEnv) isReady() bool { return e.hasData() && !e.lacksOverrides() }
 

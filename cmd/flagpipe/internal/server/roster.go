@@ -31,7 +31,7 @@ func (r *roster) named(name string) *servedEnv {
 	return nil
 }
 
-// mayLackAKey reports whether some environment may have been given another key than its clients have.
+// mayLackAKey reports whether an environment has failed to start, or its key is refused. An unknown key may then be a right one.
 func (r *roster) mayLackAKey() bool {
 	return len(r.failed) > 0 || slices.ContainsFunc(r.served, func(e *servedEnv) bool { return statuspage.KeyRefused(e.feed.Composite.Status()) })
 }

@@ -1,7 +1,9 @@
 package ldsdk
 
 import (
+	"cmp"
 	"net/http"
+	"strings"
 
 	"github.com/launchdarkly/go-sdk-common/v3/ldvalue"
 	"github.com/launchdarkly/go-server-sdk/v7/subsystems"
@@ -18,8 +20,13 @@ type keylessHTTP struct {
 
 func (k keylessHTTP) Build(sdk subsystems.ClientContext) (subsystems.HTTPConfiguration, error) {
 	cfg, err := k.ComponentConfigurer.Build(sdk)
-	if create := cfg.CreateHTTPClient; err == nil && cfg.DefaultHeaders.Get("Authorization") == "" {
-		cfg.CreateHTTPClient = func() *http.Client { return &http.Client{Transport: eventsFilter{create()}} }
+	if create := cfg.CreateHTTPClient; sdk.GetSDKKey() == "" {
+		cfg.CreateHTTPClient = func() *http.Client {
+			if create == nil {
+				return &http.Client{Transport: eventsFilter{}}
+			}
+			return &http.Client{Transport: eventsFilter{create()}}
+		}
 	}
 	return cfg, err
 }
@@ -32,12 +39,12 @@ func (k keylessHTTP) DescribeConfiguration(sdk subsystems.ClientContext) ldvalue
 	return ldvalue.Null()
 }
 
-// An eventsFilter itself accepts what is meant for LaunchDarkly's events host. It gives the rest to client.
+// An eventsFilter itself accepts what is meant for LaunchDarkly. It gives the rest to client.
 type eventsFilter struct{ client *http.Client }
 
 func (f eventsFilter) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !baseurl.IsEventsHost(r.URL) {
-		return f.client.Do(r)
+	if !baseurl.IsHosted(strings.ToLower(r.URL.Hostname())) {
+		return cmp.Or(f.client, http.DefaultClient).Do(r) //nolint:gosec // the SDK's own request, to the host that its user named
 	}
 	if r.Body != nil {
 		_ = r.Body.Close() // it is in memory

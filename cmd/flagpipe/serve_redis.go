@@ -39,7 +39,7 @@ func (f *serveFlags) fillRedis() error {
 	f.Redis, f.RedisPrefixes = f.settings.Redis, map[string]string{}
 	maps.Copy(f.RedisPrefixes, f.settings.RedisPrefixes)
 	if f.redis.url != "" {
-		if strings.HasPrefix(f.Redis.URL, "rediss:") && strings.HasPrefix(strings.ToLower(f.redis.url), "redis:") {
+		if strings.HasPrefix(strings.ToLower(f.Redis.URL), "rediss:") && strings.HasPrefix(strings.ToLower(f.redis.url), "redis:") {
 			return errors.New("the variables ask for TLS to Redis, so write --redis-url as rediss://host:port")
 		}
 		f.Redis.URL = f.redis.url

@@ -52,7 +52,7 @@ func TestServeReachesRedisOverTLS(t *testing.T) {
 	t.Cleanup(redis.Close)
 	redis.RequireAuth("secret")
 
-	startServe(t, variables(account, "USE_REDIS=true REDIS_TLS=true REDIS_URL=redis://secret@"+redis.Addr()+" REDIS_CA_FILE="+ca, "prod"), "--from-env")
+	startServe(t, variables(account, "USE_REDIS=true REDIS_TLS=true REDIS_URL=REDIS://secret@"+redis.Addr()+" REDIS_CA_FILE="+ca, "prod"), "--from-env")
 	awaitInRedis(t, redis, "launchdarkly", `"prod"`)
 	startServe(t, variables(account, "", "prod"), "--from-env", "--redis-url", "rediss://"+redis.Addr(),
 		"--redis-ca-file", ca, "--redis-password-file", relaytest.SaveFile(t, "secret\r\n"), "--redis-prefix", "flags")

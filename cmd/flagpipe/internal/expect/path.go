@@ -89,7 +89,8 @@ func (n node) follow(steps []step) ([]node, error) {
 
 func (n node) followEach(steps []step) (leaves []node, err error) {
 	// The path must be right even if there is no entry to try it on.
-	if leaves, err = n.mapEntry("").follow(steps); err != nil || n.absent {
+	leaves, err = n.mapEntry("").follow(steps)
+	if err != nil || n.absent {
 		return leaves, err
 	}
 	leaves = nil

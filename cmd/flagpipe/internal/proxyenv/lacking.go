@@ -45,37 +45,39 @@ func (r *reader) refuseMissingFeatures(environments []Environment) {
 
 // noteTuning lists the settings whose author expects an effect that flagpipe does not have.
 func (r *reader) noteTuning(s Settings) {
-	note := func(reason string, variables ...string) {
-		for _, variable := range variables {
-			if r.variables[variable] != "" {
-				r.unused = append(r.unused, Unused{variable, reason})
-			}
-		}
-	}
-	note("each post of events is forwarded as it comes", "EVENTS_FLUSH_INTERVAL", "EVENTS_CAPACITY", "EVENTS_INLINE_USERS")
-	note("flagpipe sends LaunchDarkly no usage metrics of its own", "EVENTS_METRICS_CAPACITY")
-	note("flagpipe does not serve client-side SDKs, and evaluates no flags", "PING_STREAM_JITTER_TIME", "MAX_CLIENT_REQUEST_BODY_SIZE")
-	note("clients share one copy of the flags, so none waits its turn, and one that stops reading is dropped",
+	r.note("each post of events is forwarded as it comes", "EVENTS_FLUSH_INTERVAL", "EVENTS_CAPACITY", "EVENTS_INLINE_USERS")
+	r.note("flagpipe sends LaunchDarkly no usage metrics of its own", "EVENTS_METRICS_CAPACITY")
+	r.note("flagpipe does not serve client-side SDKs, and evaluates no flags", "PING_STREAM_JITTER_TIME", "MAX_CLIENT_REQUEST_BODY_SIZE")
+	r.note("clients share one copy of the flags, so none waits its turn, and one that stops reading is dropped",
 		"INIT_MAX_CONCURRENT", "INIT_MAX_QUEUED", "INIT_SEND_TIMEOUT")
-	note("flagpipe's pool of upstream connections has no settings",
+	r.note("flagpipe's pool of upstream connections has no settings",
 		"HTTP_IDLE_CONN_TIMEOUT", "HTTP_MAX_IDLE_CONNS", "HTTP_MAX_IDLE_CONNS_PER_HOST", "HTTP_DISABLE_KEEPALIVE")
 	if !r.bool("HTTP_ENABLE_COMPRESSION") {
-		note("a client that asks for gzip gets it", "HTTP_ENABLE_COMPRESSION")
+		r.note("a client that asks for gzip gets it", "HTTP_ENABLE_COMPRESSION")
 	}
-	note("flagpipe has no big segments", "BIG_SEGMENTS_STALE_AS_DEGRADED", "BIG_SEGMENTS_STALE_THRESHOLD")
-	note("a key is accepted until it leaves its file in FLAGPIPE_KEY_DIR", "EXPIRED_CREDENTIAL_CLEANUP_INTERVAL")
-	note("it is for NTLM alone; for basic authentication, put the user and password in PROXY_URL",
+	r.note("flagpipe has no big segments", "BIG_SEGMENTS_STALE_AS_DEGRADED", "BIG_SEGMENTS_STALE_THRESHOLD")
+	r.note("a key is accepted until it leaves its file in FLAGPIPE_KEY_DIR", "EXPIRED_CREDENTIAL_CLEANUP_INTERVAL")
+	r.note("it is for NTLM alone; for basic authentication, put the user and password in PROXY_URL",
 		"PROXY_AUTH_USER", "PROXY_AUTH_PASSWORD", "PROXY_AUTH_DOMAIN")
 	if s.MetricsPort != 0 {
-		note("the metrics are flagpipe's own, and their names start with flagpipe_", "PROMETHEUS_PREFIX")
+		r.note("the metrics are flagpipe's own, and their names start with flagpipe_", "PROMETHEUS_PREFIX")
 	}
 	if !s.ExitIfRefused {
-		note("without EXIT_ON_ERROR, flagpipe keeps trying, and answers 503 until it has data", "INIT_TIMEOUT", "IGNORE_CONNECTION_ERRORS")
+		r.note("without EXIT_ON_ERROR, flagpipe keeps trying, and answers 503 until it has data", "INIT_TIMEOUT", "IGNORE_CONNECTION_ERRORS")
 	}
 	if s.MaxEventBytes > 16<<20 {
-		note("a post of events may have 16 MiB at most", "EVENTS_MAX_INBOUND_PAYLOAD_SIZE")
+		r.note("a post of events may have 16 MiB at most", "EVENTS_MAX_INBOUND_PAYLOAD_SIZE")
 	}
 	if s.HeartbeatInterval == 0 {
-		note("heartbeats cannot be turned off", "HEARTBEAT_INTERVAL")
+		r.note("heartbeats cannot be turned off", "HEARTBEAT_INTERVAL")
+	}
+}
+
+// note lists those of the variables that are set as having no effect.
+func (r *reader) note(reason string, variables ...string) {
+	for _, variable := range variables {
+		if r.variables[variable] != "" {
+			r.unused = append(r.unused, Unused{variable, reason})
+		}
 	}
 }

@@ -29,7 +29,7 @@ func (r *reader) readRedis(s *Settings) {
 		CAFile: r.variables["REDIS_CA_FILE"], CertFile: r.variables["REDIS_CLIENT_CERT_FILE"], KeyFile: r.variables["REDIS_CLIENT_KEY_FILE"],
 		ConnectTimeout: r.duration("REDIS_CONNECT_TIMEOUT", 0), ReadTimeout: r.duration("REDIS_READ_TIMEOUT", 0),
 	}
-	if rest, plain := strings.CutPrefix(s.Redis.URL, "redis:"); r.bool("REDIS_TLS") && plain {
+	if _, rest, _ := strings.Cut(s.Redis.URL, ":"); r.bool("REDIS_TLS") {
 		s.Redis.URL = "rediss:" + rest
 	}
 	if r.variables["REDIS_TTL"] != "" {
@@ -38,13 +38,8 @@ func (r *reader) readRedis(s *Settings) {
 	if r.bool("REDIS_CLUSTER") {
 		r.fail("REDIS_CLUSTER", "flagpipe writes to one Redis, and not to a cluster")
 	}
-	for variable, reason := range map[string]string{
-		"CACHE_TTL": "flagpipe serves from memory, and only copies its flags to Redis", "REDIS_ATOMIC_UPSERT": "every write is atomic",
-	} {
-		if r.variables[variable] != "" {
-			r.unused = append(r.unused, Unused{variable, reason})
-		}
-	}
+	r.note("flagpipe serves from memory, and only copies its flags to Redis", "CACHE_TTL")
+	r.note("every write is atomic", "REDIS_ATOMIC_UPSERT")
 }
 
 func (r *reader) redisURL() string {

@@ -92,7 +92,7 @@ func (c *Composite) FallBack(ctx context.Context, ttl time.Duration) error {
 	err := c.do(ctx, func() {
 		refusal = c.loop.sources.FallBack(time.Now(), ttlOf(&pipeline.Directive{TTL: ttl}, c.loop.random))
 	})
-	if err = errors.Join(err, refusal); err != nil {
+	if err := errors.Join(err, refusal); err != nil {
 		return fmt.Errorf("flagpipe: no fallback: %w", err)
 	}
 	return nil

@@ -36,7 +36,7 @@ func LaunchDarkly(o Options) (Config, error) {
 	var intervalErr error
 	o.PollInterval, intervalErr = o.allowedInterval()
 	cfg, err := o.config(transport.NewKeyring(o.SDKKey, o.SDKKeyFunc))
-	if err = cmp.Or(err, intervalErr); err != nil {
+	if err := cmp.Or(err, intervalErr); err != nil {
 		return Config{}, fmt.Errorf("flagpipe: %w", err)
 	}
 
@@ -117,15 +117,10 @@ func (o Options) allowedInterval() (time.Duration, error) {
 	case o.PollInterval <= 0 || o.PollInterval >= minHostedInterval:
 	case host == defaultPollHost:
 		return 0, fmt.Errorf("the poll interval is %v: LaunchDarkly's host may be polled every %v at most", o.PollInterval, minHostedInterval)
-	case isHosted(host):
+	case baseurl.IsHosted(host):
 		return minHostedInterval, nil
 	}
 	return o.PollInterval, nil
-}
-
-func isHosted(host string) bool {
-	host = "." + strings.TrimSuffix(host, ".")
-	return strings.HasSuffix(host, ".launchdarkly.com") || strings.HasSuffix(host, ".launchdarkly.us")
 }
 
 // scope covers what selects the data: the key or the name given in its place, and

@@ -38,9 +38,9 @@ func (c *Composite) WatchConfirmations(ctx context.Context) <-chan Update {
 	return c.watch(ctx, watch.Confirmation)
 }
 
-func (c *Composite) watch(ctx context.Context, least watch.Importance) <-chan Update {
+func (c *Composite) watch(ctx context.Context, threshold watch.Importance) <-chan Update {
 	var previous *published
-	return watch.Watch(ctx, c.loop.hub, least, func(p *published) Update {
+	return watch.Watch(ctx, c.loop.hub, threshold, func(p *published) Update {
 		update := Update{Status: p.status.clone(), Snapshot: p.data}
 		if previous == nil {
 			update.Changes = p.data.Diff(nil)

@@ -19,7 +19,7 @@ const maxHistory = 1000
 const emptyFields = `"prerequisites":[],"targets":[],"contextTargets":[],"rules":[],"salt":"",` +
 	`"trackEvents":false,"trackEventsFallthrough":false,"deleted":false`
 
-// clientSideFields say it in both forms, since older SDKs read only the first.
+// clientSideFields has the old field and the new one, since older SDKs read only the old.
 const clientSideFields = `,"clientSide":true,"clientSideAvailability":{"usingEnvironmentId":true,"usingMobileKey":true}`
 
 // Apply changes the data, as one change set, and sends it to the open streams.

@@ -32,8 +32,8 @@ const (
 
 var routes = []Route{Stream, Poll, FDv1Stream, FDv1Poll}
 
-// EnvironmentID is what the server sends in the X-LD-EnvID header. By it a pipeline
-// knows a test's server, and does not keep calls of Refresh a second apart.
+// EnvironmentID is what the server sends in the X-LD-EnvID header. A pipeline that
+// sees it lets Refresh ask again at once.
 const EnvironmentID = "flagtest"
 
 // A Request is one that the server received.

@@ -45,7 +45,8 @@ func (f *follower) changesTo(ctx context.Context, b beat) (pipeline.ChangeSet, e
 
 func (f *follower) read(ctx context.Context, id recordID) (_ pipeline.ChangeSet, err error) {
 	if f.stream == nil {
-		if f.stream, err = f.js.Stream(ctx, f.cfg.Stream); err != nil {
+		f.stream, err = f.js.Stream(ctx, f.cfg.Stream)
+		if err != nil {
 			return pipeline.ChangeSet{}, fmt.Errorf("opening the stream %q: %w", f.cfg.Stream, err)
 		}
 	}

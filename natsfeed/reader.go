@@ -66,10 +66,12 @@ func (r *partReader) advance() error {
 	if err != nil {
 		return fmt.Errorf("part %d: %w", r.next, err)
 	}
-	if r.parts, err = strconv.Atoi(msg.Header.Get(partsHeader)); err != nil || len(msg.Data) == 0 {
+	r.parts, err = strconv.Atoi(msg.Header.Get(partsHeader))
+	if err != nil || len(msg.Data) == 0 {
 		return fmt.Errorf("%w: part %d is empty, or lacks its %s header", pipeline.ErrInvalidData, r.next, partsHeader)
 	}
-	if r.size += len(msg.Data); r.size > maxRecordBytes {
+	r.size += len(msg.Data)
+	if r.size > maxRecordBytes {
 		return fmt.Errorf("%w: it is over the limit of %d MiB", pipeline.ErrInvalidData, maxRecordBytes>>20)
 	}
 	pipeline.Progress(r.ctx)

@@ -40,7 +40,8 @@ func (p *publisher) openOwnStream(ctx context.Context, js jetstream.JetStream, o
 
 // inspect opens the stream. The record is zero unless another publisher wrote to it last.
 func (p *publisher) inspect(ctx context.Context, js jetstream.JetStream) (stream jetstream.Stream, theirs pipeline.Provenance, err error) {
-	if stream, err = openStream(ctx, js, p.cfg); err != nil || stream.CachedInfo().State.Msgs == 0 {
+	stream, err = openStream(ctx, js, p.cfg)
+	if err != nil || stream.CachedInfo().State.Msgs == 0 {
 		return stream, theirs, err
 	}
 	switch last, err := stream.GetLastMsgForSubject(ctx, logPrefix(p.cfg.Stream)+">"); {

@@ -71,7 +71,7 @@ type beat struct {
 	// Age is the time since its ConfirmedAt, or negative if that is zero.
 	Provenance pipeline.Provenance `json:"provenance"`
 	Age        time.Duration       `json:"ageNanos,omitempty"`
-	// These two are all of the record that an earlier release writes and reads.
+	// An earlier release uses these two in place of Provenance.
 	ConfirmedAt   time.Time `json:"confirmedAt"`
 	EnvironmentID string    `json:"environmentId,omitempty"`
 }

@@ -87,7 +87,8 @@ func readFields(s *scanner) (f fields) {
 		case "version":
 			f.item.Version, f.hasVersion = s.int()
 		case "object":
-			if f.item.Object = bytes.Clone(s.value()); string(f.item.Object) == "null" {
+			f.item.Object = bytes.Clone(s.value())
+			if string(f.item.Object) == "null" {
 				f.item.Object = nil
 			}
 		case "state":

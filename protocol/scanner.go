@@ -62,7 +62,8 @@ func (s *scanner) fail(i int, f fault) {
 // at the end, and after an error.
 func (s *scanner) peek() byte {
 	for s.err == nil {
-		if s.pos = skipSpace(s.buf, s.pos); s.pos < len(s.buf) {
+		s.pos = skipSpace(s.buf, s.pos)
+		if s.pos < len(s.buf) {
 			return s.buf[s.pos]
 		}
 		if !s.fill() {

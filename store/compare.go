@@ -12,7 +12,8 @@ func (s *Snapshot) MayReplace(held *Snapshot) error {
 	return s.record.AsCopy().MayReplace(held.record, s.Compare(held, s.Diff(held)))
 }
 
-// Compare says how the items of s differ from held's. diff must be s.Diff(held).
+// Compare says how the items of s differ from held's. Neither may have overrides in force,
+// and diff must be s.Diff(held). Most callers want [Snapshot.MayReplace].
 func (s *Snapshot) Compare(held *Snapshot, diff []pipeline.Change) (c pipeline.Comparison) {
 	if len(diff) == 0 || s.hasServerDataOf(held) {
 		return pipeline.Comparison{Same: true}
@@ -47,7 +48,8 @@ func (s *Snapshot) hasServerDataOf(held *Snapshot) bool {
 
 // ServerDigest is the [Snapshot.Digest] of the server's own items, whatever a relay or overrides have put in their place.
 func (s *Snapshot) ServerDigest() string {
-	if s = s.WithoutOverrides(); s.record.Digest != "" {
+	s = s.WithoutOverrides()
+	if s.record.Digest != "" {
 		return s.record.Digest
 	}
 	return s.Digest()

@@ -101,7 +101,8 @@ type sumCache struct {
 }
 
 func (c *sumCache) inherit(parent *sumCache) {
-	if c.inherited = parent.own.Load(); c.inherited == nil {
+	c.inherited = parent.own.Load()
+	if c.inherited == nil {
 		c.inherited, c.changed = parent.inherited, parent.changed
 	}
 }

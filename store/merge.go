@@ -7,11 +7,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
-
-// Servers send what strict JSON forbids, and SDKs accept it.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // mergeValue returns the object of a flag that serves value to every context, in
 // place of live. A dependant needs its prerequisite to be on, and names the variation
@@ -73,13 +71,13 @@ type (
 )
 
 func fieldsOf(object []byte) (f fields) {
-	_ = json.Unmarshal(object, &f, lenient) // what is not an object has no fields
+	_ = json.Unmarshal(object, &f, label.Lenient) // what is not an object has no fields
 	return f
 }
 
 // field returns the zero value for a member that is absent, or is not a T.
 func field[T any](f fields, name string) (value T) {
-	if json.Unmarshal(f[name], &value, lenient) != nil {
+	if json.Unmarshal(f[name], &value, label.Lenient) != nil {
 		return *new(T)
 	}
 	return value
@@ -115,11 +113,11 @@ func (f fields) indexesByUse(n int) (indexes []int) {
 // canonical gives equal values equal bytes, whatever their key order and number format.
 func canonical(value jsontext.Value) jsontext.Value {
 	value = value.Clone()
-	_ = value.Canonicalize(lenient) // it has been parsed already
+	_ = value.Canonicalize(label.Lenient) // it has been parsed already
 	return value
 }
 
 func encode[T any](value T) jsontext.Value {
-	encoded, _ := json.Marshal(value, lenient, json.Deterministic(true)) // every T here marshals
+	encoded, _ := json.Marshal(value, label.Lenient, json.Deterministic(true)) // every T here marshals
 	return encoded
 }

@@ -69,7 +69,8 @@ func (s *Snapshot) RelayOverrides() *Snapshot { return cmp.Or(s.WithoutOverrides
 // WithRelayOverrides returns the server's data in s, with relayed as its [Snapshot.RelayOverrides].
 // They are in force only after [Snapshot.WithOverrides].
 func (s *Snapshot) WithRelayOverrides(relayed *Snapshot) *Snapshot {
-	if s = s.WithoutOverrides(); relayed == s.RelayOverrides() {
+	s = s.WithoutOverrides()
+	if relayed == s.RelayOverrides() {
 		return s
 	}
 	return &Snapshot{limbs: s.limbs, size: s.size, selector: s.selector, record: s.record, relayed: relayed}

@@ -9,15 +9,13 @@ import (
 )
 
 // LaunchDarkly streams and polls on different hosts, in each of its regions.
-const region = `(\.(?:\w+\.)?launchdarkly\.(?:com|us))$`
+var hosted = regexp.MustCompile(`^(?:stream|sdk|app)(\.(?:\w+\.)?launchdarkly\.(?:com|us))$`)
 
-var (
-	hosted       = regexp.MustCompile(`^(?:stream|sdk|app)` + region)
-	hostedEvents = regexp.MustCompile(`^events` + region)
-)
-
-// IsEventsHost reports whether u is LaunchDarkly's own, for events.
-func IsEventsHost(u *url.URL) bool { return hostedEvents.MatchString(strings.ToLower(u.Hostname())) }
+// IsHosted reports whether a host name, in lower case, is one of LaunchDarkly's.
+func IsHosted(host string) bool {
+	host = "." + strings.TrimSuffix(host, ".")
+	return strings.HasSuffix(host, ".launchdarkly.com") || strings.HasSuffix(host, ".launchdarkly.us")
+}
 
 // Pair fills in an empty URL from the other, so that a service which names only
 // its relay never sends its key to a default host. Two empty URLs stay empty.

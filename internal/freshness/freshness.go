@@ -76,6 +76,12 @@ func FromComment(comment []byte) (Report, bool) {
 	return parse(text)
 }
 
+// WithoutAge returns what a comment says apart from the age, which changes by itself.
+func WithoutAge(comment []byte) string {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(string(comment), commentPrefix), " ")
+	return rest
+}
+
 // parse ignores words that it does not know, which a later release may send.
 func parse(text string) (r Report, hasAge bool) {
 	_ = r.UnmarshalText([]byte(text)) // the age is enough without it

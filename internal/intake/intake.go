@@ -177,7 +177,8 @@ func (in *Intake) candidate(sent, held *store.Snapshot) candidate {
 		return c
 	}
 	c.changes = sent.Diff(held)
-	if c.faults = in.faultsIn(c.changes, held); c.faults != nil {
+	c.faults = in.faultsIn(c.changes, held)
+	if c.faults != nil {
 		c.data = withLastGood(sent, held, c.faults)
 		c.changes = c.data.Diff(held)
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Servers send what strict JSON forbids, and SDKs accept it.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// Lenient is for reading items. Servers send what strict JSON forbids, and SDKs accept it.
+var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // SameContent reports whether two objects of one version can be the same item. Servers
 // and SDKs each order its members in their own way, and leave out different ones. So a
@@ -22,14 +22,14 @@ func same(a, b jsontext.Value, exactly bool) bool {
 		return true
 	case exactly || kind != b.Kind() || kind != '{' && kind != '[':
 		x, y := a.Clone(), b.Clone()
-		return x.Canonicalize(lenient) == nil && y.Canonicalize(lenient) == nil && bytes.Equal(x, y)
+		return x.Canonicalize(Lenient) == nil && y.Canonicalize(Lenient) == nil && bytes.Equal(x, y)
 	case kind == '[':
 		var x, y []jsontext.Value
-		return json.Unmarshal(a, &x, lenient) == nil && json.Unmarshal(b, &y, lenient) == nil &&
+		return json.Unmarshal(a, &x, Lenient) == nil && json.Unmarshal(b, &y, Lenient) == nil &&
 			slices.EqualFunc(x, y, func(a, b jsontext.Value) bool { return same(a, b, false) })
 	}
 	var x, y map[string]jsontext.Value
-	if json.Unmarshal(a, &x, lenient) != nil || json.Unmarshal(b, &y, lenient) != nil {
+	if json.Unmarshal(a, &x, Lenient) != nil || json.Unmarshal(b, &y, Lenient) != nil {
 		return false
 	}
 	for name, ours := range x {

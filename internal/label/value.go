@@ -31,5 +31,5 @@ func Value(item pipeline.Item) (_ jsontext.Value, ok bool) {
 		return nil, false
 	}
 	value, ok = bytes.CutPrefix(value, valueHead(item.Key))
-	return value, ok && jsontext.Value(value).IsValid(lenient)
+	return value, ok && jsontext.Value(value).IsValid(Lenient)
 }

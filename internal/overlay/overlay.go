@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/flagpipe/flagpipe/internal/label"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -100,7 +101,7 @@ func typesIn(item pipeline.Item) (types []string) {
 	var flag struct {
 		Variations []jsontext.Value `json:"variations"`
 	}
-	_ = json.Unmarshal(item.Object, &flag, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)) // a missing or broken flag has none
+	_ = json.Unmarshal(item.Object, &flag, label.Lenient) // a missing or broken flag has none
 	for _, value := range flag.Variations {
 		types = append(types, typeNames[value.Kind()])
 	}

@@ -125,7 +125,7 @@ func (p *Plan) backupTimeoutAt() time.Time {
 }
 
 // endBackupAttempt records the backup's error in its own status, and nowhere else. It is
-// logged only in an outage, where the backup was needed, and once however it repeats.
+// logged only in an outage, where the backup was needed, and a repeat is not logged.
 func (p *Plan) endBackupAttempt(now time.Time, err error) {
 	s := p.attached
 	p.backups.running, s.LastError = false, nil

@@ -54,7 +54,7 @@ func (h *Hub[T]) Publish(s *State[T], importance Importance) {
 		h.next = nil
 	}
 	for q := range h.queues {
-		if importance >= q.least {
+		if importance >= q.threshold {
 			q.push(s)
 		}
 	}

@@ -12,13 +12,13 @@ import (
 const maxLag = 32
 
 // Watch returns a channel of updates: one for the latest state, and one for each later
-// state of the least importance or more. It closes after the last, or when ctx ends.
+// state whose importance reaches the threshold. It closes after the last, or when ctx ends.
 //
 // update makes each from a state. It runs on the watcher's own goroutine, so the
 // publisher only ever appends a pointer to a queue.
-func Watch[T, U any](ctx context.Context, h *Hub[T], least Importance, update func(*T) U) <-chan U {
+func Watch[T, U any](ctx context.Context, h *Hub[T], threshold Importance, update func(*T) U) <-chan U {
 	out := make(chan U, maxLag)
-	q := &queue[T]{least: least, unread: func() int { return len(out) }, wake: make(chan struct{}, 1)}
+	q := &queue[T]{threshold: threshold, unread: func() int { return len(out) }, wake: make(chan struct{}, 1)}
 	h.mu.Lock()
 	q.push(h.latest.Load())
 	h.queues[q] = struct{}{}
@@ -43,9 +43,9 @@ func Watch[T, U any](ctx context.Context, h *Hub[T], least Importance, update fu
 
 // A queue has the states that one watcher has yet to be sent.
 type queue[T any] struct {
-	least  Importance
-	unread func() int // the updates in the watcher's channel
-	wake   chan struct{}
+	threshold Importance
+	unread    func() int // the updates in the watcher's channel
+	wake      chan struct{}
 
 	mu     sync.Mutex
 	states []*State[T]

@@ -51,7 +51,8 @@ func (f *follower) throughOutage(limit time.Duration, hasDelivered bool, meanwhi
 	err := meanwhile()
 	// A change set may have been read before the outage began, so it does not show that the source has noticed.
 	for end := time.Now().Add(limit); err == nil && time.Now().Before(end); {
-		if err = f.listen(time.Until(end)); f.lastErr != nil || f.ended || f.differences(t.published) == "" {
+		err = f.listen(time.Until(end))
+		if f.lastErr != nil || f.ended || f.differences(t.published) == "" {
 			break
 		}
 	}

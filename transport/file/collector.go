@@ -42,7 +42,8 @@ func (c *collector) addFile(ctx context.Context, path string, content []byte) er
 	doc.path = path
 	c.room -= doc.size
 	if c.dated {
-		if c.datedCopy, err = doc.datedCopy(); c.datedCopy != nil || err != nil {
+		c.datedCopy, err = doc.datedCopy()
+		if c.datedCopy != nil || err != nil {
 			return err
 		}
 	}

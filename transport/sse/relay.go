@@ -1,7 +1,6 @@
 package sse
 
 import (
-	"strings"
 	"time"
 
 	"github.com/flagpipe/flagpipe/internal/freshness"
@@ -32,7 +31,7 @@ func (r *relayState) hear(session *wire.Session, report freshness.Report, text [
 	if report.CutOff != r.CutOff {
 		r.cutOffSince = time.Now()
 	}
-	_, reported, _ := strings.Cut(strings.TrimPrefix(string(text), "flagpipe "), " ")
+	reported := freshness.WithoutAge(text)
 	news, r.reported = reported != r.reported, reported
 	session.Hear(&r.Upstream, report)
 	return news

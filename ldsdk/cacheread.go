@@ -11,17 +11,26 @@ import (
 // cacheReadTimeout counts from the start, and outlasts the pipeline's own waits for the cache and the overrides.
 const cacheReadTimeout = 2500 * time.Millisecond
 
+const (
+	// A job that ends at once would never renew its cache. So if that is older than
+	// renewAfter, Close gives the server until renewTimeout after the start.
+	renewAfter   = time.Minute
+	renewTimeout = 2 * time.Second
+)
+
 // A cacheRead makes the first evaluations wait for the disk, though never for the server.
 // A client made with no wait would otherwise race its cache. A nil one waits for nothing.
 type cacheRead struct {
 	composite    *flagpipe.Composite
 	hasOverrides bool
+	beganAt      time.Time                 // zero if the client never started
 	deadline     atomic.Pointer[time.Time] // nil unless the read is under way
 }
 
 func (r *cacheRead) begin() {
 	if r != nil {
-		r.deadline.Store(new(time.Now().Add(cacheReadTimeout)))
+		r.beganAt = time.Now()
+		r.deadline.Store(new(r.beganAt.Add(cacheReadTimeout)))
 	}
 }
 
@@ -41,6 +50,20 @@ func (r *cacheRead) await() {
 		}
 	}
 	r.deadline.Store(nil)
+}
+
+// awaitRenewal returns once the cache is recent, or the server has answered or failed.
+func (r *cacheRead) awaitRenewal() {
+	if r == nil {
+		return
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), r.beganAt.Add(renewTimeout))
+	defer cancel()
+	for update := range r.composite.Watch(ctx) {
+		if update.Status.State != flagpipe.Initializing || time.Since(update.Status.ConfirmedAt) < renewAfter {
+			return
+		}
+	}
 }
 
 // isOver relies on the pipeline's order: no source starts before the cache is

@@ -67,6 +67,7 @@ func (s *System) newFeed(sdk subsystems.ClientContext, persistent persistentStor
 	composite.ReportUnparsable(f.catalog.Unparsable)
 	f.statuses, f.changes = newStateQueue(), newStateQueue()
 	f.close = sync.OnceValue(func() error {
+		f.cacheRead.awaitRenewal()
 		f.cancel()
 		f.running.Wait()
 		if f.persistent == nil {

@@ -1,6 +1,7 @@
 package ldsdk_test
 
 import (
+	"net/http"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
@@ -112,4 +113,44 @@ func TestAJobThatExitsAtOnceRenewsItsCache(t *testing.T) {
 		assert.Equal(t, 3, runJob(0))
 		assert.Equal(t, 3, runJob(0), "a job that never reached the server leaves the cache whole")
 	})
+}
+
+func TestAJobThatNeverWaitsRenewsAnOldCacheWhenItCloses(t *testing.T) {
+	withHungServer(t, func(t *testing.T, server *flagtest.Server, options flagpipe.Options) {
+		runJob := func() (value int, took time.Duration) {
+			began := time.Now()
+			c := makeClient(t, ldsdk.DataSystem(options).Configure(ld.Config{}), 0)
+			value = c.value("a")
+			require.NoError(t, c.Close())
+			return value, time.Since(began)
+		}
+		_, took := runJob()
+		assert.Zero(t, took, "a recent cache costs no wait")
+		time.Sleep(2 * time.Minute)
+		_, took = runJob()
+		assert.Equal(t, 2*time.Second, took)
+
+		server.Restore()
+		server.SetFlag("a", []byte("3"))
+		prompt := options.Client.Transport
+		options.Client = &http.Client{Transport: slowTransport{prompt}}
+		value, took := runJob()
+		assert.Equal(t, 1, value)
+		assert.Equal(t, slowAnswer, took)
+		value, _ = runJob()
+		assert.Equal(t, 3, value)
+	})
+}
+
+const slowAnswer = 100 * time.Millisecond
+
+type slowTransport struct{ http.RoundTripper }
+
+func (s slowTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	select {
+	case <-time.After(slowAnswer):
+		return s.RoundTripper.RoundTrip(r)
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,4 +28,8 @@ func (l layout) readIndex(ctx context.Context, r redis.Cmdable) (i index, _ erro
 	}
 	_ = json.Unmarshal(text, &i) // a damaged one is written anew
 	return i, err
+}
+
+func (i index) isRelayed(id pipeline.ItemID) bool {
+	return slices.ContainsFunc(i.Relayed, func(c pipeline.Change) bool { return c.ID() == id })
 }

@@ -12,8 +12,8 @@ const (
 	// A replica renews the lease for as long as it runs. If it let go when its overrides were
 	// lifted, a replica whose file is a minute behind would lay them again.
 	leaseTime = 10 * time.Second
-	// cutOff is added to the id in the lease while the holder is not Valid. A Valid replica
-	// may then take over, since it hears of the overrides of a relay upstream.
+	// cutOff is added to the id in the lease while the holder is not Valid, or has not read its whole
+	// file. A replica with neither fault may then take over, since it knows more of the overrides.
 	cutOff = " cut-off"
 )
 

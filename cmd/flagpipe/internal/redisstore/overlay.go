@@ -24,7 +24,7 @@ const layEvery = time.Second
 
 var (
 	errOthersDiffer = errors.New("the replica that writes them has other ones")
-	errNotLifted    = errors.New("none is lifted there until the entry that is refused is mended")
+	errNotLifted    = errors.New("Redis has others, which stay until this replica has read an overrides file with no mistake")
 )
 
 // An overlay lays a replica's overrides over the data in Redis, while it holds the lease.
@@ -79,13 +79,17 @@ func (o *overlay) lay(ctx context.Context) error {
 		claim += cutOff
 	}
 	return transact(ctx, o.redis, o.keys, func(tx *redis.Tx, held index) error {
-		lifts := own.lifts(held)
-		if !status.Overrides.Incomplete || len(lifts) == 0 {
+		// A replica that has not read its whole file cannot tell that the operator has lifted one.
+		inDoubt := slices.DeleteFunc(own.lifts(held), held.isRelayed)
+		if status.Overrides.Loaded && !status.Overrides.Incomplete || len(inDoubt) == 0 {
 			return o.bringTo(ctx, tx, claim, held, own, data)
 		}
-		kept, err := o.keys.readFields(ctx, tx, lifts) // one of them may be the entry that is refused
+		if len(own.Laid)+len(held.Relayed) == 0 { // it has nothing to write, so it leaves the lease to others
+			return errNotLifted
+		}
+		kept, err := o.keys.readFields(ctx, tx, inDoubt)
 		if err == nil {
-			err = o.bringTo(ctx, tx, claim, held, own.with(kept), data)
+			err = o.bringTo(ctx, tx, o.id+cutOff, held, own.with(kept), data)
 		}
 		return cmp.Or(err, errNotLifted)
 	})
@@ -117,6 +121,9 @@ func (o *overlay) bringTo(ctx context.Context, tx *redis.Tx, claim string, held 
 	err = o.write(ctx, tx, claim, held, wanted, changed)
 	if err == nil && same && len(changed) > 0 {
 		o.limit.Log(o.log, slog.LevelWarn, "overrides laid again: another program writes this prefix in Redis", slog.Int("items", len(changed)))
+	}
+	if lifts := wanted.lifts(held); err == nil && !same && len(lifts) > 0 {
+		o.limit.Log(o.log, slog.LevelInfo, "overrides lifted in Redis", slog.Int("items", len(lifts)))
 	}
 	return err
 }

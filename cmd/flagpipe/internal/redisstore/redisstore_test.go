@@ -224,10 +224,31 @@ func TestAReplicaThatStartsWithAnEntryRefusedLiftsNothingInRedis(t *testing.T) {
 		r := w.start(flag("f", 1, "on"))
 		pass(time.Minute)
 		assert.Equal(t, []string{"killed", "x"}, []string{w.read("f"), w.read("added")})
-		require.ErrorContains(t, r.Status().StoreError, "none is lifted there until")
+		require.ErrorContains(t, r.Status().StoreError, "Redis has others, which stay")
 		r.override()
 		assert.Equal(t, []string{"on", ""}, []string{w.read("f"), w.read("added")})
 		assert.NoError(t, r.Status().StoreError)
+	})
+}
+
+func TestAReplicaThatFollowsNoOverridesLeavesThoseInRedisAlone(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		on := flag("f", 1, "on")
+		first := w.start(on)
+		first.override(flag("f", 1, "killed"))
+		w.noOverrides = true
+		other := w.start(on)
+		first.stop()
+		pass(time.Minute)
+		assert.Equal(t, "killed", w.read("f"))
+		require.ErrorContains(t, other.Status().StoreError, "Redis has others, which stay")
+
+		w.noOverrides = false
+		last := w.start(on)
+		assert.Equal(t, "on", w.read("f"))
+		assert.Len(t, last.logs.With("overrides lifted in Redis"), 1)
+		pass(time.Second)
+		assert.NoError(t, other.Status().StoreError)
 	})
 }
 

@@ -35,7 +35,9 @@ type world struct {
 	url    string
 	full   func(bool)
 
-	firstOverrides []pipeline.Change // of the replicas that start from now on
+	// Of the replicas that start from now on.
+	firstOverrides []pipeline.Change
+	noOverrides    bool
 
 	down, slow atomic.Bool
 	writes     atomic.Int64 // transactions that set an item
@@ -128,8 +130,12 @@ type replica struct {
 // start starts a replica whose upstream has the items. With none, it starts in an outage.
 func (w *world) start(items ...pipeline.Change) *replica {
 	r := &replica{upstream: pipelinetest.NewScript("upstream"), overrides: pipelinetest.NewScript("overrides")}
+	flags := flagpipe.Config{Synchronizers: []pipeline.Source{r.upstream}, Logger: r.logs.Logger()}
+	if !w.noOverrides {
+		flags.Overrides = r.overrides
+	}
 	var err error
-	r.Composite, err = flagpipe.New(flagpipe.Config{Synchronizers: []pipeline.Source{r.upstream}, Overrides: r.overrides, Logger: r.logs.Logger()})
+	r.Composite, err = flagpipe.New(flags)
 	require.NoError(w.t, err)
 	cfg := redisstore.Config{URL: w.url}
 	if w.slow.Load() {

@@ -49,6 +49,9 @@ type servedEnv struct {
 	// of another environment, which would bring that environment's flags to this one's clients.
 	keys         atomic.Pointer[[]string]
 	keysConflict atomic.Bool
+	// dataNeedsKey means that any data shows the key to have worked. Redis, and a cache with a scope, open with any key.
+	dataNeedsKey bool
+	keyHasWorked atomic.Bool
 }
 
 func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*servedEnv, error) {
@@ -64,6 +67,7 @@ func (s *Server) newEnvironment(ctx context.Context, settings Environment) (*ser
 		return nil, keyError{err}
 	}
 	e := &servedEnv{name: settings.Name, ttl: settings.TTL, overridesPaths: sources.OverridesPaths(), logger: logger}
+	e.dataNeedsKey = s.redis == nil && sources.Options.CacheScope == ""
 	e.keys.Store(new(keys.Accepted()))
 
 	cfg, err := sources.ConfigForRotation(e.firstKey, e.acceptedKeys(), logger)
@@ -123,6 +127,10 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 		for u := range updates {
 			e.changes.Record(u.Snapshot)
 		}
+		return nil
+	})
+	group.Go(func() error {
+		e.followKey(e.feed.Composite.Watch(ctx), keysChanged)
 		return nil
 	})
 	group.Go(func() error { return e.relay.Run(ctx) })

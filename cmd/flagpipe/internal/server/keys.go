@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/flagpipe/flagpipe"
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -19,6 +21,9 @@ func (e *servedEnv) firstKey() string {
 // adoptKeys puts the key file's keys in force, if the router takes them. Calls must not overlap.
 func (e *servedEnv) adoptKeys(router *relay.Router) {
 	keys, before := e.feed.Keys.Accepted(), e.acceptedKeys()
+	if working := e.standInKey(); working != "" && !slices.Contains(keys, working) {
+		keys = append(slices.Clone(keys), working) // a typo in its place must not cut its clients off
+	}
 	if slices.Equal(keys, before) {
 		e.keysConflict.Store(false)
 		return
@@ -34,6 +39,38 @@ func (e *servedEnv) adoptKeys(router *relay.Router) {
 	if keys[0] != before[0] {
 		e.feed.TryNewKey()
 	}
+}
+
+// standInKey returns the former key, while the server refuses the first and delivers for that one.
+func (e *servedEnv) standInKey() string {
+	working, refusal := e.feed.Composite.Keyring().Working()
+	if refusal == nil || e.feed.Composite.Status().State != flagpipe.Valid {
+		return ""
+	}
+	return working
+}
+
+// followKey keeps up with what the server says of the keys. It returns when updates is closed.
+func (e *servedEnv) followKey(updates <-chan flagpipe.Update, keysChanged func()) {
+	var standIn string
+	for u := range updates {
+		if u.Status.State == flagpipe.Valid || u.Status.Ready && e.dataNeedsKey {
+			e.keyHasWorked.Store(true)
+		}
+		if now := e.standInKey(); now != standIn {
+			standIn = now
+			keysChanged()
+		}
+	}
+}
+
+// keyInDoubt reports whether the first key may be mistyped, so that the clients have another.
+func (e *servedEnv) keyInDoubt() bool {
+	working, _ := e.feed.Composite.Keyring().Working()
+	if working == "" { // its flags come from files
+		return false
+	}
+	return !e.keyHasWorked.Load() || working != e.firstKey() || statuspage.KeyRefused(e.feed.Composite.Status())
 }
 
 func (e *servedEnv) keyFileFault() error {

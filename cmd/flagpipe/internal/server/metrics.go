@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	otelprom "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
 
+	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/otelmetrics"
 )
 
@@ -78,6 +80,10 @@ func (c relayCollector) Collect(out chan<- prometheus.Metric) {
 	if c.server.named() { // an unknown key belongs to no environment
 		process.refusals("wrong_key", c.sdks.unknownKeys.Load())
 	}
+	if c.server.overrides.path != "" {
+		folder := cmp.Or(c.server.overrides.fault.Load(), &statuspage.Folder{})
+		process.gauge("relay_overrides_ignored", "Files in the overrides folder that no environment reads.", folder.Count)
+	}
 	roster := c.server.roster.Load()
 	for name := range roster.failed {
 		process.with(environmentLabel, strings.ToValidUTF8(name, "?")).gauge("relay_environment_failing", "An environment that cannot start.", 1)
@@ -87,12 +93,16 @@ func (c relayCollector) Collect(out chan<- prometheus.Metric) {
 		if e.name != "" {
 			m = m.with(environmentLabel, e.name)
 		}
-		collectRelay(m, e)
+		var unknownKeys int64
+		if e.name == "" {
+			unknownKeys = c.sdks.unknownKeys.Load()
+		}
+		collectRelay(m, e, unknownKeys)
 		collectClients(m, e)
 	}
 }
 
-func collectRelay(m emitter, e *servedEnv) {
+func collectRelay(m emitter, e *servedEnv, unknownKeys int64) {
 	stats := e.relay.Stats()
 	var keyFileFailing int
 	if e.keyFileFault() != nil {
@@ -109,7 +119,7 @@ func collectRelay(m emitter, e *servedEnv) {
 	m.counter("relay_event_failures_total", "Posts of events that the upstream refused for good.", stats.EventFailures)
 	m.counter("relay_events_dropped_total", "Posts of events that never got upstream, for any reason.", stats.EventsDropped)
 	m.gauge("relay_event_queue_bytes", "The memory taken by posts of events that have yet to go upstream.", int(stats.EventBytesQueued))
-	m.refusals("wrong_key", stats.Refusals.WrongKey)
+	m.refusals("wrong_key", stats.Refusals.WrongKey+unknownKeys)
 	m.refusals("wrong_filter", stats.Refusals.WrongFilter)
 	m.refusals("not_ready", stats.Refusals.NotReady)
 	m.refusals("cut_off", stats.Refusals.CutOff)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/keyfile"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/usage"
-	"github.com/flagpipe/flagpipe/internal/statuspage"
 	"github.com/flagpipe/flagpipe/relay"
 )
 
@@ -31,9 +30,10 @@ func (r *roster) named(name string) *servedEnv {
 	return nil
 }
 
-// mayLackAKey reports whether an environment has failed to start, or its key is refused. An unknown key may then be a right one.
+// mayLackAKey reports whether an environment has failed to start, or has a key that the server
+// has not accepted. An unknown key may then be a right one.
 func (r *roster) mayLackAKey() bool {
-	return len(r.failed) > 0 || slices.ContainsFunc(r.served, func(e *servedEnv) bool { return statuspage.KeyRefused(e.feed.Composite.Status()) })
+	return len(r.failed) > 0 || slices.ContainsFunc(r.served, (*servedEnv).keyInDoubt)
 }
 
 // changeRoster publishes a changed copy. Calls must not overlap.

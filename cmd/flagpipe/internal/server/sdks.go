@@ -129,19 +129,19 @@ func (e *servedEnv) noteRefusal(r *http.Request, code int) {
 }
 
 func (h *sdkHandler) refuseKey(w http.ResponseWriter, r *http.Request) {
-	if !h.server.named() {
-		h.server.envs()[0].relay.ServeHTTP(w, r) // it refuses, counts and logs
-		return
+	mayBeRight := r.Header.Get("Authorization") != "" && h.server.roster.Load().mayLackAKey()
+	count := func() {
+		h.unknownKeys.Add(1)
+		h.logLimit.Log(h.server.cfg.Logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
 	}
-	if r.Header.Get("Authorization") != "" && h.server.roster.Load().mayLackAKey() {
-		// The key may be right, and most SDKs give up for good at a 401.
-		http.Error(w, "the SDK key is wrong, or its environment has not started", http.StatusServiceUnavailable)
+	if mayBeRight { // most SDKs give up for good at a 401
+		count()
+		http.Error(w, "the SDK key is wrong, or the relay's own key for its environment is", http.StatusServiceUnavailable)
 		return
 	}
 	serveWithHook(&h.server.router, w, r, func(code int) {
 		if code == http.StatusUnauthorized { // and not 404, for a path that no SDK asks
-			h.unknownKeys.Add(1)
-			h.logLimit.Log(h.server.cfg.Logger, slog.LevelWarn, "request refused: the SDK key is wrong or missing", slog.String("client", r.RemoteAddr))
+			count()
 		}
 	})
 }

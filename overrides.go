@@ -36,7 +36,8 @@ type OverrideStatus struct {
 	// A kill switch may then be missing, so readiness probes fail and a relay serves nothing.
 	Missing bool
 	// Incomplete means that no set was kept, and that every set since the start has had an entry
-	// refused. Other pods may hold its last good version, so readiness probes fail. The other entries apply.
+	// refused, or has come beside an error. Other pods may hold an override that this one lacks,
+	// so readiness probes fail. The other entries apply.
 	Incomplete bool
 	// ChangedAt is when they were loaded, or last changed.
 	ChangedAt time.Time
@@ -56,6 +57,7 @@ type ownOverrides struct {
 
 	waitEnd time.Time // nothing is served before this; zero once the wait is over
 	failure error     // the source's, since it last delivered
+	partial bool      // its last set came beside an error
 	hadGood bool      // a set was kept, or has been accepted whole
 }
 
@@ -133,7 +135,7 @@ func (l *loop) receiveOverrides(ctx context.Context, r pipeline.Result, open boo
 	}
 	if r.Data != nil && rest.Rejected == nil {
 		s.Applied(now, plan.Delivery{Intent: r.Data.Intent})
-		l.status.Overrides.Loaded, l.overrides.failure = true, nil
+		l.status.Overrides.Loaded, l.overrides.failure, l.overrides.partial = true, nil, r.Err != nil
 		l.layOverrides(store.Origin{Source: s.Attempt.Name, Since: now})
 	}
 	if ctx.Err() == nil {
@@ -162,7 +164,7 @@ func (l *loop) noteOverridesFailure() {
 		}
 		o.failure, l.status.Overrides.LastError = latest, latest
 		message := "overrides not read; the last good set stays"
-		if l.status.Overrides.Missing {
+		if l.status.Overrides.Missing || o.partial && !o.hadGood {
 			message = "overrides not read, and no set is kept; readiness fails until they are mended"
 		}
 		l.recordOverridesError(store.Origin{Source: t.Source, Since: t.At}, message, t.Err)
@@ -184,7 +186,7 @@ func (l *loop) layOverrides(cause store.Origin) {
 	before, own, hasData := l.view, o.given.Data, data.Provenance().Trust != 0
 	if hasData && !status.Missing {
 		o.overlay.Update(own, data)
-		own, o.hadGood = o.overlay.Accepted, o.hadGood || o.overlay.Refusal == nil
+		own, o.hadGood = o.overlay.Accepted, o.hadGood || o.overlay.Refusal == nil && !o.partial
 		status.Incomplete = !o.hadGood
 		if o.hadGood { // keeping an incomplete set would make the pod ready after a restart
 			o.kept.Offer(cache.Copy{Data: own, Scope: keptScope})

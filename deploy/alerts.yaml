@@ -74,12 +74,12 @@ groups:
           runbook: docs/runbook.md#flagsoverrideforgotten
 
       - alert: FlagsOverridesBroken
-        expr: count by (namespace, job, flagpipe_environment) (flagpipe_override_failing == 1)
+        expr: count by (namespace, job, flagpipe_environment) (flagpipe_override_failing == 1 or flagpipe_relay_overrides_ignored > 0)
         for: 2m
         labels: {severity: warning}
         annotations:
           summary: "The overrides file has a mistake in {{ $value }} of the pods of {{ $labels.job }}{{ with $labels.flagpipe_environment }} ({{ . }}){{ end }}"
-          description: The latest edit has not applied, or an entry is refused. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
+          description: The latest edit has not applied, an entry is refused, or a file is named after no environment. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
           runbook: docs/runbook.md#flagsoverridesbroken
 
       - alert: FlagsUnparsable

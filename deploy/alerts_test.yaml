@@ -174,7 +174,7 @@ tests:
           - exp_labels: {job: shop, severity: warning}
             exp_annotations:
               summary: The overrides file has a mistake in 1 of the pods of shop
-              description: The latest edit has not applied, or an entry is refused. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
+              description: The latest edit has not applied, an entry is refused, or a file is named after no environment. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
               runbook: docs/runbook.md#flagsoverridesbroken
       - {alertname: FlagsUnparsable, eval_time: 14m}
       - alertname: FlagsUnparsable
@@ -317,6 +317,20 @@ tests:
               description: These pods refuse some clients, most likely for holding newer flags, so those get no override, and no lifting. /flagz names them.
               runbook: docs/runbook.md#flagsoverrideunreached
       - {alertname: FlagsOverrideUnreached, eval_time: 10m}
+
+  - name: an overrides file that no environment reads
+    interval: 1m
+    input_series:
+      - {series: 'flagpipe_relay_overrides_ignored{job="relay", pod="a"}', values: 0 1x5}
+    alert_rule_test:
+      - alertname: FlagsOverridesBroken
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: relay, severity: warning}
+            exp_annotations:
+              summary: The overrides file has a mistake in 1 of the pods of relay
+              description: The latest edit has not applied, an entry is refused, or a file is named after no environment. The last good set stays, and a new pod with none kept is not ready. /flagz gives the cause.
+              runbook: docs/runbook.md#flagsoverridesbroken
 
   - name: clients that are refused just as an override is lifted
     interval: 1m

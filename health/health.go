@@ -14,7 +14,8 @@ import (
 )
 
 // Readiness answers 200 once c is Ready and 503 until then, with one line that
-// says why. It also waits for the overrides, so that a rollout stops at a mistake in their file.
+// says why. It also waits for the overrides, so that a rollout stops at a mistake in their file,
+// unless a good set was kept from an earlier run.
 //
 // If maxAge is positive it also answers 503 while no source has confirmed the
 // data within that time. An outage upstream then takes every pod out of service
@@ -34,7 +35,7 @@ func Readiness(c *flagpipe.Composite, maxAge time.Duration) http.Handler {
 		case status.Overrides.Missing:
 			text = "not ready: the overrides have not been read"
 		case status.Overrides.Incomplete:
-			text = "not ready: an override is refused, and no set is kept"
+			text = "not ready: the overrides have a mistake, and no set is kept"
 		case maxAge > 0 && status.ConfirmedAt.IsZero():
 			text = "stale: no source has confirmed the data"
 		case maxAge > 0 && age > maxAge:

@@ -52,6 +52,7 @@ type Request struct {
 	Alone bool
 	// Overrides means that the source's items will be laid over the server's. An operator
 	// relies on them at once, so report an item that can serve no value as an error.
+	// A first set that comes beside an error applies, but fails readiness probes.
 	Overrides bool
 	// OverridesHeld means that some are in force, so what looks like half a save must not lift them.
 	OverridesHeld bool

@@ -30,7 +30,7 @@ var refusals = [refusalCount]struct {
 	wrongKey:        {"the SDK key is wrong or missing", slog.LevelWarn},
 	wrongFilter:     {"the relay holds the flags of another payload filter", slog.LevelWarn},
 	notReady:        {"the relay has no data yet", slog.LevelDebug},
-	lacksOverride:   {"an override is refused and no set is kept, and the client may hold its last good version", slog.LevelWarn},
+	lacksOverride:   {"the overrides have a mistake and no set is kept, and the client may hold one that the relay lacks", slog.LevelWarn},
 	cutOff:          {"the relay is cut off, and the balancer looks for one that is not", slog.LevelDebug},
 	unknownSelector: {"the client may have newer data than the relay, whose upstream has yet to confirm its own", slog.LevelWarn},
 	tooManyStreams:  {"the relay has reached its limit of streams", slog.LevelWarn},

@@ -29,7 +29,7 @@ func addSourceFlags(set *flag.FlagSet, env environment) *sourceFlags {
 	durationVar(set, &o.IdleTimeout, "idle-timeout", 0, "the `time` for which a stream may be silent (default: 5m)")
 	set.StringVar(&o.CachePath, "cache", "", "keep the last known flags in this `file`, and start from it")
 	set.StringVar(&o.CacheScope, "cache-scope", "", "tie the cache to this `name`, such as production, so that it outlives the key")
-	nonEmptyVar(set, &f.Overrides, "overrides", fileHint, "lay this flag `file` over the data, and follow its changes (it need not exist)")
+	nonEmptyVar(set, &f.Overrides, "overrides", fileHint, "lay this flag `file` over the data, and follow its changes (only its folder need exist)")
 	nonEmptyVar(set, &f.KeyFile, "key-file", fileHint, "take the SDK key from the first line of this `file`, and follow its changes")
 	set.Func("file", "read this flag `file` instead of a server (repeatable)", func(path string) error {
 		f.Files = append(f.Files, path)

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -46,12 +47,18 @@ func (f Files) read() reading {
 			break
 		}
 		r.fingerprint = maphash.Comparable(seed, struct {
-			before, content uint64
-			missing         bool
-		}{r.fingerprint, maphash.Bytes(seed, r.contents[i]), err != nil})
+			before, content   uint64
+			missing, noFolder bool
+		}{r.fingerprint, maphash.Bytes(seed, r.contents[i]), err != nil, err != nil && !HasFolder(path)})
 	}
 	r.rereadAt = time.Now().Add(min(time.Duration(size/rereadRate)*time.Second, time.Minute))
 	return r
+}
+
+// HasFolder reports whether the folder of a file is there.
+func HasFolder(path string) bool {
+	_, err := os.Stat(filepath.Dir(path))
+	return err == nil
 }
 
 // mayDiffer reports, without reading them, whether the files need reading again.

@@ -99,7 +99,7 @@ func verdict(r report) (t tone, headline, advice string) {
 	case r.Overrides.Missing && r.Ready:
 		return bad, "Flags are served without their overrides", "The readiness probe fails until the overrides are read."
 	case r.Overrides.Incomplete && r.State == flagpipe.Valid:
-		return bad, "Flags are served without one of their overrides", "The readiness probe fails until it is mended."
+		return bad, "Flags are served, and an override may be missing", "The readiness probe fails until the overrides are mended."
 	case r.State == flagpipe.Valid && r.Unparsable.Count > 0:
 		return warn, "Flags are current, but not all can be used", ""
 	case r.State == flagpipe.Valid && r.Overrides.Count > 0:

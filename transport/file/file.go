@@ -13,6 +13,7 @@
 // As overrides, a file is also invalid if it has an item that an SDK could not parse,
 // a flag that would serve no value, or anything else that would be ignored. A file that
 // has held overrides does not lift them by being blank, as in a slow save, or by losing its folder.
+// At a start, a missing folder makes the overrides incomplete, which fails readiness probes.
 package file
 
 import (
@@ -97,6 +98,9 @@ func (f files) run(ctx context.Context, req pipeline.Request, out chan<- pipelin
 			result.Err = state.Err
 			if result.Err == nil {
 				result.Data, result.Err = f.parse(ctx, req, state.Contents, holding)
+			}
+			if result.Err == nil && req.Overrides {
+				result.Err = f.checkFolders() // beside the data, so that the flags are still served
 			}
 			valid = result.Err == nil
 		case valid && time.Since(sentAt) >= confirmEvery:

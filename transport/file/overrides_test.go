@@ -125,7 +125,8 @@ func TestServicesThatShareACacheKeepTheirOverridesApart(t *testing.T) {
 		}
 		save(t, filepath.Join(dir, "ours"), killSwitch)
 		start("ours", 1, "")
-		start("no folder/theirs", 0, "")
+		start("theirs", 0, "")
+		start("no folder/theirs", 0, "its folder does not exist")
 		save(t, filepath.Join(dir, "ours"), "")
 		start("ours", 1, "write {}")
 	})

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
+	"github.com/flagpipe/flagpipe/internal/filewatch"
 	"github.com/flagpipe/flagpipe/pipeline"
 )
 
@@ -25,9 +25,19 @@ func accident(path string, content []byte) error {
 		}
 		return nil
 	}
-	_, noFolder := os.Stat(filepath.Dir(path))
-	if _, noLink := os.Readlink(path); noFolder != nil || noLink == nil {
+	if _, noLink := os.Readlink(path); !filewatch.HasFolder(path) || noLink == nil {
 		return errVanished
+	}
+	return nil
+}
+
+// checkFolders is for overrides. A missing file has none, but a missing folder is
+// more likely a typo or a volume that is not mounted.
+func (f files) checkFolders() error {
+	for _, path := range f.Paths {
+		if !filewatch.HasFolder(path) {
+			return fmt.Errorf("%s: its folder does not exist: correct the path, or create the folder", path)
+		}
 	}
 	return nil
 }

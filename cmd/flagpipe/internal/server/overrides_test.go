@@ -66,11 +66,11 @@ func TestAStartWithAValueOfTheWrongTypeStopsARollout(t *testing.T) {
 	r.AwaitBody(r.AdminURL+"/readyz/test", "200 ready")
 	r.awaitFlagA(t, prodKey, `["prod"]`)
 
-	const why = `an override is refused, and no set is kept: .*the override of \\"a\\"`
+	const why = `the overrides have a mistake, and no set is kept: .*the override of \\"a\\"`
 	assert.Regexp(t, "^503 not ready\nenvironment prod is not ready: "+why, r.Get(r.AdminURL+"/readyz"))
 	assert.Regexp(t, "^503 not ready: "+why, r.Get(r.AdminURL+"/readyz/prod"))
 	assert.Regexp(t, "^412 ", r.Get(r.URL+"/status?expect=status=healthy"))
-	assert.Regexp(t, "(?s)served without one of their overrides.*An override is refused.*No set was kept", r.Page("/flagz/prod"))
+	assert.Regexp(t, "(?s)served, and an override may be missing.*An override is refused.*No set was kept", r.Page("/flagz/prod"))
 	assert.Regexp(t, "^200 ", r.Ask(http.MethodGet, r.URL+"/sdk/flags/b", prodKey))
 
 	relaytest.SaveIn(t, cfg.OverridesDir, "prod.yaml", "flagValues: {a: forced}")
@@ -86,6 +86,21 @@ func TestAValueOfTheWrongTypeStopsARolloutAlsoInAnEnvironmentThatIsSlowToStart(t
 	r.AwaitBody(r.AdminURL+"/readyz", "200 ready")
 	account.Upstream("prod").Restore()
 	r.AwaitBody(r.AdminURL+"/readyz", "503 not ready\nenvironment prod is not ready")
+}
+
+func TestAStartWithNoOverridesFolderStopsARolloutUntilItIsThere(t *testing.T) {
+	t.Parallel()
+	_, cfg := withOverridesDir(t)
+	cfg.OverridesDir, cfg.CacheDir = filepath.Join(cfg.OverridesDir, "overides"), t.TempDir()
+	r := start(t, cfg)
+	r.awaitFlagA(t, prodKey, `["prod"]`)
+	r.AwaitBody(r.AdminURL+"/readyz/prod", "its folder does not exist")
+	assert.Regexp(t, "^503 ", r.Get(r.AdminURL+"/readyz"))
+	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), `flagpipe_override_failing{flagpipe_environment="prod"} 1`)
+
+	require.NoError(t, os.Mkdir(cfg.OverridesDir, 0o700))
+	r.AwaitBody(r.AdminURL+"/readyz", "200 ready")
+	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), `flagpipe_override_failing{flagpipe_environment="prod"} 0`)
 }
 
 func TestAnEnvironmentsFilesApplyTogether(t *testing.T) {
@@ -125,6 +140,7 @@ func TestAFileThatNoEnvironmentReadsIsNamedAndStopsNothing(t *testing.T) {
 		assert.Contains(t, r.Page(path), "<code>&lt;b&gt;.yaml</code>, <code>overrides.yaml</code>")
 	}
 	assert.Len(t, r.logs.With("overrides file ignored"), 2)
+	assert.Contains(t, r.Get(r.AdminURL+"/metrics"), "flagpipe_relay_overrides_ignored 2")
 	assert.Equal(t, "200 ready\n", r.Get(r.AdminURL+"/readyz"))
 	assert.Contains(t, r.FlagA(prodKey), "forced")
 

@@ -90,7 +90,7 @@ func (e *servedEnv) whyNotReady() string {
 	case o.Missing && o.LastError != nil:
 		return fmt.Sprintf("the overrides cannot be read, and no set is kept: %q", o.LastError)
 	case o.Incomplete:
-		return fmt.Sprintf("an override is refused, and no set is kept: %q", o.LastError)
+		return fmt.Sprintf("the overrides have a mistake, and no set is kept: %q", o.LastError)
 	default:
 		return string(status.State)
 	}

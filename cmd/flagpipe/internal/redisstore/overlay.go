@@ -24,7 +24,7 @@ const layEvery = time.Second
 
 var (
 	errOthersDiffer = errors.New("the replica that writes them has other ones")
-	errNotLifted    = errors.New("Redis has others, which stay until this replica has read an overrides file with no mistake")
+	errNotLifted    = errors.New("others stay there until this replica has read an overrides file with no mistake")
 )
 
 // An overlay lays a replica's overrides over the data in Redis, while it holds the lease.

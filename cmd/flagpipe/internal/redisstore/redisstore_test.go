@@ -224,7 +224,7 @@ func TestAReplicaThatStartsWithAnEntryRefusedLiftsNothingInRedis(t *testing.T) {
 		r := w.start(flag("f", 1, "on"))
 		pass(time.Minute)
 		assert.Equal(t, []string{"killed", "x"}, []string{w.read("f"), w.read("added")})
-		require.ErrorContains(t, r.Status().StoreError, "Redis has others, which stay")
+		require.ErrorContains(t, r.Status().StoreError, "others stay there until")
 		r.override()
 		assert.Equal(t, []string{"on", ""}, []string{w.read("f"), w.read("added")})
 		assert.NoError(t, r.Status().StoreError)
@@ -241,7 +241,7 @@ func TestAReplicaThatFollowsNoOverridesLeavesThoseInRedisAlone(t *testing.T) {
 		first.stop()
 		pass(time.Minute)
 		assert.Equal(t, "killed", w.read("f"))
-		require.ErrorContains(t, other.Status().StoreError, "Redis has others, which stay")
+		require.ErrorContains(t, other.Status().StoreError, "others stay there until")
 
 		w.noOverrides = false
 		last := w.start(on)

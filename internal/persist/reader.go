@@ -146,7 +146,7 @@ func (r *reader) offer(ctx context.Context, stored items, marksMoved, relaid boo
 	} else if record.ConfirmedAt.After(now) {
 		record.ConfirmedAt = now
 	}
-	if relayed != nil {
+	if relayed != nil && r.flags.Status().State != flagpipe.Valid { // a live source has the last word on overrides
 		set = held.Apply(set).WithRelayOverrides(relayed).FullWithRelayOverrides()
 	}
 	r.offered, r.refusal = data.Digest(), nil

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 
 	"github.com/redis/go-redis/v9"
 
@@ -67,7 +66,7 @@ func (d database) putIf(ctx context.Context, guard pipeline.ItemID, allows func(
 
 func (d database) ReplaceAll(ctx context.Context, all []pipeline.Change) error {
 	// A store that was emptied must not come back without its kill switches.
-	if err := d.overrides.lay(ctx); err != nil && !errors.Is(err, errOthersDiffer) {
+	if err := d.overrides.lay(ctx); err != nil && !isDisagreement(err) {
 		return err
 	}
 	return transact(ctx, d.redis, d.keys, func(tx *redis.Tx, index index) error {

@@ -27,6 +27,11 @@ var (
 	errNotLifted    = errors.New("others stay there until this replica has read an overrides file with no mistake")
 )
 
+// isDisagreement tells the two errors above from a fault of Redis.
+func isDisagreement(err error) bool {
+	return errors.Is(err, errOthersDiffer) || errors.Is(err, errNotLifted)
+}
+
 // An overlay lays a replica's overrides over the data in Redis, while it holds the lease.
 type overlay struct {
 	redis *redis.Client
@@ -50,7 +55,7 @@ func (o *overlay) follow(ctx context.Context, report func(context.Context, error
 		case time.Since(agreedAt) <= leaseTime+layEvery: // the holder may only have died
 			err = nil
 		}
-		if len(o.flags.Status().Overrides.Items) == 0 && !errors.Is(err, errOthersDiffer) && !errors.Is(err, errNotLifted) {
+		if len(o.flags.Status().Overrides.Items) == 0 && !isDisagreement(err) {
 			err = nil // the writer of the data reports that Redis is away
 		}
 		if (err == nil) != (reported == nil) && ctx.Err() == nil {
@@ -102,12 +107,12 @@ func (o *overlay) bringTo(ctx context.Context, tx *redis.Tx, claim string, held 
 		return err
 	}
 	same := held.Digest == wanted.Digest
-	switch {
-	case strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0:
-	case !same && claim == o.id && strings.HasSuffix(holder, cutOff):
-	case same:
-		return nil
-	default:
+	isOurs, isFree := strings.HasPrefix(holder, o.id), holder == "" && len(held.Laid)+len(wanted.Laid) > 0
+	takesOver := !same && claim == o.id && strings.HasSuffix(holder, cutOff)
+	if !isOurs && !isFree && !takesOver {
+		if same {
+			return nil
+		}
 		return errOthersDiffer
 	}
 	fields, err := o.keys.readFields(ctx, tx, slices.Concat(held.Laid, wanted.Laid))
@@ -118,14 +123,16 @@ func (o *overlay) bringTo(ctx context.Context, tx *redis.Tx, claim string, held 
 	if left := tx.PTTL(ctx, o.keys.lease()).Val(); holder == claim && left > leaseTime*2/3 && len(changed) == 0 && same {
 		return nil
 	}
-	err = o.write(ctx, tx, claim, held, wanted, changed)
-	if err == nil && same && len(changed) > 0 {
+	if err := o.write(ctx, tx, claim, held, wanted, changed); err != nil {
+		return err
+	}
+	if same && len(changed) > 0 {
 		o.limit.Log(o.log, slog.LevelWarn, "overrides laid again: another program writes this prefix in Redis", slog.Int("items", len(changed)))
 	}
-	if lifts := wanted.lifts(held); err == nil && !same && len(lifts) > 0 {
+	if lifts := wanted.lifts(held); !same && len(lifts) > 0 {
 		o.limit.Log(o.log, slog.LevelInfo, "overrides lifted in Redis", slog.Int("items", len(lifts)))
 	}
-	return err
+	return nil
 }
 
 func (o *overlay) layingFor(data *store.Snapshot) *laying {

@@ -243,6 +243,10 @@ func TestAReplicaThatFollowsNoOverridesLeavesThoseInRedisAlone(t *testing.T) {
 		assert.Equal(t, "killed", w.read("f"))
 		require.ErrorContains(t, other.Status().StoreError, "others stay there until")
 
+		w.direct.Del(t.Context(), "p:$inited")
+		pass(time.Minute)
+		assert.Equal(t, "killed", w.read("f"), "it still repairs the data")
+
 		w.noOverrides = false
 		last := w.start(on)
 		assert.Equal(t, "on", w.read("f"))

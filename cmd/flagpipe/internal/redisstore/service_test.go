@@ -57,6 +57,16 @@ func TestAnOverrideInRedisReachesAServiceWhoseOwnFlagsAreNewer(t *testing.T) {
 	})
 }
 
+func TestAServiceThatIsValidTakesNoOverrideFromRedis(t *testing.T) {
+	play(t, func(t *testing.T, w *world) {
+		w.start(flag("f", 5, "on")).override(flag("f", 1, "killed"))
+		live := full(flag("f", 5, "on"))
+		live.ConfirmedAt = time.Now()
+		service := w.startService(subsystems.DataStoreModeRead, live)
+		assert.Equal(t, map[string]string{"f": "on"}, valuesIn(service.Snapshot()))
+	})
+}
+
 func TestAServiceThatRewritesRedisLiftsNoOverride(t *testing.T) {
 	play(t, func(t *testing.T, w *world) {
 		r := w.start(flag("f", 5, "on"), flag("g", 5, "x"))

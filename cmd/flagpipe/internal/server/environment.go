@@ -130,7 +130,7 @@ func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged 
 		return nil
 	})
 	group.Go(func() error {
-		e.followKey(e.feed.Composite.Watch(ctx), keysChanged)
+		e.followKey(e.feed.Composite.WatchConfirmations(ctx), keysChanged)
 		return nil
 	})
 	group.Go(func() error { return e.relay.Run(ctx) })

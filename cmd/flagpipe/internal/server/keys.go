@@ -21,7 +21,7 @@ func (e *servedEnv) firstKey() string {
 // adoptKeys puts the key file's keys in force, if the router takes them. Calls must not overlap.
 func (e *servedEnv) adoptKeys(router *relay.Router) {
 	keys, before := e.feed.Keys.Accepted(), e.acceptedKeys()
-	if working := e.standInKey(); working != "" && !slices.Contains(keys, working) {
+	if working := e.workingKey(); working != "" && !slices.Contains(keys, working) {
 		keys = append(slices.Clone(keys), working) // a typo in its place must not cut its clients off
 	}
 	if slices.Equal(keys, before) {
@@ -41,24 +41,29 @@ func (e *servedEnv) adoptKeys(router *relay.Router) {
 	}
 }
 
-// standInKey returns the former key, while the server refuses the first and delivers for that one.
-func (e *servedEnv) standInKey() string {
-	working, refusal := e.feed.Composite.Keyring().Working()
-	if refusal == nil || e.feed.Composite.Status().State != flagpipe.Valid {
+// workingKey returns the key that has fetched the flags, unless the server now refuses it.
+func (e *servedEnv) workingKey() string {
+	status := e.feed.Composite.Status()
+	if !e.keyHasWorked.Load() && !e.provesKey(status) || statuspage.KeyRefused(status) {
 		return ""
 	}
-	return working
+	key, _ := e.feed.Composite.Keyring().Working()
+	return key
+}
+
+func (e *servedEnv) provesKey(s flagpipe.Status) bool {
+	return s.State == flagpipe.Valid || s.Ready && e.dataNeedsKey
 }
 
 // followKey keeps up with what the server says of the keys. It returns when updates is closed.
 func (e *servedEnv) followKey(updates <-chan flagpipe.Update, keysChanged func()) {
-	var standIn string
+	var working string
 	for u := range updates {
-		if u.Status.State == flagpipe.Valid || u.Status.Ready && e.dataNeedsKey {
+		if e.provesKey(u.Status) {
 			e.keyHasWorked.Store(true)
 		}
-		if now := e.standInKey(); now != standIn {
-			standIn = now
+		if now := e.workingKey(); now != working {
+			working = now
 			keysChanged()
 		}
 	}
@@ -66,11 +71,10 @@ func (e *servedEnv) followKey(updates <-chan flagpipe.Update, keysChanged func()
 
 // keyInDoubt reports whether the first key may be mistyped, so that the clients have another.
 func (e *servedEnv) keyInDoubt() bool {
-	working, _ := e.feed.Composite.Keyring().Working()
-	if working == "" { // its flags come from files
+	if key, _ := e.feed.Composite.Keyring().Working(); key == "" { // its flags come from files
 		return false
 	}
-	return !e.keyHasWorked.Load() || working != e.firstKey() || statuspage.KeyRefused(e.feed.Composite.Status())
+	return e.workingKey() != e.firstKey()
 }
 
 func (e *servedEnv) keyFileFault() error {

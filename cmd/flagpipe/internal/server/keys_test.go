@@ -2,13 +2,13 @@ package server
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/feed"
 	"github.com/flagpipe/flagpipe/cmd/flagpipe/internal/relaytest"
+	"github.com/flagpipe/flagpipe/flagtest"
 	"github.com/flagpipe/flagpipe/internal/rig/testkit"
 )
 
@@ -16,7 +16,8 @@ func TestATypoInPlaceOfAKeyCutsNoClientOff(t *testing.T) {
 	t.Parallel()
 	account, keys, typo := relaytest.NewAccount(t, "prod"), t.TempDir(), relaytest.KeyOf("prdo")
 	relaytest.SaveIn(t, keys, "prod", prodKey+"\n")
-	r := startReady(t, withKeyFiles(t, Config{Sources: feed.Sources{BaseURL: account.URL}}, keys))
+	overrides := t.TempDir()
+	r := startReady(t, withKeyFiles(t, Config{Sources: feed.Sources{BaseURL: account.URL}, OverridesDir: overrides}, keys))
 
 	relaytest.SaveIn(t, keys, "prod", typo+"\n")
 	testkit.Await(t, "the file to lose the key", func() bool { return len(r.logs.With("keys changed")) == 2 })
@@ -25,8 +26,12 @@ func TestATypoInPlaceOfAKeyCutsNoClientOff(t *testing.T) {
 
 	account.Fail()
 	account.Upstream("prod").Drop()
-	testkit.Await(t, "the key to lapse in an outage", func() bool { return !strings.HasPrefix(r.FlagA(prodKey), "200 ") })
-	assert.Regexp(t, "^503 ", r.FlagA(prodKey))
+	r.AwaitBody(r.AdminURL+"/flagz/prod", `"state": "interrupted"`)
+	relaytest.SaveIn(t, overrides, "prod.yaml", "flagValues: {a: killed}")
+	r.awaitFlagA(t, prodKey, "killed")
+
+	account.Upstream("prod").Override(flagtest.Override{Status: http.StatusUnauthorized})
+	r.awaitFlagA(t, prodKey, "503 ") // the server has revoked it
 }
 
 func TestAStartInAnOutageGivesNo401UntilTheKeyHasWorked(t *testing.T) {

@@ -77,8 +77,9 @@ func (s *runningStore) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.abandon = cancel
 	keeper := s.keeper.Load()
+	run := keeper.Start(ctx)
 	s.writing.Go(func() {
-		keeper.Run(ctx)
+		run()
 		close(s.statuses)
 	})
 	s.told.Go(func() {

@@ -47,7 +47,7 @@ type Store struct {
 	firstRead    chan struct{}
 	endFirstRead func()
 
-	// Only Run touches the fields below.
+	// Only run touches the fields below.
 	updates <-chan flagpipe.Update
 	// offeredDate is the date of the last offer that the pipeline took. Data that replaces that
 	// copy may inherit the date, which then does not show that the data is as new as the store.
@@ -75,9 +75,14 @@ func New(flags *flagpipe.Composite, cfg Config) *Store {
 	return s
 }
 
-// Run returns once the pipeline has stopped and its last data is written, or when ctx ends.
-func (s *Store) Run(ctx context.Context) {
+// Start begins to watch the pipeline, so that even a short run is seen to have been Valid. The caller
+// must then call run, which returns once the pipeline has stopped and its last data is written, or when ctx ends.
+func (s *Store) Start(ctx context.Context) (run func()) {
 	s.updates = s.flags.WatchConfirmations(ctx)
+	return func() { s.run(ctx) }
+}
+
+func (s *Store) run(ctx context.Context) {
 	r, w := &reader{Store: s}, newWriter(s)
 	valid := r.follow(ctx, w)
 	s.endFirstRead()
@@ -89,7 +94,7 @@ func (s *Store) Run(ctx context.Context) {
 	default:
 		w.run(ctx)
 	}
-	for range s.updates { // so that the watch ends with Run
+	for range s.updates { // so that the watch ends with run
 	}
 }
 

@@ -60,7 +60,7 @@ func (s *Store) Run(ctx context.Context) {
 	lasting, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	var all sync.WaitGroup
-	all.Go(func() { s.data.Run(lasting) })
+	all.Go(s.data.Start(lasting))
 	all.Go(func() { s.bigSegments.follow(ctx, s.flags, s.log) })
 	s.overrides.follow(ctx, s.reportOverrides)
 

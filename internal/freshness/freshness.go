@@ -65,7 +65,10 @@ func (r Report) AppendComment(b []byte) []byte {
 func FromHeader(h http.Header) (Report, bool) { return parse(h.Get(header)) }
 
 // IsFlagpipe reports whether a request's headers are a flagpipe client's.
-func IsFlagpipe(h http.Header) bool { return h.Get(header) != "" }
+func IsFlagpipe(h http.Header) bool {
+	_, valid := FromHeader(h)
+	return valid
+}
 
 // FromComment reads the text after the colon of a comment that has just come.
 func FromComment(comment []byte) (Report, bool) {

@@ -42,25 +42,28 @@ func (r *cacheRead) await() {
 	if deadline == nil {
 		return
 	}
-	ctx, cancel := context.WithDeadline(context.Background(), *deadline)
-	defer cancel()
-	for update := range r.composite.Watch(ctx) {
-		if r.isOver(update.Status) {
-			break
-		}
-	}
+	r.awaitStatus(*deadline, r.isOver)
 	r.deadline.Store(nil)
 }
 
 // awaitRenewal returns once the cache is recent, or the server has answered or failed.
 func (r *cacheRead) awaitRenewal() {
-	if r == nil {
+	if r != nil {
+		r.awaitStatus(r.beganAt.Add(renewTimeout), func(s flagpipe.Status) bool {
+			return s.State != flagpipe.Initializing || time.Since(s.ConfirmedAt) < renewAfter
+		})
+	}
+}
+
+// awaitStatus looks before it watches, since a watcher's first update lists every item.
+func (r *cacheRead) awaitStatus(deadline time.Time, done func(flagpipe.Status) bool) {
+	if done(r.composite.Status()) {
 		return
 	}
-	ctx, cancel := context.WithDeadline(context.Background(), r.beganAt.Add(renewTimeout))
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	for update := range r.composite.Watch(ctx) {
-		if update.Status.State != flagpipe.Initializing || time.Since(update.Status.ConfirmedAt) < renewAfter {
+		if done(update.Status) {
 			return
 		}
 	}

@@ -122,15 +122,13 @@ func (e *servedEnv) clientReport() statuspage.Clients { return e.clients.Report(
 // has data, or has none within a positive timeout.
 func (e *servedEnv) run(ctx context.Context, timeout time.Duration, keysChanged func()) error {
 	group, ctx := errgroup.WithContext(ctx)
-	updates := e.feed.Composite.Watch(ctx) // before the pipeline runs, so that the cache's data is seen too
+	updates := e.feed.Composite.WatchConfirmations(ctx) // before the pipeline runs, so that the cache's data is seen too
 	group.Go(func() error {
+		followKey := e.keyFollower(keysChanged)
 		for u := range updates {
 			e.changes.Record(u.Snapshot)
+			followKey(u.Status)
 		}
-		return nil
-	})
-	group.Go(func() error {
-		e.followKey(e.feed.Composite.WatchConfirmations(ctx), keysChanged)
 		return nil
 	})
 	group.Go(func() error { return e.relay.Run(ctx) })

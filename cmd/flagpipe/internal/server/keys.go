@@ -55,11 +55,11 @@ func (e *servedEnv) provesKey(s flagpipe.Status) bool {
 	return s.State == flagpipe.Valid || s.Ready && e.dataNeedsKey
 }
 
-// followKey keeps up with what the server says of the keys. It returns when updates is closed.
-func (e *servedEnv) followKey(updates <-chan flagpipe.Update, keysChanged func()) {
+// keyFollower returns a function that keeps up with what the server says of the keys. Give it each status.
+func (e *servedEnv) keyFollower(keysChanged func()) func(flagpipe.Status) {
 	var working string
-	for u := range updates {
-		if e.provesKey(u.Status) {
+	return func(status flagpipe.Status) {
+		if e.provesKey(status) {
 			e.keyHasWorked.Store(true)
 		}
 		if now := e.workingKey(); now != working {

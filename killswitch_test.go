@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flagpipe/flagpipe/health"
+	"github.com/flagpipe/flagpipe/monitor"
 	"github.com/flagpipe/flagpipe/pipeline"
 	"github.com/flagpipe/flagpipe/store"
 )
@@ -35,6 +36,24 @@ func TestAKillSwitchAtAStart(t *testing.T) {
 			assert.Equal(t, u.Status.Ready, u.Snapshot.Len() > 0)
 		}
 	})
+
+	for kind, source := range map[monitor.EventKind]step{monitor.BecameReady: full("s1", "a=1"), monitor.ReadyUnconfirmed: end(errDown)} {
+		story(t, "holds back the event "+string(kind)+" with the status", func(t *testing.T) {
+			s := stage(t, config{Synchronizers: sources(script("v2", source)), Cache: warmCache(t), Overrides: script("file", sleep(second), full("", "a=9"))})
+			updates := s.Watch(t.Context())
+			s.run().at(2 * second).stop()
+			var times []time.Time
+			for _, u := range drain(updates) {
+				for _, e := range u.Events {
+					if e.Kind == kind {
+						assert.True(t, u.Status.Ready)
+						times = append(times, e.Time)
+					}
+				}
+			}
+			assert.Equal(t, []time.Time{s.began.Add(second)}, times)
+		})
+	}
 
 	story(t, "outlasts a broken file and a restart, and is used only while the file is broken", func(t *testing.T) {
 		cache := newCache(t)

@@ -101,7 +101,9 @@ func (l *loop) supervise(cfg Config, request func(plan.Start) pipeline.Request) 
 func (l *loop) publish() {
 	for _, t := range l.sources.Transitions() {
 		l.log.Transition(t)
-		l.history.AddTransition(t)
+		if !l.overrides.holdBack(t) {
+			l.history.AddTransition(t)
+		}
 	}
 	now := &watch.State[published]{Value: l.current(), Backlog: l.backlog}
 	l.hub.Publish(now, now.Value.importanceAfter(l.hub.Latest()))

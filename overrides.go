@@ -55,10 +55,20 @@ type ownOverrides struct {
 	overlay overlay.Overlay
 	kept    *cache.Writer // keeps the accepted set beside the cache
 
-	waitEnd time.Time // nothing is served before this; zero once the wait is over
-	failure error     // the source's, since it last delivered
-	partial bool      // its last set came beside an error
-	hadGood bool      // a set was kept, or has been accepted whole
+	waitEnd time.Time        // nothing is served before this; zero once the wait is over
+	ready   *plan.Transition // the data became Ready during the wait
+	failure error            // the source's, since it last delivered
+	partial bool             // its last set came beside an error
+	hadGood bool             // a set was kept, or has been accepted whole
+}
+
+// holdBack keeps t until the wait is over, if it would say Ready before the status does.
+func (o *ownOverrides) holdBack(t plan.Transition) (held bool) {
+	if o.waitEnd.IsZero() || t.Kind != monitor.BecameReady && t.Kind != monitor.ReadyUnconfirmed {
+		return false
+	}
+	o.ready = &t
+	return true
 }
 
 func (c Config) forOverrides() Config {
@@ -118,6 +128,10 @@ func (l *loop) advanceOverrides(ctx context.Context) (wakeAt time.Time) {
 	if !o.waitEnd.IsZero() && (l.status.Overrides.Loaded || o.failure != nil || deadline.Due(o.waitEnd, time.Now())) {
 		o.waitEnd = time.Time{}
 		l.layOverrides(store.Origin{Source: l.cfg.Overrides.Name(), Since: time.Now()})
+		if o.ready != nil {
+			o.ready.At = time.Now()
+			l.history.AddTransition(*o.ready)
+		}
 	}
 	return deadline.Earliest(wakeAt, o.waitEnd)
 }

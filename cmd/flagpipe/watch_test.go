@@ -32,13 +32,21 @@ func TestDemo(t *testing.T) {
 	c := start(t, environment{}, "demo")
 	require.Zero(t, c.wait(), c.stderr.String())
 	text := clock.ReplaceAllString(c.stdout.String(), "")
-	assert.Equal(t, `initializing  poll         starting
+	opening, rest, _ := strings.Cut(text, "valid         stream       flag new-checkout changed (version 2)\n")
+	overridesReadFirst := `initializing  poll         starting
 valid         poll         flag banner added (version 1)
 valid         poll         flag new-checkout added (version 1)
 valid         poll         ready
 valid         stream       taking over from poll
-valid         stream       flag new-checkout changed (version 2)
-valid         fdv1-poll    fallback: the server ordered FDv1
+`
+	pollAnsweredFirst := `initializing  poll         starting
+initializing  stream       taking over from poll
+valid         stream       flag banner added (version 1)
+valid         stream       flag new-checkout added (version 1)
+valid         poll         ready
+`
+	assert.Contains(t, []string{overridesReadFirst, pollAnsweredFirst}, opening)
+	assert.Equal(t, `valid         fdv1-poll    fallback: the server ordered FDv1
 valid         fdv1-poll    flag banner changed (version 2)
 valid         stream       recovery: the TTL is up, back to FDv2
 valid         stream       flag banner changed (version 3)
@@ -46,7 +54,7 @@ interrupted   overrides    overrides: flag new-checkout overridden
 interrupted   overrides    overrides: flag new-checkout lifted
 valid         stream       delivering again
 off           -            stopped
-`, retries.ReplaceAllString(text, ""))
+`, retries.ReplaceAllString(rest, ""))
 	assert.Regexp(t, "(?s)HTTP 503.*refresh asked for", text)
 	assert.Empty(t, c.stderr.String())
 }

@@ -3,7 +3,7 @@ module github.com/flagpipe/flagpipe/bucket
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
 	github.com/stretchr/testify v1.9.0
 	gocloud.dev v0.42.0
 )

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/cenkalti/backoff/v4 v4.3.0
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
 	github.com/nats-io/nats.go v1.41.1
 	github.com/stretchr/testify v1.9.0
 	golang.org/x/sync v0.10.0

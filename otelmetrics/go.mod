@@ -3,7 +3,7 @@ module github.com/flagpipe/flagpipe/otelmetrics
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
 	go.opentelemetry.io/otel v1.19.0
 	go.opentelemetry.io/otel/metric v1.19.0
 )

@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/alicebob/miniredis/v2 v2.40.0
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
-	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101120424-fe21f56e0cb3
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
+	github.com/flagpipe/flagpipe/otelmetrics v0.0.0-20270101223415-b2e2084a4723
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk-evaluation/v3 v3.0.1
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4

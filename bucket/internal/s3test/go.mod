@@ -6,8 +6,8 @@ require (
 	github.com/aws/aws-sdk-go-v2 v1.41.5
 	github.com/aws/aws-sdk-go-v2/credentials v1.17.67
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.97.3
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
-	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101120424-fe21f56e0cb3
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
+	github.com/flagpipe/flagpipe/bucket v0.0.0-20270101223415-b2e2084a4723
 	github.com/johannesboyne/gofakes3 v1.2.0
 	github.com/launchdarkly/go-sdk-common/v3 v3.5.0
 	github.com/launchdarkly/go-server-sdk/v7 v7.15.4

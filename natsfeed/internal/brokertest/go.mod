@@ -3,8 +3,8 @@ module github.com/flagpipe/flagpipe/natsfeed/internal/brokertest
 go 1.26.0
 
 require (
-	github.com/flagpipe/flagpipe v0.0.0-20270101120421-6faedc411096
-	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101120424-fe21f56e0cb3
+	github.com/flagpipe/flagpipe v0.0.0-20270101223411-a72f43851e31
+	github.com/flagpipe/flagpipe/natsfeed v0.0.0-20270101223415-b2e2084a4723
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/stretchr/testify v1.12.1
